@@ -1,0 +1,68 @@
+"""NumPy arrays on the host and CuPy arrays on a GPU, and their exchange with torch without copies."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
+
+
+def is_tensor(x: object) -> bool:
+    # A library that was never imported cannot have made `x`, so none is imported to ask.
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def on_gpu(x: object) -> bool:
+    return "cupy" in sys.modules and isinstance(x, sys.modules["cupy"].ndarray)
+
+
+def namespace(x: Array) -> ModuleType:
+    """`cupy` for a CuPy array, else `numpy`."""
+    return sys.modules["cupy"] if on_gpu(x) else np
+
+
+def to_host(x: Array) -> np.ndarray:
+    return x.get() if on_gpu(x) else x
+
+
+def from_tensor(tensor: Any) -> Array:
+    """A NumPy or CuPy view of a torch tensor."""
+    tensor = tensor.detach()
+    if tensor.dtype == sys.modules["torch"].bfloat16:  # Neither library has that type.
+        tensor = tensor.float()
+    if tensor.is_cuda:
+        import cupy
+
+        return cupy.from_dlpack(tensor)
+    return tensor.numpy(force=True)
+
+
+def to_tensor(x: Array) -> Any:
+    """A torch view of a NumPy or CuPy array."""
+    import torch
+
+    return torch.from_dlpack(x) if on_gpu(x) else torch.from_numpy(x)
+
+
+@contextlib.contextmanager
+def torch_stream(device: Any) -> Iterator[None]:
+    """Queue CuPy's work on torch's current stream of `device`, so that neither reads the other's early."""
+    if not str(device).startswith("cuda"):
+        yield
+        return
+    import cupy
+    import torch
+
+    stream = torch.cuda.current_stream(device)
+    with torch.cuda.device(stream.device), cupy.cuda.Device(stream.device.index):
+        earlier = cupy.cuda.get_current_stream()
+        with cupy.cuda.Stream.from_external(stream) as shared:
+            if earlier.ptr != shared.ptr:  # The caller's CuPy input may still be in the making.
+                shared.wait_event(earlier.record())
+            yield
+            if earlier.ptr != shared.ptr:
+                earlier.wait_event(shared.record())

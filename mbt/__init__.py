@@ -1,0 +1,43 @@
+"""Tell which part of a rolling bearing is failing, from its vibration, and show the evidence.
+
+Public names load on first use, so `import mbt` costs no heavy library.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Bearing": "physics.bearing",
+    "Diagnoses": "diagnosis",
+    "Diagnosis": "diagnosis",
+    "FeatureTransformer": "models.feature_transformer",
+    "InputError": "errors",
+    "MbtError": "errors",
+    "Model": "models.base",
+    "Recording": "signals.recording",
+    "ShapSelector": "explain.selection",
+    "cwt": "signals.transforms",
+    "diagnose": "api",
+    "diagnose_files": "fleet",
+    "features": "signals.features",
+    "load": "api",
+    "read": "signals.files",
+    "scalogram": "signals.transforms",
+    "shapley": "explain.shapley",
+    "simulate": "physics.simulator",
+    "train": "api",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mbt' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"mbt.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
