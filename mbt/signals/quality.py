@@ -1,0 +1,134 @@
+"""Rules that tell a damaged recording from an ordinary one, whatever its gain, offset or number type."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
+
+CLIPPED_SHARE = 0.005  # Real faults touch the rail on fewer samples than this.
+CLIPPED_SAMPLES = 8  # Fewer can share the extreme value by chance.
+PILE_UP = 3.0  # A tone's crest holds at most 2.4 times the samples of the level beneath it.
+DROPOUT_RUN = 8
+DROPOUT_SHARE = 0.001
+DROPOUT_SAMPLES = 24
+_HOST_TILE = 1 << 18  # samples; stays in cache over the passes
+_GPU_TILE = 1 << 25
+
+
+def defects(samples: Array) -> list[str | None]:
+    """For each row of `samples`, (n, time), a sentence on what is wrong with it, or None."""
+    count, length = samples.shape
+    if length == 0:
+        return ["The recording is empty."] * count
+    rows = max(1, _tile(samples) // length)
+    return [found for first in range(0, count, rows) for found in _judge(samples[first : first + rows])]
+
+
+def _tile(samples: Array) -> int:
+    return _GPU_TILE if on_gpu(samples) else _HOST_TILE
+
+
+def _pieces(rows: Array) -> Iterator[Array]:
+    for start in range(0, rows.shape[-1], _tile(rows)):
+        yield rows[..., start : start + _tile(rows)]
+
+
+def _count(mask: Array) -> Array:
+    # Summing bytes is several times faster than count_nonzero along an axis.
+    return mask.view(np.uint8).sum(axis=1, dtype=np.int32).astype(np.int64)
+
+
+def _judge(rows: Array) -> list[str | None]:
+    length = rows.shape[1]
+    top, bottom = rows.max(axis=1, keepdims=True), rows.min(axis=1, keepdims=True)
+    counts = sum(_screen(piece, top, bottom) for piece in _pieces(rows))
+    at_top, at_bottom, still_blocks = to_host(counts)
+    highs, lows = to_host(top)[:, 0], to_host(bottom)[:, 0]
+
+    found: list[str | None] = [None] * len(rows)
+    finite = np.isfinite(highs) & np.isfinite(lows)
+    for row in np.flatnonzero(~finite):
+        bad = sum(int((~namespace(rows).isfinite(piece)).sum()) for piece in _pieces(rows[row]))
+        found[row] = f"{bad:,} of the {length:,} samples are not finite (NaN or infinity)."
+    for row in np.flatnonzero(finite & (highs == lows)):
+        found[row] = "The signal is flat: check the sensor, its cable and the channel."
+    varies = finite & (highs != lows)
+
+    least_clipped = max(CLIPPED_SAMPLES, CLIPPED_SHARE * length)
+    suspects = np.flatnonzero(varies & (at_top + at_bottom >= least_clipped))
+    if len(suspects):
+        chosen = slice(None) if len(suspects) == len(rows) else namespace(rows).asarray(suspects)
+        below_top, above_bottom = _beside_rails(rows[chosen], top[chosen], bottom[chosen])
+        high, low = at_top[suspects], at_bottom[suspects]
+        two_levels = high + low == length
+        piled = high * (two_levels | (high > PILE_UP * below_top))
+        piled += low * (two_levels | (low > PILE_UP * above_bottom))
+        for row, clipped in zip(suspects, piled, strict=True):
+            if clipped >= least_clipped:
+                found[row] = (
+                    f"The signal is clipped: {clipped / length:.1%} of the samples sit at its limit, "
+                    "so record again with a wider input range."
+                )
+
+    least_lost = max(DROPOUT_SAMPLES, DROPOUT_SHARE * length)
+    for row in np.flatnonzero(varies & (still_blocks * DROPOUT_RUN >= least_lost)):
+        lost = sum(_lost(to_host(piece), highs[row], lows[row]) for piece in _pieces(rows[row]))
+        if lost >= least_lost:
+            found[row] = (
+                f"The signal drops out: {lost:,} samples ({lost / length:.1%}) lie in stretches that hold "
+                "one value, so check the cable and the recorder."
+            )
+    return found
+
+
+def _screen(piece: Array, top: Array, bottom: Array) -> Array:
+    """Per row: samples at the top, samples at the bottom, and aligned blocks of four equal samples."""
+    end = piece.shape[1] // 4 * 4
+    first = piece[:, 0:end:4]
+    still = first == piece[:, 3:end:4]
+    if still.any():
+        still &= (first == piece[:, 1:end:4]) & (first == piece[:, 2:end:4])
+    return namespace(piece).stack([_count(piece == top), _count(piece == bottom), _count(still)])
+
+
+def _beside_rails(rows: Array, top: Array, bottom: Array) -> Iterator[np.ndarray]:
+    """For each rail, the samples off it but within 1% of the range, or on the first level past that.
+
+    Clipping piles samples on the rail alone. A tone or a coarse converter puts as many on the next level.
+    """
+    xp = namespace(rows)
+    span = top.astype(float) - bottom.astype(float)
+    for rail in (top, bottom):
+
+        def depths(rail: Array = rail) -> Iterator[Array]:
+            return (xp.abs(piece.astype(float) - rail) / span for piece in _pieces(rows))
+
+        levels = xp.stack([xp.where(depth > 0.01, depth, 1.0).min(axis=1) for depth in depths()])
+        reach = levels.min(axis=0)[:, None] + 0.001
+        yield to_host(sum(_count((depth > 0) & (depth <= reach)) for depth in depths()))
+
+
+def _lost(piece: np.ndarray, top: float, bottom: float) -> int:
+    """Samples in runs of one value that a coarse converter does not explain."""
+    piece = piece.astype(float)
+    steps = np.abs(np.diff(piece))
+    changes = np.flatnonzero(steps)
+    edges = np.concatenate([[0], changes + 1, [len(piece)]])
+    long = np.flatnonzero(np.diff(edges) >= DROPOUT_RUN)
+    starts, stops = edges[long], edges[long + 1]
+    held, lengths = piece[starts], stops - starts
+    if not len(long) or not len(changes):
+        return int(lengths.sum())
+
+    # A quiet stretch is entered or left by single counts. A dropout cuts into a lively signal on both sides.
+    quantum, near = steps[changes].min(), np.arange(4)
+    before = np.abs(piece.take(starts[:, None] - 1 - near, mode="clip") - held[:, None]).max(axis=1)
+    after = np.abs(piece.take(stops[:, None] + near, mode="clip") - held[:, None]).max(axis=1)
+    abrupt = ((before > 2.5 * quantum) | (starts == 0)) & ((after > 2.5 * quantum) | (stops == len(piece)))
+    # Where all steps are single counts, only a run far beyond the signal's habit of repeating tells.
+    repeats = 1 - len(changes) / (len(piece) - lengths.max() + 1)
+    usual = math.log(len(piece)) / -math.log(max(repeats, 0.1))
+    clipping = ((held == top) | (held == bottom)) & (held != 0)
+    return int(lengths[(abrupt | (lengths > 50 * usual)) & ~clipping].sum())
