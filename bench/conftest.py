@@ -80,7 +80,9 @@ def pytest_terminal_summary(terminalreporter):
     for name, row in ROWS:
         parts = [f"{row['ms']:.3f} ms (first call {row['cold_ms']:.0f})"]
         if "ratio" in row:
-            parts.append(f"{row['ratio']:.2f}x" + (f" (target {row['target']:.3g}x)" if row["target"] else ""))
+            parts.append(
+                f"{row['ratio']:.2f}x" + (f" (target {row['target']:.3g}x)" if row["target"] else "")
+            )
         parts += [f"{peer} {ms:.3f} ms" for peer, ms in row["peers_ms"].items()]
         parts += [f"{share:.0%} of peak {kind}/s" for kind, share in row["of_limit"].items()]
         terminalreporter.line(f"{name}: {'; '.join(parts)}")

@@ -25,6 +25,7 @@ _HOMES = {
     "load": "api",
     "read": "signals.files",
     "scalogram": "signals.transforms",
+    "scalogram_axes": "signals.transforms",
     "shapley": "explain.shapley",
     "simulate": "physics.simulator",
     "train": "api",

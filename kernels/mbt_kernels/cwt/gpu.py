@@ -1,0 +1,84 @@
+"""The transform and the scalogram on CuPy, on its current device and stream.
+
+Array code follows its input's namespace, so NumPy input exercises the same logic without a GPU.
+"""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from mbt_kernels.arrays import Array, namespace
+from mbt_kernels.cwt import bank
+from mbt_kernels.cwt.filters import WAVELETS, wavelet
+from mbt_kernels.cwt.geometry import ROWS, SIDE, WINDOW
+
+SOURCE = Path(__file__).with_name("scalogram.cu")
+OPTIONS = ("--std=c++17", "-lineinfo", f"-DWINDOW={WINDOW}", f"-DROWS={ROWS}", f"-DSIDE={SIDE}")
+_CHUNK_WINDOWS = 256
+_CHUNK_POINTS = 1 << 22
+
+
+def _complex_rows(spectra: np.ndarray) -> np.ndarray:
+    """(..., size, 2, lanes) -> complex (..., lanes, size)."""
+    return np.ascontiguousarray(np.swapaxes(spectra[..., 0, :] + 1j * spectra[..., 1, :], -1, -2))
+
+
+def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) -> Array:
+    """(n, time) -> (n, scales, time), computed in `dtype`."""
+    xp, (n, length) = namespace(x), x.shape
+    is_real = wavelet(name).is_real
+    out = xp.empty((n, scales.size, length), dtype if is_real else np.result_type(dtype, 1j))
+    for band in bank.plan(name, scales, length, filters, dtype):
+        size, blocks = len(band.spectra), -(-length // band.hop)
+        spectra = xp.asarray(_complex_rows(band.spectra))[:, None, xp.asarray(bank.bit_reversal(size))]
+        step = max(1, _CHUNK_POINTS // (blocks * size))
+        for start in range(0, n, step):
+            halves = bank.block_spectra(x[start : start + step], band, 0, blocks)
+            whole = xp.concatenate([halves, halves[..., -2:0:-1].conj()], axis=-1)
+            rows = xp.fft.ifft(whole[:, None] * spectra, norm="forward")  # (n, lanes, blocks, size)
+            rows = rows[..., band.halo : band.halo + band.hop].reshape(*rows.shape[:2], -1)[..., :length]
+            for outputs, part in zip(band.rows, (rows.real, rows.imag) if is_real else (rows,), strict=True):
+                used = outputs[outputs >= 0]
+                out[start : start + step, xp.asarray(used)] = part[:, : used.size]
+    return out
+
+
+@functools.cache
+def _compiled() -> Any:
+    import cupy
+
+    return cupy.RawModule(code=SOURCE.read_text(), options=OPTIONS)
+
+
+@functools.lru_cache(maxsize=16)
+def _resident(xp: ModuleType, device: object, wavelets: tuple[str, ...]) -> tuple[Array, ...]:
+    """The filter bank and the FFT's tables, kept on `device`."""
+    filters, size = bank.scalogram_bank(wavelets), bank.SCALOGRAM_FFT
+    tables = bank.bit_reversal(size), bank.twiddles(size, np.dtype(np.float32))
+    # Blocking, because another stream may be the next to read them.
+    upload = {} if xp is np else {"blocking": True}
+    return tuple(
+        xp.asarray(each, **upload) for each in (_complex_rows(filters.spectra), filters.views, *tables)
+    )
+
+
+def scalogram(windows: Array, wavelets: Sequence[str] = WAVELETS) -> tuple[Array, Array]:
+    """(n, 1024) -> float32 images (n, wavelets, 256, 256) and their means (n, wavelets)."""
+    xp, views = namespace(windows), len(wavelets)
+    constants = _resident(xp, getattr(windows.device, "id", None), tuple(wavelets))
+    images = xp.empty((len(windows), views, SIDE, SIDE), xp.float32)
+    means = xp.empty(images.shape[:2], xp.float32)
+    rows = xp.empty((min(len(windows), _CHUNK_WINDOWS), views, ROWS, SIDE), xp.float32)
+    filter_rows, finish_views = map(_compiled().get_function, ("filter_rows", "finish_views"))
+    for start in range(0, len(windows), _CHUNK_WINDOWS):
+        chunk = slice(start, start + _CHUNK_WINDOWS)
+        halves = bank.window_spectra(windows[chunk])
+        filter_rows(
+            (ROWS, len(constants[0]), len(halves)), (256,), (halves, *constants, rows, np.int32(views))
+        )
+        finish_views((len(halves) * views,), (1024,), (rows, images[chunk], means[chunk]))
+    return images, means

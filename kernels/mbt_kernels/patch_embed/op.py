@@ -1,0 +1,55 @@
+"""The fused embedding as the torch op `mbt::gated_patch_embed`, which trains and compiles whole."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.flop_counter import register_flop_formula
+
+from mbt_kernels.patch_embed import cpu
+
+
+@torch.library.custom_op("mbt::gated_patch_embed", mutates_args=(), device_types="cpu")
+def embed(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: Tensor) -> Tensor:
+    return cpu.embed(image, gate, weight, bias, position)
+
+
+@embed.register_kernel("cuda")
+def _on_gpu(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: Tensor) -> Tensor:
+    from mbt_kernels.patch_embed import gpu
+
+    return gpu.embed(image, gate, weight, bias, position)
+
+
+@embed.register_fake
+def _shape(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: Tensor) -> Tensor:
+    return weight.new_empty((image.shape[0], *position.shape))
+
+
+def _keep(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    image, gate, weight = ctx.saved_tensors
+    # Each item's gradient for its gated weight gives both the gate's and the weight's.
+    per_item = (grad.transpose(1, 2) @ cpu.patches(image, weight).to(grad.dtype)).unflatten(
+        2, weight.shape[1:]
+    )
+    grad_image = None
+    if ctx.needs_input_grad[0]:
+        patch = weight.shape[2:]
+        folded = F.fold((grad @ weight.flatten(1)).transpose(1, 2), image.shape[2:], patch, stride=patch)
+        grad_image = (folded * gate[:, :, None, None]).to(image.dtype)
+    grad_gate = (per_item * weight).sum((1, 3, 4)).to(gate.dtype)
+    grad_weight = (per_item * gate[:, None, :, None, None]).sum(0).to(weight.dtype)
+    return grad_image, grad_gate, grad_weight, grad.sum((0, 1)), grad.sum(0)
+
+
+embed.register_autograd(_backward, setup_context=_keep)
+
+
+@register_flop_formula(torch.ops.mbt.gated_patch_embed)
+def _flops(image: torch.Size, gate: torch.Size, weight: torch.Size, *others: Any, **options: Any) -> int:
+    return 2 * image.numel() * weight[0]

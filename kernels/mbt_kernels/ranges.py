@@ -1,0 +1,13 @@
+"""Named stages for Nsight."""
+
+import contextlib
+from typing import Any
+
+
+def stage(name: str, device: object) -> contextlib.AbstractContextManager[Any]:
+    """An NVTX range called `mbt.<name>` where `device` is a GPU, and nothing elsewhere."""
+    if not str(device).lower().lstrip("<").startswith("cuda"):  # torch's "cuda:0", CuPy's "<CUDA Device 0>"
+        return contextlib.nullcontext()
+    import torch
+
+    return torch.cuda.nvtx.range(f"mbt.{name}")

@@ -1,0 +1,43 @@
+"""Token-to-spectrum traceback (TST): equations 17-19."""
+
+from typing import TYPE_CHECKING
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from mbt.models.network import Network
+
+
+def trace(
+    network: "Network", images: Tensor, means: Tensor | None = None, targets: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Logits (n, outputs), and each token's relevance (n, grid rows, grid columns) to its item's target.
+
+    Targets default to the strongest output. One backward pass serves the batch, because items do not
+    interact, and it stops at the tokens, so no weight gets a gradient.
+
+    Tokens are read at the patch embedding, less their position. Later ones will not do: gradient times
+    activation is zero ahead of the last LayerNorm, and after it no better than a random order.
+    """
+    with torch.inference_mode(False):
+        with torch.no_grad():
+            tokens = network.embed(images, means)
+        with torch.enable_grad():
+            logits = network.classify(tokens.requires_grad_())
+            chosen = logits.argmax(1) if targets is None else targets.clone()
+            # Mean pooling divides every gradient by the token count. Undone here, float16 can hold them.
+            score = logits.gather(1, chosen[:, None]).sum() * tokens.shape[1]
+            (gradient,) = torch.autograd.grad(score, tokens)
+    content = (tokens.detach() - network.position.detach()).float()
+    relevance = (gradient.float() * content).sum(2).relu()
+    relevance = relevance / (relevance.sum(1, keepdim=True) + 1e-12)
+    return logits.detach().float(), relevance.unflatten(1, network.architecture.grid)
+
+
+def saliency(relevance: Tensor, size: tuple[int, int]) -> Tensor:
+    """Token relevance (n, rows, columns) as bicubic maps (n, *size), each scaled to 0..1."""
+    maps = F.interpolate(relevance[:, None], size, mode="bicubic")[:, 0].clamp_(min=0)
+    low, high = maps.amin((1, 2), keepdim=True), maps.amax((1, 2), keepdim=True)
+    return maps.sub_(low).div_((high - low).clamp(min=1e-30))

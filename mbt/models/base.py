@@ -1,0 +1,49 @@
+"""What `mbt.diagnose` asks of a model."""
+
+import os
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from mbt.diagnosis import Diagnosis
+from mbt.models import file
+from mbt.signals.recording import Block
+
+
+class Model(ABC):
+    """A trained classifier with its labels and preprocessing."""
+
+    family: ClassVar[str]  # names the class in a model file
+    uses_gpu: ClassVar[bool] = True
+
+    name: str  # "built-in", "compact", "paper", "svm" or "knn"
+    labels: tuple[str, ...]
+    validation: dict[str, Any]  # scores on held-out data, and how it was held out
+
+    @abstractmethod
+    def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
+        """One diagnosis per row. Rows have passed the quality rules and may lie on either device.
+
+        `device` is "cpu" or "cuda:N", and CuPy is already on torch's stream.
+        """
+
+    @abstractmethod
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Settings that JSON can hold, and numeric arrays: all that `restore` needs."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """The inverse of `state`. A KeyError, TypeError or ValueError is reported as a damaged file."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `mbt.load` opens. A failed save leaves an older file whole."""
+        file.write(path, self.family, *self.state())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Worker processes get the state alone, not caches of compiled code.
+        return self.restore, self.state()
+
+    def __repr__(self) -> str:
+        return f"<mbt.Model {self.name!r}: {', '.join(self.labels)}>"

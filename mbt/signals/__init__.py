@@ -1,0 +1,1 @@
+"""Recordings: reading, checking, resampling, splitting and transforming them."""
