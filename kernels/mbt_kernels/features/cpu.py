@@ -1,0 +1,155 @@
+"""The features of a few rows at a time: two fused kernels round an FFT, all in cache.
+
+Every sum is taken in float64, about the mean and in units of the peak, so neither an offset nor the
+amplitude costs precision. Only the FFT runs in the input's type.
+"""
+
+import numpy as np
+import scipy.fft
+
+from mbt_kernels.jit import kernel
+from mbt_kernels.threads import spread
+
+COUNT = 23
+_CHUNK_SAMPLES = 1 << 16
+
+
+def features(x: np.ndarray, fs: float, *, centre: bool = False) -> np.ndarray:
+    """(rows, time) of any real type to (rows, 23) float64. `centre` takes each row's mean off first.
+
+    A ratio of zero to zero is 0. A row that is not finite has a p5 that is not finite.
+    """
+    out = np.empty((len(x), COUNT))
+    rows = max(1, _CHUNK_SAMPLES // x.shape[1])
+    rows += -rows % 4 if x.shape[1] <= _CHUNK_SAMPLES else 0  # SciPy's FFT runs four rows abreast.
+    dtype = np.float32 if np.can_cast(x.dtype, np.float32) else np.float64
+
+    def work(start: int, stop: int) -> None:
+        for first in range(start, stop, rows):
+            part = slice(first, min(first + rows, stop))
+            chunk = np.ascontiguousarray(x[part], dtype)
+            out[part], delicate = _measure(chunk, fs, centre)
+            if dtype is np.float32 and delicate.any():
+                out[part][delicate] = _measure(chunk[delicate].astype(np.float64), fs, centre)[0]
+
+    spread(work, len(x), grain=rows)
+    return out
+
+
+def _measure(chunk: np.ndarray, fs: float, centre: bool) -> tuple[np.ndarray, np.ndarray]:
+    out, delicate = np.empty((len(chunk), COUNT)), np.empty(len(chunk), bool)
+    levelled, units = np.empty_like(chunk), np.empty(len(chunk))
+    chunk = chunk.view()
+    chunk.flags.writeable = False  # One compiled version then serves read-only input too.
+    _signal_features(chunk, centre, levelled, units, out)
+    spectrum = scipy.fft.rfft(levelled, workers=1).view(chunk.dtype)
+    _spectrum_features(spectrum, chunk.shape[1], fs, units, out, delicate)
+    return out, delicate
+
+
+@kernel
+def _ratio(above: float, below: float) -> float:
+    return above / below if below != 0 else 0.0
+
+
+# `max` vectorises only under full fast-math, so it is kept apart from the sums that must see a NaN.
+@kernel(fastmath=True)
+def _peak(x: np.ndarray, origin: float) -> float:
+    a = b = c = d = 0.0
+    quarter = len(x) // 4
+    for i in range(quarter):
+        a, b = max(a, abs(x[i] - origin)), max(b, abs(x[quarter + i] - origin))
+        c, d = max(c, abs(x[2 * quarter + i] - origin)), max(d, abs(x[3 * quarter + i] - origin))
+    for i in range(4 * quarter, len(x)):
+        a = max(a, abs(x[i] - origin))
+    return max(a, b, c, d)
+
+
+@kernel
+def _mean(x: np.ndarray) -> float:
+    first, total = np.float64(x[0]), 0.0
+    for i in range(len(x)):
+        total += x[i] - first
+    return first + total / len(x)  # Exact for a constant row.
+
+
+@kernel
+def _signal_features(
+    chunk: np.ndarray, centre: bool, levelled: np.ndarray, units: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill p1-p11, and `levelled` with (x - mean) / unit for the FFT."""
+    n = chunk.shape[1]
+    for row in range(len(chunk)):
+        x, level, p = chunk[row], levelled[row], out[row]
+        mean = _mean(x)
+        origin = mean if centre else 0.0
+        peak = _peak(x, origin) if np.isfinite(mean) else np.nan
+        unit = 2.0 ** np.ceil(np.log2(peak)) if peak > 1e-300 else 1.0  # A power of two scales exactly.
+        scale, offset = 1 / unit, (mean - origin) / unit
+        m2 = m3 = m4 = size = root = 0.0
+        for i in range(n):
+            d = (x[i] - mean) * scale
+            level[i] = d
+            square = d * d
+            m2 += square
+            m3 += square * d
+            m4 += square * square
+            height = abs(x[i] - origin) * scale
+            size += height
+            root += np.sqrt(level.dtype.type(height))
+        variance, size, root = m2 / (n - 1), size / n, (root / n) ** 2
+        rms, top = np.sqrt(m2 / n + offset * offset), peak * scale
+        units[row] = unit
+        p[0], p[1], p[2], p[3], p[4] = mean - origin, np.sqrt(variance) * unit, root * unit, rms * unit, peak
+        p[5], p[6] = _ratio(m3, (n - 1) * variance**1.5), _ratio(m4, (n - 1) * variance**2)
+        p[7], p[8], p[9], p[10] = _ratio(top, rms), _ratio(top, root), _ratio(rms, size), _ratio(top, size)
+
+
+@kernel
+def _spectrum_features(
+    spectrum: np.ndarray, n: int, fs: float, units: np.ndarray, out: np.ndarray, delicate: np.ndarray
+) -> None:
+    """Fill p12-p23 from (rows, 2 * lines) real and imaginary parts. Frequencies are counted in lines."""
+    lines, step = spectrum.shape[1] // 2, fs / n
+    s = np.empty(lines)
+    f = np.arange(lines).astype(np.float64)
+    for row in range(len(spectrum)):
+        z, p, unit = spectrum[row], out[row], units[row]
+        for k in range(lines):
+            s[k] = np.sqrt(z[2 * k] * z[2 * k] + z[2 * k + 1] * z[2 * k + 1]) * (2 / n)
+        s[0] = abs(p[0]) / unit
+        if n % 2 == 0:
+            s[-1] /= 2
+        total = f1 = f2 = f4 = 0.0
+        for k in range(lines):
+            square = f[k] * f[k]
+            total += s[k]
+            f1 += f[k] * s[k]
+            f2 += square * s[k]
+            f4 += square * square * s[k]
+        mean, middle = total / lines, _ratio(f1, total)
+        a2 = a3 = a4 = c2 = c3 = c4 = 0.0
+        for k in range(lines):
+            d, e = s[k] - mean, f[k] - middle
+            square, moment = d * d, e * e * s[k]
+            a2 += square
+            a3 += square * d
+            a4 += square * square
+            c2 += moment
+            c3 += moment * e
+            c4 += moment * e * e
+        variance, width = a2 / (lines - 1), np.sqrt(c2 / lines)
+        p[11], p[12] = mean * unit, variance * unit * unit
+        p[13], p[14] = _ratio(a3, lines * variance**1.5), _ratio(a4, lines * variance**2)
+        p[15], p[16] = middle * step, width * np.sqrt(unit) * step
+        p[17], p[18] = np.sqrt(_ratio(f2, total)) * step, np.sqrt(_ratio(f4, f2)) * step
+        p[19], p[20] = _ratio(f2, np.sqrt(total * f4)), _ratio(p[16], p[15])
+        p[21], p[22] = _ratio(c3, lines * width**3) / np.sqrt(unit), _ratio(c4, lines * width**4) / unit
+
+        # A float32 FFT puts an error of about 1e-7 of the typical line on every line. That shows where
+        # the upper lines are all but empty, the spectrum is flat, or a skewness nearly cancels.
+        typical = p[1] / unit * np.sqrt(2 / lines)
+        empty = 5 * f4 / float(lines) ** 5 < 3e-3 * typical
+        flat = variance < 1e-2 * typical * typical or abs(p[13]) < 1e-2
+        cancels = c3 * c3 * total < (1e-7 + 1e-3 / lines) * c2**3
+        delicate[row] = empty or flat or cancels
