@@ -1,0 +1,60 @@
+"""`mbt.shapley` against shap's KernelExplainer: 1,600 training rows, 23 features, 100 background rows."""
+
+import functools
+
+import numpy as np
+import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import mbt
+
+MODELS = {
+    "svm": lambda: CalibratedClassifierCV(SVC(C=43), ensemble=False),
+    "margin": lambda: SVC(C=43, decision_function_shape="ovo"),
+    "1nn": lambda: KNeighborsClassifier(1),
+    "5nn": lambda: KNeighborsClassifier(5),
+}
+
+
+@functools.cache
+def fitted(name):
+    """Three overlapping classes of correlated features."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 3, 1600)
+    causes = rng.standard_normal((1600, 8)) + 1.3 * rng.standard_normal((3, 8))[y]
+    X = causes @ rng.standard_normal((8, 23)) + 0.5 * rng.standard_normal((1600, 23))
+    return make_pipeline(StandardScaler(), MODELS[name]()).fit(X, y), X
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "target"),
+    [
+        ("svm", 500, 300),
+        ("margin", 500, 800),
+        ("1nn", 500, 100),
+        ("5nn", 500, 100),
+        *[(name, 1, 20) for name in MODELS],
+    ],
+)
+def test_shapley(race, name, rows, target):
+    shap = pytest.importorskip("shap")
+    model, X = fitted(name)
+    output = "margin" if name == "margin" else "probability"
+    predict = model.decision_function if name == "margin" else model.predict_proba
+    explainer = shap.KernelExplainer(predict, X[-100:])
+
+    def peer():
+        return explainer.shap_values(X[:1], l1_reg=False, silent=True)
+
+    def check(found):
+        expected = peer()[0]
+        assert found.path != "general"
+        np.testing.assert_allclose(found.values.sum(axis=1) + found.base_values, predict(X[:rows]), atol=1e-8)
+        assert np.linalg.norm(found.values[0] - expected) < 0.15 * np.linalg.norm(expected)
+
+    ours = functools.partial(mbt.shapley, model, X[:rows], X[-100:], output=output)
+    race(ours, {"shap": peer}, check=check, target=target, peer_scale=rows, rounds=1)

@@ -1,0 +1,43 @@
+"""Shapley values by their definition, in float64. `worth` is also the path for models of any kind."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+Predict = Callable[[np.ndarray], np.ndarray]  # (rows, features) to (rows, outputs)
+
+_CELLS = 1 << 20  # of masked rows at a time
+
+
+def worth(predict: Predict, rows: np.ndarray, background: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
+    """The mean output with `rows` inside each coalition and the background outside it.
+
+    `coalitions` is (pairs, features) bool. The result is (pairs, 2, rows, outputs): each coalition, then
+    its complement.
+    """
+    features = rows.shape[1]
+    masks = np.stack([coalitions, ~coalitions], axis=1).reshape(-1, features)
+    tile = min(len(background), max(1, _CELLS // features))
+    step, cases = max(1, _CELLS // (tile * features)), len(masks) * len(rows)
+    sums = []
+    for first in range(0, cases, step):
+        mask, row = np.divmod(np.arange(first, min(first + step, cases)), len(rows))
+        inside, own, found = masks[mask, None], rows[row, None], np.zeros(())
+        for start in range(0, len(background), tile):
+            masked = np.where(inside, own, background[start : start + tile])
+            found = found + predict(masked.reshape(-1, features)).reshape(*masked.shape[:2], -1).sum(axis=1)
+        sums.append(found)
+    return np.concatenate(sums).reshape(len(coalitions), 2, len(rows), -1) / len(background)
+
+
+def shapley(predict: Predict, rows: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """(rows, features, outputs), from all 2 ** features coalitions."""
+    n = rows.shape[1]
+    half = (np.arange(1 << (n - 1))[:, None] >> np.arange(n) & 1).astype(bool)
+    masks = np.stack([half, ~half], axis=1)
+    by_size = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
+    size = masks.sum(axis=-1, keepdims=True)
+    # A coalition counts for each of its members, and against each feature that could still join it.
+    weights = np.where(masks, by_size[size - 1], -by_size[size % n])
+    return np.einsum("psj,psro->rjo", weights, worth(predict, rows, background, half))

@@ -1,0 +1,276 @@
+"""Interventional SHAP values of any model, with fast paths for RBF support vector machines and kNN."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mbt.errors import InputError, MbtError, whole
+from mbt.explain.shapley_paths import Part, named_for, parts_of, unwrapped
+from mbt.signals.arrays import real_array
+from mbt_kernels.arrays import to_host
+from mbt_kernels.shapley import reference, solve
+from mbt_kernels.shapley.rbf import Machine
+
+MAX_FEATURES = 2000
+MAX_MASK_CELLS = 1 << 26  # coalitions times features
+_PREDICTED_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ShapleyValues:
+    """`values.sum(axis=1) + base_values` equals `predictions`. One output has no outputs axis."""
+
+    values: np.ndarray = field(repr=False)  # (rows, features, outputs)
+    base_values: np.ndarray = field(repr=False)  # (rows, outputs): the mean prediction of the background
+    predictions: np.ndarray = field(repr=False)  # (rows, outputs)
+    data: np.ndarray = field(repr=False)  # (rows, features): what was explained
+    feature_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    path: str  # "rbf-exact", "rbf", "knn" or "general"
+    exact: bool  # False where coalitions were sampled
+
+    def importance(self) -> np.ndarray:
+        """The mean size of each feature's value: (features, outputs)."""
+        return np.abs(self.values).mean(axis=0)
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation`, for that package's plots."""
+        try:
+            import shap
+        except ImportError as error:
+            raise MbtError("to_shap needs the shap package: install mbt's 'shap' extra.") from error
+        return shap.Explanation(
+            self.values,
+            base_values=self.base_values,
+            data=self.data,
+            feature_names=list(self.feature_names),
+            output_names=list(self.output_names) if self.values.ndim == 3 else None,
+        )
+
+
+def shapley(
+    estimator: Any,
+    X: Any,
+    background: Any,
+    *,
+    output: str = "probability",
+    seed: int = 0,
+    coalitions: int | None = None,
+    feature_names: Any = None,
+) -> ShapleyValues:
+    """How far each feature of each row of `X` moves the prediction from the mean over `background`.
+
+    estimator: a fitted scikit-learn estimator, or a function of a (rows, features) array.
+    X, background: arrays or data frames of shape (rows, features). Time grows with the product of their rows.
+    output: "probability" explains `predict_proba` and "margin" `decision_function`. A regressor's
+        `predict`, or a function, is explained as it is.
+    coalitions: how many to evaluate; by default 2 * features + 2048. Exact margins need none.
+    """
+    if output not in ("probability", "margin"):
+        raise InputError(f"output must be 'probability' or 'margin', not {output!r}.")
+    owner, method = _method(estimator, output)
+    header = _header(owner, X, background)
+    rows, background = _table(X, "X", header), _table(background, "background", header)
+    count = rows.shape[1]
+    if background.shape[1] != count:
+        raise InputError(f"X has {count} features and background has {background.shape[1]}.")
+    if getattr(owner, "n_features_in_", count) != count:
+        raise InputError(f"X has {count} features, and the estimator was fitted on {owner.n_features_in_}.")
+    names = header if feature_names is None else list(feature_names)
+    if names is not None and len(names) != count:
+        raise InputError(f"feature_names has {len(names)} names for {count} features.")
+    budget, seed = _budget(coalitions, count), whole("seed", seed, 0)
+
+    predict = _predictor(owner, method, header)
+    predictions = _in_chunks(predict, rows)
+    base = _in_chunks(predict, background).mean(axis=0)
+    gains = (predictions - base).reshape(len(rows), -1)
+    parts = (
+        parts_of(owner, method, count) if np.isfinite(rows).all() and np.isfinite(background).all() else None
+    )
+    values, path, exact = _values(parts, predict, rows, background, gains, budget, seed)
+    return ShapleyValues(
+        values=values if predictions.ndim == 2 else values[:, :, 0],
+        base_values=np.broadcast_to(base, predictions.shape).copy(),
+        predictions=predictions,
+        data=rows,
+        feature_names=tuple(map(str, names or [f"feature {j}" for j in range(count)])),
+        output_names=_output_names(owner, method, gains.shape[1], path),
+        path=path,
+        exact=exact,
+    )
+
+
+def _values(
+    parts: list[Part] | None,
+    predict: reference.Predict,
+    rows: np.ndarray,
+    background: np.ndarray,
+    gains: np.ndarray,
+    budget: int,
+    seed: int,
+) -> tuple[np.ndarray, str, bool]:
+    worth: solve.Worth = functools.partial(reference.worth, predict)
+    players, path = np.ones(rows.shape[1], bool), "general"
+    machines = [part.game for part in parts or () if isinstance(part.game, Machine) and part.game.is_margin]
+    if parts and machines:
+        values = np.zeros((*rows.shape, gains.shape[1]))
+        for part, machine in zip(parts, machines, strict=True):
+            values[:, part.columns] += machine.exact(part.prepare(rows), part.prepare(background)) / len(
+                parts
+            )
+        if np.abs(values.sum(axis=1) - gains).max() <= 1e-6 * max(1, np.abs(gains).max()):
+            return values, "rbf-exact", True
+    elif parts and _agree(fast := functools.partial(_mean_worth, parts), worth, rows, background):
+        worth, path = fast, "rbf" if isinstance(parts[0].game, Machine) else "knn"
+        players = np.isin(np.arange(len(players)), np.concatenate([part.columns for part in parts]))
+    values, exact = solve.sampled(worth, rows, background, gains, players, budget, seed)
+    return values, path, exact
+
+
+def _mean_worth(
+    parts: list[Part], rows: np.ndarray, background: np.ndarray, coalitions: np.ndarray
+) -> np.ndarray:
+    total = np.zeros(())
+    for part in parts:
+        masks = np.ascontiguousarray(coalitions[:, part.columns])
+        total = total + part.game.worth(part.prepare(rows), part.prepare(background), masks)
+    return total / len(parts)
+
+
+def _agree(fast: solve.Worth, general: solve.Worth, rows: np.ndarray, background: np.ndarray) -> bool:
+    """Try the fast path against the estimator itself on up to 512 masked rows.
+
+    They part where neighbours tie, since scikit-learn breaks ties by search order, and where weights are
+    too large for float32.
+    """
+    rng = np.random.default_rng(0)
+    rows, background = rows[:: -(-len(rows) // 4)], background[:: -(-len(background) // 16)]
+    masks = rng.random((4, rows.shape[1])) < 0.5
+    expected = general(rows, background, masks)
+    found = fast(rows, background, masks)
+    # One masked row that rounds to the other side of a boundary is no reason to give up.
+    allowed = (1e-4 + 1.5 / (8 * len(rows) * len(background))) * np.abs(expected).max()
+    return found.shape == expected.shape and bool(np.abs(found - expected).mean() <= allowed)
+
+
+def _method(estimator: Any, output: str) -> tuple[Any, str]:
+    """The object to ask, and the name of its method."""
+    if hasattr(getattr(estimator, "__self__", None), "fit"):  # such as `svm.predict_proba`
+        return estimator.__self__, estimator.__name__
+    wanted = "predict_proba" if output == "probability" else "decision_function"
+    if hasattr(estimator, wanted) or (output == "margin" and _calibrated_members(estimator)):
+        return estimator, wanted
+    if hasattr(estimator, "decision_function"):
+        raise InputError(
+            f"This {type(estimator).__name__} gives no probabilities: pass output='margin', "
+            "or wrap it in CalibratedClassifierCV."
+        )
+    if hasattr(estimator, "predict_proba"):
+        raise InputError(f"This {type(estimator).__name__} has no margin: pass output='probability'.")
+    if hasattr(estimator, "predict"):
+        return estimator, "predict"
+    if callable(estimator):
+        return estimator, "__call__"
+    raise InputError(f"estimator must be a fitted estimator or a function, not {type(estimator).__name__}.")
+
+
+def _calibrated_members(estimator: Any) -> list[Any]:
+    """The estimators with a margin inside a calibrated one, each behind the steps that come before it."""
+    from sklearn.pipeline import Pipeline
+
+    estimator = unwrapped(estimator)
+    if isinstance(estimator, Pipeline):
+        return [Pipeline([*estimator.steps[:-1], ("margin", m)]) for m in _calibrated_members(estimator[-1])]
+    members = [each.estimator for each in getattr(estimator, "calibrated_classifiers_", ())]
+    return [each for each in members if hasattr(each, "decision_function")]
+
+
+def _predictor(owner: Any, method: str, header: list[Any] | None) -> reference.Predict:
+    members = [owner] if hasattr(owner, method) else _calibrated_members(owner)
+
+    def ask(member: Any, rows: np.ndarray) -> np.ndarray:
+        if method == "__call__":
+            given = rows.copy()  # A function may write to its argument.
+            if header is not None:
+                import pandas as pd
+
+                return _numbers(member(pd.DataFrame(given, columns=header, copy=False)), len(rows))
+            return _numbers(member(given), len(rows))
+        try:
+            answer = getattr(member, method)(named_for(member, rows))
+        except ValueError as error:  # scikit-learn's word for an unfitted estimator, and for NaN
+            raise InputError(f"The estimator cannot predict these rows. {error}") from error
+        return _numbers(answer, len(rows))
+
+    return lambda rows: np.mean([ask(member, rows) for member in members], axis=0)
+
+
+def _numbers(answer: Any, rows: int) -> np.ndarray:
+    if getattr(answer, "dtype", None) == np.bool_:
+        answer = answer * 1.0
+    found = to_host(real_array(answer, "The prediction")).astype(np.float64, copy=False)
+    if found.ndim not in (1, 2) or len(found) != rows:
+        raise InputError(
+            f"The prediction for {rows} rows has shape {found.shape}, not (rows,) or (rows, outputs)."
+        )
+    if not np.isfinite(found).all():
+        raise InputError("The model predicts NaN or infinity for some mix of X and background.")
+    return found
+
+
+def _in_chunks(predict: reference.Predict, rows: np.ndarray) -> np.ndarray:
+    starts = range(0, len(rows), _PREDICTED_AT_ONCE)
+    return np.concatenate([predict(rows[start : start + _PREDICTED_AT_ONCE]) for start in starts])
+
+
+def _header(owner: Any, *tables: Any) -> list[Any] | None:
+    if hasattr(owner, "feature_names_in_"):
+        return list(owner.feature_names_in_)
+    return next((list(table.columns) for table in tables if hasattr(table, "columns")), None)
+
+
+def _table(table: Any, name: str, header: list[Any] | None) -> np.ndarray:
+    if hasattr(table, "to_frame") and header is not None and set(table.index) == set(header):
+        table = table.to_frame().T  # one row of a data frame
+    if hasattr(table, "columns") and header is not None:
+        if set(table.columns) != set(header):
+            odd = sorted(map(str, set(table.columns) ^ set(header)))
+            raise InputError(
+                f"The columns of {name} are not those expected; they differ in {', '.join(odd[:5])}."
+            )
+        try:
+            table = np.asarray(table if list(table.columns) == header else table[header], np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must hold numbers alone ({error}).") from error
+    if getattr(table, "dtype", None) == np.bool_:
+        table = table * 1.0
+    found = np.array(to_host(real_array(table, name)), np.float64, order="C", ndmin=2)
+    if found.ndim != 2 or not found.size:
+        raise InputError(f"{name} must have shape (rows, features) and not be empty; it has {found.shape}.")
+    if found.shape[1] > MAX_FEATURES:
+        raise InputError(f"{name} has {found.shape[1]} features, and the limit is {MAX_FEATURES}.")
+    return found
+
+
+def _budget(coalitions: int | None, features: int) -> int:
+    if coalitions is None:
+        return solve.default_budget(features)
+    budget = min(whole("coalitions", coalitions, min(2 * features, 2**features - 2)), 2**features - 2)
+    if budget * features > MAX_MASK_CELLS:
+        raise InputError(f"With {features} features, coalitions is limited to {MAX_MASK_CELLS // features}.")
+    return budget
+
+
+def _output_names(owner: Any, method: str, outputs: int, path: str) -> tuple[str, ...]:
+    classes = [str(label) for label in getattr(owner, "classes_", ())]
+    if method == "decision_function" and classes:
+        if outputs == 1:
+            return (classes[-1],)
+        last = unwrapped(owner)
+        last = last[-1] if hasattr(last, "steps") else last
+        if path == "rbf-exact" or getattr(last, "decision_function_shape", None) == "ovo":
+            return tuple(f"{a} against {b}" for i, a in enumerate(classes) for b in classes[i + 1 :])
+    return tuple(classes) if len(classes) == outputs else tuple(f"output {o}" for o in range(outputs))
