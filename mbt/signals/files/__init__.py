@@ -1,0 +1,6 @@
+"""Recordings from files, folders and manifests."""
+
+from mbt.signals.files.entry import Entry, FileWarning, Unreadable, outcomes, read
+from mbt.signals.files.listing import entries
+
+__all__ = ["Entry", "FileWarning", "Unreadable", "entries", "outcomes", "read"]

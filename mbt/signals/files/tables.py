@@ -1,0 +1,254 @@
+"""Delimited text and Parquet, through Arrow."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from mbt.signals.files import layout as layouts
+from mbt.signals.files import roles, variables
+from mbt.signals.files.channel import Channel, Refusal, cut_short, within_limits
+from mbt.signals.files.layout import EMPTY, Layout
+from mbt_kernels.threads import spread
+
+_HEAD = 1 << 18  # bytes that must reach past the title rows
+_HEAD_LINES = 600
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)$"
+_CLOCK = r"(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[-+]\d\d:?\d\d)?")
+
+
+def read_text(path: Path) -> list[Channel]:
+    with path.open("rb") as stream:
+        head = stream.read(_HEAD)
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # Excel's "Unicode Text"
+            body = pa.py_buffer((head + stream.read()).decode("utf-16", "replace").encode())
+            head = body[:_HEAD].to_pybytes()
+        else:
+            body = pa.memory_map(str(path)).read_buffer() if len(head) == _HEAD else pa.py_buffer(head)
+    if b"\0" in head:
+        raise Refusal(
+            "is neither text nor a format that mbt reads (MAT, NPY, NPZ, WAV, Parquet, TDMS, UFF, LVM)."
+        )
+    lines = head.splitlines(keepends=True)
+    lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(head) == _HEAD)))]  # The last may be cut.
+    layout = layouts.detect([line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines])
+    body = body[sum(map(len, lines[: layout.start])) :]
+    if layout.separator == " " and re.search(rb"(?m)^ | \s|\t", b"".join(lines[layout.start :])):
+        body = _single_spaced(body)
+    try:
+        channels = _read_clean(body, layout)
+    except pa.ArrowInvalid:
+        channels = _read_untidy(_single_spaced(body) if layout.separator == " " else body, layout)
+    for channel, unit in zip(channels, layout.units, strict=True):
+        channel.unit = channel.unit or unit
+        channel.fs, channel.rpm = layout.settings.get("fs"), layout.settings.get("rpm")
+    _drop_blank_rows(channels)
+    roles.mark_empty_cells(roles.interpret(channels))
+    return channels
+
+
+def _single_spaced(body: pa.Buffer) -> pa.Buffer:
+    """Columns aligned with blanks, as cells divided by one space."""
+    text = np.frombuffer(body.to_pybytes().replace(b"\t", b" "), np.uint8)
+    text = text[(text != 32) | np.r_[False, text[:-1] > 32]]
+    return pa.py_buffer(text[(text != 32) | np.r_[text[1:] > 32, False]])
+
+
+def _parse(body: pa.Buffer, layout: Layout, types: list[pa.DataType], **parsing: Any) -> pa.Table:
+    keys = [str(i) for i in range(len(types))]
+    return csv.read_csv(
+        pa.BufferReader(body),
+        csv.ReadOptions(
+            column_names=keys, use_threads=body.size > 4 << 20 and "invalid_row_handler" not in parsing
+        ),
+        # A blank line in a single column may be an empty cell, so there it is kept and reported.
+        csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=len(types) > 1, **parsing),
+        csv.ConvertOptions(
+            column_types=dict(zip(keys, types, strict=True)),
+            decimal_point=layout.decimal,
+            null_values=EMPTY,
+            check_utf8=False,
+        ),
+    )
+
+
+def _read_clean(body: pa.Buffer, layout: Layout) -> list[Channel]:
+    """One pass straight to numbers. Raises ArrowInvalid at the first cell or row that is out of the ordinary."""
+    types = []
+    for kind, cell in zip(layout.types, layout.first + [""] * len(layout.types), strict=False):
+        if iso := _ISO.fullmatch(cell):
+            types.append(pa.timestamp("ns", "UTC" if iso[2] else None))
+        else:
+            types.append(pa.float64() if kind == "number" else pa.string())
+    table = _parse(body, layout, types)
+    if len(types) == 1 and table.column(0).null_count:
+        raise pa.ArrowInvalid("Blank lines must be told from cells that say NaN.")
+    return _channels(layout.names, table.columns, layout.types)
+
+
+def _read_untidy(body: pa.Buffer, layout: Layout) -> list[Channel]:
+    """Read every cell as text, pass over lines that hold no data, and name the first cell that is wrong."""
+    import pyarrow.compute as pc
+
+    wrong: list[Any] = []
+
+    def odd_row(row: Any) -> str:
+        if not any(map(layouts.is_value, layouts.cells(row.text, layout.separator))) or row.text[:1] == "#":
+            skipped.append(bool(row.text.strip(" \t,;|\x1a")) and row.number)
+            return "skip"
+        wrong.append(row)
+        return "error"
+
+    skipped: list[int] = []
+    body = pa.py_buffer(body.to_pybytes().decode(errors="replace").encode())
+    try:
+        table = _parse(body, layout, [pa.string()] * len(layout.types), invalid_row_handler=odd_row)
+    except pa.ArrowInvalid:
+        if not wrong:
+            raise
+        row = wrong[0]
+        detail = f"has {row.actual_columns} cells where the others have {row.expected_columns}"
+        if body[max(0, body.size - len(row.text.encode())) :].to_pybytes() == row.text.encode():
+            raise cut_short(f"its last row {detail}") from None
+        raise Refusal(f"is uneven: data row {row.number} ({row.text[:40]!r}) {detail}.") from None
+
+    texts = [pc.utf8_trim(column, " \t\xa0\x1a") for column in table.columns]
+    columns, unread = list(texts), {}
+    for i, kind in enumerate(layout.types):
+        if kind == "number":
+            spelled = pc.replace_substring(texts[i], "\u2212", "-")
+            if layout.decimal == ",":  # A point is then a thousands mark or a slip, and is reported.
+                spelled = pc.replace_substring(pc.replace_substring(spelled, ".", "?"), ",", ".")
+            is_number = pc.match_substring_regex(spelled, _NUMBER)
+            columns[i] = pc.cast(pc.if_else(is_number, spelled, None), pa.float64())
+            unread[i] = ~is_number.to_numpy() & ~pc.is_in(texts[i], pa.array(EMPTY)).to_numpy()
+    channels = _channels(layout.names, columns, layout.types)
+
+    # Words below the last row of numbers are a footer.
+    has_value = np.any([np.isfinite(one.samples) for one in channels if one.role == "signal"], axis=0)
+    keep = np.arange(len(has_value)) < len(has_value) - has_value[::-1].argmax()
+    for i, bad in unread.items():
+        if (bad := bad & keep).any():
+            at = int(bad.argmax())
+            cell = texts[i][at].as_py()[:40]
+            channels[
+                i
+            ].problem = (
+                f"has {cell!r}, which is no number, in column {layout.names[i]!r} at data row {at + 1}."
+            )
+    notes = []
+    if inside := [row for row in skipped if 0 < row <= keep.sum()]:
+        notes.append(f"A line of text at data row {inside[0]} was skipped.")
+    if len(channels) == 1 and (blank := keep & pc.equal(texts[0], "").to_numpy()).any():
+        if not re.search(rb'(?m)^""\r?$', body):  # That is how an empty cell is told from a blank line.
+            notes.append(_blank_note(blank))
+            keep &= ~blank
+    for channel in channels:
+        if channel.role == "signal":
+            channel.samples, channel.notes = channel.samples[keep], tuple(notes)
+    return channels
+
+
+def _blank_note(blank: np.ndarray) -> str:
+    return (
+        f"Blank rows were skipped ({blank.sum():,}, first at data row {blank.argmax() + 1}); "
+        "if they stand for lost samples, the signal has a gap there."
+    )
+
+
+def _drop_blank_rows(channels: list[Channel]) -> None:
+    """Rows of bare separators. A time column will show whether they stood for samples."""
+    numeric = [channel for channel in channels if channel.role == "signal"]
+    if len(numeric) < 2 or not all(np.isnan(channel.samples.min()) for channel in numeric):
+        return
+    blank = np.all([np.isnan(channel.samples) for channel in numeric], axis=0)
+    inside = blank[: len(blank) - blank[::-1].argmin()]
+    for channel in numeric:
+        channel.samples = channel.samples[~blank]
+        channel.notes += (_blank_note(inside),) if inside.any() else ()
+
+
+def _channels(names: list[str], columns: list[pa.ChunkedArray], kinds: list[str]) -> list[Channel]:
+    channels: list[Channel] = []
+    for name, column, kind in zip(names, columns, kinds, strict=True):
+        if kind == "text":
+            channels.append(Channel(name, np.empty(0), role="text"))
+        elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            channels.append(Channel(name, _seconds_of_day(column), "s", resolution=0.0))
+        else:
+            channels.append(variables.column(name, _to_numpy(column)))
+    return channels
+
+
+def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
+    """A writable array. Arrow's own conversion uses one thread, and imports pandas."""
+    if column.null_count or column.type != pa.float64():
+        return np.require(column.to_numpy(), requirements="W")
+    chunks = [np.from_dlpack(chunk) for chunk in column.chunks]
+    edges = np.cumsum([0, *map(len, chunks)])
+    values = np.frombuffer(pa.allocate_buffer(8 * len(column)), np.float64)  # Its pool has pages ready.
+    spread(lambda i, j: np.concatenate(chunks[i:j], out=values[edges[i] : edges[j]]), len(chunks), grain=4)
+    return values
+
+
+def _seconds_of_day(stamps: pa.ChunkedArray) -> np.ndarray:
+    """Seconds from timestamps. The date is left out, so the order of day and month does not matter."""
+    import pyarrow.compute as pc
+
+    parts = pc.extract_regex(stamps, _CLOCK)
+    seconds = np.zeros(len(stamps))
+    for field, scale in (("h", 3600), ("m", 60), ("s", 1)):
+        digits = pc.replace_substring(pc.utf8_lpad(pc.struct_field(parts, field), 1, "0"), ",", ".")
+        seconds += scale * pc.cast(digits, pa.float64()).to_numpy()
+    known = np.isfinite(seconds)
+    seconds[known] = np.unwrap(seconds[known], period=12 * 3600)  # Midnight, or one o'clock on a 12-hour dial
+    return seconds
+
+
+def read_parquet(path: Path) -> list[Channel]:
+    from pyarrow import parquet
+
+    with path.open("rb") as stream, parquet.ParquetFile(stream) as file:
+        about = file.metadata
+        within_limits(channels=about.num_columns)
+        groups = [about.row_group(i) for i in range(about.num_row_groups)]
+        values = sum(group.column(i).num_values for group in groups for i in range(about.num_columns))
+        within_limits(size=max(8 * values, sum(group.total_byte_size for group in groups)))
+        schema = file.schema_arrow
+        first = next(file.iter_batches(1), None)
+        kinds = [_parquet_kind(field.type, first and first[field.name]) for field in schema]
+        table = file.read([name for name, kind in zip(schema.names, kinds, strict=True) if kind != "text"])
+    columns = [
+        table[name] if kind != "text" else None for name, kind in zip(schema.names, kinds, strict=True)
+    ]
+    columns = [one.cast(pa.float64()) if one and pa.types.is_decimal(one.type) else one for one in columns]
+    channels = _channels(schema.names, columns, kinds)
+    for channel, field in zip(channels, schema, strict=True):
+        variables.apply_settings(_metadata(field), [channel])
+    settings = _metadata(schema)
+    variables.apply_settings(settings | json.loads(settings.get("PANDAS_ATTRS", "{}")), channels)
+    roles.mark_empty_cells(roles.interpret(channels))
+    return channels
+
+
+def _parquet_kind(kind: pa.DataType, first: pa.Array | None) -> str:
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return "time" if first and _ISO.match(first[0].as_py() or "") else "text"
+    checks = (
+        pa.types.is_floating,
+        pa.types.is_integer,
+        pa.types.is_decimal,
+        pa.types.is_timestamp,
+        pa.types.is_duration,
+    )
+    return "number" if any(check(kind) for check in checks) else "text"
+
+
+def _metadata(owner: pa.Schema | pa.Field) -> dict[str, Any]:
+    return {k.decode(errors="replace"): v.decode(errors="replace") for k, v in (owner.metadata or {}).items()}
