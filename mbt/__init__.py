@@ -29,6 +29,7 @@ _HOMES = {
     "shapley": "explain.shapley",
     "simulate": "physics.simulator",
     "train": "api",
+    "write_report": "report",
 }
 __all__ = sorted(_HOMES)
 

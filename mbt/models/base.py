@@ -1,6 +1,7 @@
 """What `mbt.diagnose` asks of a model."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -9,6 +10,9 @@ import numpy as np
 from mbt.diagnosis import Diagnosis
 from mbt.models import file
 from mbt.signals.recording import Block
+
+_SOUND = {"normal", "healthy", "ok", "okay", "good", "baseline", "intact", "undamaged"}
+_NEGATIONS = {"not", "non", "no"}
 
 
 class Model(ABC):
@@ -47,3 +51,12 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         return f"<mbt.Model {self.name!r}: {', '.join(self.labels)}>"
+
+
+def faults_of(label: str) -> tuple[str, ...]:
+    """A trained class is a fault unless its name says that the bearing is sound."""
+    words = re.findall(r"[a-z]+", label.lower())
+    sound = bool(_SOUND.intersection(words)) and not _NEGATIONS.intersection(words)
+    return (
+        () if sound or "".join(words) in ("n", "h", "none", "nofault", "faultfree", "nodefect") else (label,)
+    )

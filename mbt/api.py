@@ -1,0 +1,151 @@
+"""`mbt.diagnose`, `mbt.train` and `mbt.load`."""
+
+import importlib
+import os
+from dataclasses import replace
+from typing import Any
+
+from mbt.diagnosis import BAD_DATA, Diagnoses, Diagnosis
+from mbt.errors import InputError, whole
+from mbt.models import dataset, devices, file
+from mbt.models.base import Model
+from mbt.physics.bearing import Bearing
+from mbt.signals import quality
+from mbt.signals.batch import Item, items, stacked
+from mbt.signals.files import Unreadable
+from mbt_kernels.arrays import torch_stream
+from mbt_kernels.ranges import stage
+
+# Modules are imported when their model is used, because each costs a different heavy library.
+_FAMILIES = {
+    "scalogram": ("mbt.models.scalogram", "ScalogramModel"),
+    "order-map": ("mbt.models.builtin", "BuiltinModel"),
+    "features": ("mbt.models.classical", "ClassicalModel"),
+}
+_TRAINERS = {
+    "compact": "mbt.models.scalogram_training",
+    "paper": "mbt.models.scalogram_training",
+    "svm": "mbt.models.classical",
+    "knn": "mbt.models.classical",
+}
+
+
+def diagnose(
+    batch: Any,
+    *,
+    fs: float | None = None,
+    rpm: float | None = None,
+    bearing: Bearing | str | None = None,
+    model: Model | str | os.PathLike[str] | None = None,
+    explain: bool = False,
+    device: str = "auto",
+    channel: str | int | None = None,
+) -> Diagnoses:
+    """Say which part of the bearing is failing, with one `Diagnosis` per recording.
+
+    batch: an array (time,) or (n, time) from NumPy, torch or CuPy, a `Recording`, a path, or a list of those.
+    fs, rpm, bearing: the rate in Hz, the shaft speed, and a `Bearing` or its catalogue name.
+    model: from `train` or `load`, or a model file. The default is the built-in model, which needs no training.
+    explain: also return `.evidence`.
+    device: "auto", "cpu", "cuda" or "cuda:N". Only "auto" falls back.
+    channel: which channel of a file to read. By default every signal channel gets an answer.
+
+    A bad recording gets the label "bad-data" and the rest their answers. A wrong call raises `MbtError`.
+    """
+    chosen = as_model(model)
+    where = devices.resolve(device, uses_gpu=chosen.uses_gpu)
+    results = Diagnoses()
+    with torch_stream(where), stage("diagnose", where):
+        for item in stacked(items(batch, fs=fs, rpm=rpm, bearing=bearing, channel=channel)):
+            if isinstance(item, Unreadable):
+                results.append(Diagnosis.unread(item))
+            else:
+                results.extend(_answers(item, chosen, bool(explain), where))
+    if results and all(result.model is None for result in results):
+        raise InputError(results[0].reason)  # Nothing could be read, so the call itself is wrong.
+    return results
+
+
+def _answers(item: Item, model: Model, explain: bool, device: str) -> list[Diagnosis]:
+    block = item.block
+    with stage("quality", device):
+        defects = quality.defects(block.samples)
+    sound = [row for row, defect in enumerate(defects) if defect is None]
+    if 0 < len(sound) < len(defects):
+        block = replace(block, samples=block.samples[sound])
+    answers = iter(model.answer(block, explain=explain, device=device) if sound else [])
+    results = [Diagnosis(label=BAD_DATA, reason=defect) if defect else next(answers) for defect in defects]
+    for result, origin in zip(results, item.origins, strict=True):
+        result.fs, result.rpm, result.bearing = block.fs, result.rpm or block.rpm, block.bearing
+        result.unit, result.model, result.device = block.unit, model.name, device
+        if origin is not None:
+            result.source, result.channel, result.asset = origin.source, origin.channel, origin.asset
+            result.notes = origin.notes + result.notes
+    return results
+
+
+def train(
+    batch: Any,
+    labels: Any = None,
+    *,
+    fs: float | None = None,
+    model: str = "compact",
+    groups: Any = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    channel: str | int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Model:
+    """Train on labelled recordings of your own machine. The model's `.validation` holds its scores.
+
+    batch: as for `diagnose`, of any lengths. Mixed rates are brought down to the lowest.
+    labels: one per recording. A manifest supplies its own labels and groups.
+    model: "compact" or "paper" (transformers), "svm" or "knn".
+    groups: per recording, the bearing or run that it came from. Whole groups are held out for validation;
+        without them, the last stretch of each recording is.
+    checkpoint: a file that is written after each epoch, and resumed from if it exists.
+    options: for transformers, `patch`, `wavelets` and `gate`.
+    """
+    if not isinstance(model, str) or model not in _TRAINERS:
+        raise InputError(f"model must be one of {', '.join(map(repr, _TRAINERS))}, not {model!r}.")
+    seed = whole("seed", seed, 0)
+    is_network = model in ("compact", "paper")
+    where = devices.resolve(device, uses_gpu=is_network)
+    if is_network:
+        options |= {"epochs": epochs, "checkpoint": checkpoint, "device": where}
+    elif epochs is not None or checkpoint is not None:
+        raise InputError(f"{model!r} is fitted in one go, so it takes neither epochs nor a checkpoint.")
+    data = dataset.gather(batch, labels, groups, fs=fs, channel=channel)
+    trainer = importlib.import_module(_TRAINERS[model])
+    return trainer.fit(data, model, seed=seed, progress=progress is not False, **options)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file written by `Model.save`. It holds numbers and text only, so no code runs."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"model must be an mbt.Model or the path of a model file, not {type(path).__name__}."
+        )
+    family, settings, arrays = file.read(path)
+    if family == "checkpoint":
+        raise InputError(
+            f"{path} is a training checkpoint: pass it to train as `checkpoint` to get the model."
+        )
+    try:
+        module, name = _FAMILIES[family]
+        return getattr(importlib.import_module(module), name).restore(settings, arrays)
+    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+        raise file.damaged(path, error) from error
+
+
+def as_model(model: Model | str | os.PathLike[str] | None) -> Model:
+    if model is None:
+        from mbt.models.builtin import shipped
+
+        return shipped()
+    if isinstance(model, str) and model in _TRAINERS and not os.path.exists(model):  # noqa: PTH110
+        raise InputError(f"{model!r} has to be trained on your machine first: pass the result of mbt.train.")
+    return model if isinstance(model, Model) else load(model)

@@ -1,0 +1,90 @@
+"""Running a trained network fast on one device: precision, compilation and CUDA graphs."""
+
+import copy
+import time
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mbt.explain.traceback import trace
+from mbt.models.graphs import Function, Graphed
+from mbt.models.network import Network
+from mbt_kernels.ranges import stage
+
+COMPILE_SECONDS = 30.0
+_COMPILE_SAVING = {"cpu": 0.1, "cuda": 0.3}  # of the network's time; the CUDA share is an estimate
+CLOSE_CALL = 0.25  # Where the top two logits are nearer than this, reduced precision is not trusted.
+
+
+class Runner:
+    """Takes images and their channel means on `device`, and answers on it."""
+
+    def __init__(self, network: Network, device: str) -> None:
+        self.device = torch.device(device)
+        self.exact = copy.deepcopy(network).requires_grad_(False).eval().to(self.device)
+        self.fast = copy.deepcopy(self.exact).half() if self.device.type == "cuda" else self.exact
+        self.compiled = False
+        self._may_compile = True
+        self._seconds, self._items = 0.0, 0
+        self._bind()
+
+    def _bind(self) -> None:
+        wrap: Any = Graphed if self.device.type == "cuda" else lambda function: function
+        self._classify: Function = wrap(lambda *batch: (self.fast(*batch).float(),))
+        self._trace: Function = wrap(lambda *batch: trace(self.fast, *batch))
+
+    def expect(self, items: int) -> None:
+        """Announce a job. It is compiled for only if that would have paid by the job's end."""
+        if self._may_compile and self._items >= 1000:  # Fewer would mostly measure the cold start.
+            saved = self._seconds * (1 + items / self._items) * _COMPILE_SAVING[self.device.type]
+            if saved > COMPILE_SECONDS:
+                self.compile()
+
+    def compile(self) -> None:
+        """Put the transformer under `torch.compile`, with one graph for all batch sizes above 1."""
+        if not self._may_compile:
+            return
+        self._may_compile, self.compiled = False, True
+        compiled = torch.compile(self.fast.classify, fullgraph=True)
+
+        def classify(tokens: Tensor) -> Tensor:
+            torch._dynamo.maybe_mark_dynamic(tokens, 0)
+            return compiled(tokens)
+
+        vars(self.fast)["classify"] = classify
+        self._bind()
+
+    def _run(self, name: str, *batch: Tensor) -> tuple[Tensor, ...]:
+        if not self.compiled:
+            return getattr(self, name)(*batch)
+        try:
+            return getattr(self, name)(*batch)
+        except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
+            cause = str(error).strip().partition("\n")[0]  # most often, no C++ compiler
+            warnings.warn(f"torch.compile failed, so the network runs uncompiled: {cause}", stacklevel=2)
+            vars(self.fast).pop("classify", None)
+            self.compiled = False
+            self._bind()
+            return getattr(self, name)(*batch)
+
+    def logits(self, images: Tensor, means: Tensor) -> Tensor:
+        """(n, outputs) in float32."""
+        start = time.perf_counter()
+        with stage("network", self.device), torch.no_grad():
+            (logits,) = self._run("_classify", images, means)
+            if self.fast is not self.exact:
+                top = logits.topk(2).values
+                # Written so that a NaN from an overflow counts as close.
+                close = (~(top[:, 0] - top[:, 1] >= CLOSE_CALL)).nonzero()[:, 0]
+                if len(close):
+                    logits[close] = self.exact(images[close], means[close])
+        self._seconds += time.perf_counter() - start
+        self._items += len(images)
+        return logits
+
+    def trace(self, images: Tensor, means: Tensor, targets: Tensor) -> Tensor:
+        """Token relevance (n, grid rows, grid columns) to each item's target."""
+        with stage("traceback", self.device):
+            return self._run("_trace", images, means, targets)[1]

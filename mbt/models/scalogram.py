@@ -1,0 +1,184 @@
+"""The `paper` and `compact` models: scalograms of 1,024-sample windows, through CCA and a ViT."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, Diagnosis
+from mbt.evidence.scalogram import ScalogramEvidence
+from mbt.explain.traceback import saliency
+from mbt.models import devices
+from mbt.models.base import Model, faults_of
+from mbt.models.familiarity import Familiarity, too_narrow
+from mbt.models.network import Architecture, Network
+from mbt.models.runner import Runner
+from mbt.signals.recording import Block
+from mbt.signals.resample import resample
+from mbt.signals.transforms import wavelet_names
+from mbt_kernels.arrays import Array, namespace, to_host, to_tensor, torch_stream
+from mbt_kernels.cwt import fast_path, geometry
+from mbt_kernels.cwt.geometry import SIDE, WINDOW
+from mbt_kernels.ranges import stage
+
+
+def view(windows: Array, wavelets: tuple[str, ...], device: str) -> tuple[Tensor, Tensor]:
+    """The network's input on `device`: scalograms of (n, 1024) windows, and their channel means."""
+    with stage("scalogram", device):
+        windows = devices.place(windows, device)
+        images, means = fast_path(windows).scalogram(windows, wavelets)
+        return to_tensor(images), to_tensor(means)
+
+
+def chunks(count: int, device: str) -> Iterator[slice]:
+    """Windows to take at once: on a CPU few enough to stay in cache, on a GPU enough to fill it."""
+    size = 16 if device == "cpu" else 256
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def window_starts(length: int) -> np.ndarray:
+    """The fewest evenly spaced windows that cover every sample."""
+    return np.linspace(0, length - WINDOW, -(-length // WINDOW)).round().astype(np.int64)
+
+
+def cut(signals: Array, rows: np.ndarray, starts: np.ndarray) -> Array:
+    """The windows of `signals`, (n, time), that begin at `starts` in `rows`."""
+    xp = namespace(signals)
+    if signals.shape[1] == WINDOW and rows[-1] - rows[0] == len(rows) - 1:
+        return signals[rows[0] : rows[-1] + 1]
+    return signals[xp.asarray(rows)[:, None], xp.asarray(starts)[:, None] + xp.arange(WINDOW)]
+
+
+@dataclass(eq=False, repr=False)
+class ScalogramModel(Model):
+    family = "scalogram"
+
+    name: str
+    labels: tuple[str, ...]
+    fs: float
+    wavelets: tuple[str, ...]
+    network: Network
+    familiarity: Familiarity
+    mean_image: (
+        np.ndarray
+    )  # (wavelets, 256), over training windows and time: what "no information" looks like
+    validation: dict[str, Any]
+    _runners: dict[str, Runner] = field(default_factory=dict, init=False)
+
+    def runner(self, device: str) -> Runner:
+        if device not in self._runners:
+            with torch.inference_mode(False):  # Weights made in that mode could never be traced through.
+                self._runners[device] = Runner(self.network, device)
+        return self._runners[device]
+
+    def compile(self, device: str = "auto") -> Self:
+        """Use `torch.compile` from the next call on, without waiting until it would have paid."""
+        self.runner(devices.resolve(device)).compile()
+        return self
+
+    def window_probabilities(self, windows: Array, device: str = "cpu") -> np.ndarray:
+        """The bare network's (n, classes) for (n, 1024) windows at the model's rate, with no refusals."""
+        with torch_stream(device):
+            return self._probabilities(windows, np.zeros(1, np.int64), device)[:, 0]
+
+    def _probabilities(self, signals: Array, starts: np.ndarray, device: str) -> np.ndarray:
+        """(n, windows, classes)."""
+        runner, count = self.runner(device), len(signals) * len(starts)
+        runner.expect(count)
+        logits = torch.empty((count, len(self.labels)), dtype=torch.float32, device=device)
+        for chunk in chunks(count, device):
+            rows, windows = np.divmod(np.arange(chunk.start, chunk.stop), len(starts))
+            logits[chunk] = runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
+        return logits.double().softmax(1).numpy(force=True).reshape(len(signals), len(starts), -1)
+
+    def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
+        count, length = block.samples.shape
+        if length * self.fs / block.fs <= WINDOW - 1:
+            needed = int(np.ceil(WINDOW * block.fs / self.fs))
+            reason = f"The recording is too short: it has {length:,} samples and the model needs {needed:,}."
+            return [Diagnosis(label=BAD_DATA, reason=reason) for _ in range(count)]
+        if narrow := too_narrow(block.fs, self.fs):
+            return [Diagnosis(label=INCONCLUSIVE, reason=narrow) for _ in range(count)]
+
+        with stage("resample", device):
+            signals = resample(block.samples, block.fs, self.fs)
+        if signals.shape[1] < WINDOW:  # by one sample, where the ratio of the rates was rounded down
+            signals = namespace(signals).concatenate([signals, signals[:, -1:]], axis=1)
+        starts = window_starts(signals.shape[1])
+        probabilities = self._probabilities(signals, starts, device)
+        pooled = probabilities.mean(axis=1)
+        best = pooled.argmax(axis=1)
+        votes = (probabilities.argmax(axis=2) == best[:, None]).sum(axis=1)
+        with stage("familiarity", device):
+            refusals = self.familiarity.check(signals, best, self.labels)
+        results = [
+            self._diagnosis(*each, len(starts))
+            for each in zip(pooled.tolist(), best.tolist(), votes.tolist(), refusals, strict=True)
+        ]
+        if explain:
+            surest = starts[probabilities[np.arange(count), :, best].argmax(axis=1)]
+            for result, evidence in zip(results, self._evidence(signals, surest, best, device), strict=True):
+                result.evidence = evidence
+        return results
+
+    def _diagnosis(
+        self, pooled: list[float], best: int, votes: int, refusal: str | None, windows: int
+    ) -> Diagnosis:
+        label, probabilities = self.labels[best], dict(zip(self.labels, pooled, strict=True))
+        if refusal:
+            return Diagnosis(label=INCONCLUSIVE, reason=refusal, probabilities=probabilities)
+        subject = "The window looks" if windows == 1 else f"{votes:,} of {windows:,} windows look"
+        reason = f"{subject} like the {label!r} training recordings, with probability {pooled[best]:.2f}."
+        return Diagnosis(label=label, reason=reason, probabilities=probabilities, faults=faults_of(label))
+
+    def _evidence(
+        self, signals: Array, starts: np.ndarray, targets: np.ndarray, device: str
+    ) -> Iterator[ScalogramEvidence]:
+        runner = self.runner(device)
+        times, frequencies = geometry.times(self.fs), geometry.frequencies(self.fs)
+        for chunk in chunks(len(signals), device):
+            windows = cut(signals, np.arange(chunk.start, chunk.stop), starts[chunk])
+            images, means = view(windows, self.wavelets, device)
+            relevance = runner.trace(images, means, torch.as_tensor(targets[chunk], device=device))
+            tensors = images, relevance, saliency(relevance, (SIDE, SIDE)), runner.exact.gate(means)
+            columns = starts[chunk] / self.fs, targets[chunk], to_host(windows).copy()
+            for start, target, samples, image, tokens, dense, gate in zip(
+                *columns, *(tensor.numpy(force=True) for tensor in tensors), strict=True
+            ):
+                yield ScalogramEvidence(
+                    samples=samples,
+                    fs=self.fs,
+                    start=float(start),
+                    target=self.labels[target],
+                    saliency=dense,
+                    relevance=tokens,
+                    image=image,
+                    times=start + times,
+                    frequencies=frequencies,
+                    gate=dict(zip(self.wavelets, gate.tolist(), strict=True)),
+                )
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        settings = {name: getattr(self, name) for name in ("name", "labels", "fs", "wavelets", "validation")}
+        settings["architecture"] = asdict(self.network.architecture)
+        return settings, self.network.arrays() | self.familiarity.arrays() | {"mean_image": self.mean_image}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        architecture = Architecture(**settings["architecture"])
+        labels, wavelets = tuple(map(str, settings["labels"])), wavelet_names(settings["wavelets"])
+        if architecture.outputs != len(labels) or architecture.image != (len(wavelets), SIDE, SIDE):
+            raise ValueError("its network does not fit its labels or wavelets")
+        return cls(
+            name=settings["name"],
+            labels=labels,
+            fs=float(settings["fs"]),
+            wavelets=wavelets,
+            network=Network.from_arrays(architecture, arrays),
+            familiarity=Familiarity.from_arrays(arrays),
+            mean_image=arrays["mean_image"],
+            validation=settings["validation"],
+        )

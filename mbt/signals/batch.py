@@ -1,0 +1,140 @@
+"""Whatever the user calls a batch, as blocks of recordings that a model can take together."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mbt.errors import InputError, positive
+from mbt.physics.bearing import Bearing, as_bearing
+from mbt.signals import files
+from mbt.signals.arrays import real_array
+from mbt.signals.recording import Block, Recording
+from mbt_kernels.arrays import namespace
+
+_STACKED_SAMPLES = 1 << 22  # Short recordings are copied into one block, up to this many samples.
+NO_RATE = "The sampling rate is unknown and is never guessed: pass `fs` in Hz."
+
+
+class Item(NamedTuple):
+    """A block, and where each row came from: a Recording, or None for a row of a bare array."""
+
+    block: Block
+    origins: list[Recording | None]
+    entry: files.Entry | None = None
+
+
+def _members(batch: Any) -> list[Any]:
+    if isinstance(batch, Iterator):
+        batch = list(batch)
+    if isinstance(batch, list | tuple) and not (batch and _is_number(batch[0])):
+        return list(batch)
+    if isinstance(batch, np.ndarray) and batch.dtype == object and batch.ndim == 1 and batch.size:
+        return _members(list(batch))  # recordings of different lengths, as pandas and loadmat hold them
+    return [batch]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | complex | np.number)
+
+
+def items(
+    batch: Any,
+    *,
+    fs: float | None,
+    rpm: float | None,
+    bearing: Bearing | str | None,
+    channel: str | int | None,
+) -> Iterator[Item | files.Unreadable]:
+    """The members of `batch` in order. Files are read one at a time."""
+    fs = None if fs is None else positive("fs", fs)
+    rpm = None if rpm is None else positive("rpm", rpm)
+    bearing = None if bearing is None else as_bearing(bearing)
+    for member in _members(batch):
+        if isinstance(member, str | os.PathLike):
+            entries = files.entries(member, channel=channel, fs=fs, rpm=rpm, bearing=bearing)
+            if not entries:
+                raise InputError(f"{os.fspath(member)} holds no recordings.")
+            for entry, found in zip(entries, files.outcomes(entries, need_rate=True), strict=True):
+                yield from (_item(each, entry) if isinstance(each, Recording) else each for each in found)
+        elif isinstance(member, Recording):
+            yield _item(_with_options(member, fs, rpm, bearing))
+        else:
+            samples = _rows(member)
+            if fs is None:
+                raise InputError(NO_RATE)
+            yield Item(Block(samples, fs, rpm, bearing), [None] * len(samples))
+
+
+def _rows(member: Any) -> Any:
+    samples = real_array(member)
+    if samples.ndim not in (1, 2):
+        raise InputError(f"A signal must have the shape (time,) or (n, time), not {tuple(samples.shape)}.")
+    if samples.ndim == 2 and 0 < samples.shape[1] < 64 and len(samples) >= 1024:
+        raise InputError(f"Time belongs on the last axis, but the shape is {samples.shape}: transpose it.")
+    return samples[None] if samples.ndim == 1 else samples
+
+
+def _with_options(
+    recording: Recording, fs: float | None, rpm: float | None, bearing: Bearing | None
+) -> Recording:
+    if fs and recording.fs and abs(fs / recording.fs - 1) > 1e-3:
+        raise InputError(f"fs is {fs:g} Hz, but the Recording says {recording.fs:g} Hz: leave `fs` out.")
+    notes = list(recording.notes)
+    if rpm and recording.rpm and rpm != recording.rpm:
+        notes.append(f"The recording states {recording.rpm:g} rpm, but the given {rpm:g} rpm is used.")
+    if bearing and recording.bearing and bearing != recording.bearing:
+        notes.append("The given bearing is used in place of the recording's own.")
+    if not (fs or rpm or bearing):
+        return recording
+    given = {"rpm": rpm or recording.rpm, "bearing": bearing or recording.bearing, "notes": tuple(notes)}
+    return replace(recording, fs=recording.fs or fs, **given)
+
+
+def _item(recording: Recording, entry: files.Entry | None = None) -> Item:
+    if recording.fs is None:
+        raise InputError(NO_RATE)
+    block = Block(recording.samples[None], recording.fs, recording.rpm, recording.bearing, recording.unit)
+    return Item(block, [recording], entry)
+
+
+def stacked(stream: Iterator[Item | files.Unreadable]) -> Iterator[Item | files.Unreadable]:
+    """Join neighbours of one length and setting, so that a list of windows runs as fast as their array."""
+    waiting: list[Item] = []
+    held = 0
+    for item in stream:
+        if waiting and (isinstance(item, files.Unreadable) or _kind(item) != _kind(waiting[0])):
+            yield _joined(waiting)
+            waiting, held = [], 0
+        if isinstance(item, files.Unreadable):
+            yield item
+            continue
+        if waiting and held + item.block.samples.size > _STACKED_SAMPLES:
+            yield _joined(waiting)
+            waiting, held = [], 0
+        waiting.append(item)
+        held += item.block.samples.size
+    if waiting:
+        yield _joined(waiting)
+
+
+def _kind(item: Item) -> tuple[object, ...]:
+    block, samples = item.block, item.block.samples
+    return (
+        str(samples.device),
+        samples.dtype,
+        samples.shape[1],
+        block.fs,
+        block.rpm,
+        block.bearing,
+        block.unit,
+    )
+
+
+def _joined(alike: list[Item]) -> Item:
+    if len(alike) == 1:
+        return alike[0]
+    samples = namespace(alike[0].block.samples).concatenate([item.block.samples for item in alike])
+    return Item(replace(alike[0].block, samples=samples), [each for item in alike for each in item.origins])
