@@ -1,0 +1,88 @@
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from mbt_kernels.patch_embed import cpu, op, reference
+
+# items, channels, height, width, patch height, patch width, dim
+CASES = [(2, 3, 256, 256, 16, 16, 72), (3, 5, 30, 77, 3, 7, 19), (1, 1, 8, 8, 8, 8, 1)]
+
+
+def operands(n, channels, height, width, tall, wide, dim, dtype=torch.float32, device="cpu"):
+    generator = torch.Generator().manual_seed(dim)
+    tokens = (height // tall) * (width // wide)
+    shapes = (n, channels), (dim, channels, tall, wide), (dim,), (tokens, dim)
+    image = torch.rand(n, channels, height, width, generator=generator)
+    others = [torch.randn(shape, generator=generator).to(device, dtype) for shape in shapes]
+    return [image.to(device, torch.promote_types(dtype, torch.float32)), *others]
+
+
+def error(embed, args):
+    expected = reference.embed(*args)
+    return float((embed(*args) - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_cpu_equals_the_reference(case):
+    assert error(cpu.embed, operands(*case)) < 1e-5
+
+
+def test_triton_equals_the_reference_in_the_interpreter(fresh_python):
+    script = """
+        import torch
+        from mbt_kernels.patch_embed import gpu
+        from tests.kernels.test_patch_embed import CASES, error, operands
+
+        torch.Tensor.new_empty = lambda self, size, **options: self.new_full(torch.empty(size).shape, torch.nan)
+        for dtype, tolerance in ((torch.float32, 1e-5), (torch.float16, 2e-3)):
+            for case in CASES:
+                print(error(gpu.embed, operands(*case, dtype)) < tolerance)
+    """
+    assert fresh_python(script, TRITON_INTERPRET="1").split() == ["True"] * 6
+
+
+@pytest.mark.parametrize("architecture", [86, 90])
+@pytest.mark.parametrize(("dtype", "name"), [(torch.float32, "*fp32"), (torch.float16, "*fp16")])
+def test_triton_compiles(architecture, dtype, name):
+    triton = pytest.importorskip("triton")
+    from triton.backends.compiler import GPUTarget
+
+    from mbt_kernels.patch_embed import gpu
+
+    image, _, weight, *_ = operands(1, 3, 256, 256, 16, 16, 320, dtype)
+    constants = gpu.constants(image, weight)
+    signature = dict.fromkeys(gpu.embed_kernel.arg_names, name) | {"image": "*fp32"}
+    source = triton.compiler.ASTSource(
+        gpu.embed_kernel, signature | dict.fromkeys(constants, "constexpr"), constants
+    )
+    built = triton.compile(source, target=GPUTarget("cuda", architecture, 32))
+    assert f"sm_{architecture}" in built.asm["ptx"] and built.asm["cubin"]
+    assert built.metadata.shared <= 99 * 1024  # the most that a block may have on sm_86
+    assert ("mma" in built.asm["ptx"]) == (dtype == torch.float16)
+
+
+def test_gradients():
+    args = [each.requires_grad_() for each in operands(2, 2, 4, 9, 2, 3, 3, torch.float64)]
+    assert torch.autograd.gradcheck(op.embed, args)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_op_compiles_whole_and_trains(device):
+    args = [each.requires_grad_() for each in operands(*CASES[1], device=device)]
+    compiled = torch.compile(op.embed, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
+    found = torch.autograd.grad(compiled(*args).square().mean(), args)
+    expected = torch.autograd.grad(reference.embed(*args).square().mean(), args)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_the_op_counts_the_flops_of_a_convolution():
+    with FlopCounterMode(display=False) as counter:
+        op.embed(*operands(*CASES[0]))
+    assert counter.get_total_flops() == 2 * 2 * 256 * 768 * 72
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 2e-3)])
+def test_triton_on_the_gpu(case, dtype, tolerance):
+    assert error(op.embed, operands(*case, dtype, "cuda")) < tolerance
