@@ -1,0 +1,1 @@
+"""Envelope spectra of an analytic wavelet bank, and the cuts through them that make an order map."""

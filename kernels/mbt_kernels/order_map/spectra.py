@@ -1,0 +1,140 @@
+"""The fast path of the envelope spectra, on NumPy and CuPy alike.
+
+A band holds few of the spectrum's bins, so it is shifted to zero frequency and inverted at its own
+width instead of the signal's length. The shift leaves its magnitude as it was.
+"""
+
+import functools
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+
+from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
+from mbt_kernels.order_map import bank
+from mbt_kernels.threads import spread
+
+_CLIP = 3.0
+_CLIPPED_MEAN = 0.9405  # the m at which unit exponential noise, cut at _CLIP times m, has mean m
+_FOURTH_ROOT_MEAN = 0.9064  # of unit exponential noise
+_SHARED_FROM = 30_000  # samples; below it a second thread costs more than it saves
+
+
+class Spectra(NamedTuple):
+    """Host arrays. Bin k of each lies at k / duration hertz. A level is power over the local floor."""
+
+    levels: np.ndarray  # (wavelets, bands, bins) of the envelopes; noise is exponential with mean 1
+    floors: np.ndarray  # (wavelets, bands, blocks) as a share of the squared mean envelope
+    means: np.ndarray  # (wavelets, bands) mean envelope
+    envelopes: np.ndarray  # (bands, bins) complex envelope spectra of the widest wavelet
+    signal: np.ndarray  # (bins,) complex spectrum of the signal itself
+    signal_levels: np.ndarray  # (bins,)
+    signal_floors: np.ndarray  # one per block, up to half the sampling rate
+
+
+def _fft(x: Array) -> ModuleType:
+    return namespace(x).fft if on_gpu(x) else scipy.fft
+
+
+@functools.lru_cache(maxsize=4)
+def _taper(length: int) -> np.ndarray:
+    """A sine arch, which becomes a Hann window on a squared envelope."""
+    return np.sin(np.arange(0.5, length) * (np.pi / length)).astype(np.float32)
+
+
+def block_floors(power: Array, block: int) -> Array:
+    """The noise power under each `block` bins of the last axis, which lines of any height barely raise."""
+    xp = namespace(power)
+    blocks = power.reshape(*power.shape[:-1], -1, block)
+    average = xp.full(block, 1 / block, np.float32)
+    floors = (xp.sqrt(xp.sqrt(blocks)) @ average / _FOURTH_ROOT_MEAN) ** 4 * _CLIPPED_MEAN
+    for _ in range(2):
+        floors = xp.minimum(blocks, _CLIP * floors[..., None]) @ average
+    return floors / _CLIPPED_MEAN
+
+
+def _reciprocal_curve(floors: Array, block: int) -> Array:
+    """One over the floor at every bin: straight between block edges, each the geometric mean of its sides."""
+    xp = namespace(floors)
+    roots = 1 / xp.sqrt(xp.concatenate([floors[..., :1], floors, floors[..., -1:]], axis=-1))
+    edges = roots[..., :-1] * roots[..., 1:]
+    along = (xp.arange(block, dtype=np.float32) + 0.5) / block
+    ends = xp.stack([edges[..., :-1], edges[..., 1:]], axis=-1).reshape(-1, 2)
+    return (ends @ xp.stack([1 - along, along])).reshape(*floors.shape[:-1], -1)
+
+
+def carriers(x: Array, block: int) -> tuple[list[Array], Array, Array]:
+    """The spectrum of `x` as each wavelet takes it, its levels, and its floor per block."""
+    xp = namespace(x)
+    centred = x.astype(np.float64)
+    centred -= centred.mean()
+    centred /= max(float(centred.max()), -float(centred.min())) or 1.0
+    spectrum = _fft(x).rfft(centred.astype(np.float32) * xp.asarray(_taper(len(x))))
+    power = xp.abs(spectrum) ** 2
+    scale = float(power.mean()) or 1.0
+    spectrum /= scale**0.5
+    power = xp.pad(power / scale, (0, -len(power) % block), mode="reflect")
+    floors = block_floors(power, block) + bank.DYNAMIC_RANGE
+    whitening = _reciprocal_curve(floors, block)[: len(spectrum)]
+    levels = power[: len(spectrum)] * whitening
+    views = [
+        spectrum * xp.sqrt(whitening * ceiling / xp.maximum(levels, ceiling)) if ceiling else spectrum
+        for ceiling, _ in bank.VIEWS.values()
+    ]
+    return views, levels, floors
+
+
+def _envelopes(spectrum: Array, filters: tuple[bank.Filter, ...], squared: bool, out: Array) -> None:
+    """Fill `out`, (filters, bins), with the spectra of the filters' envelopes."""
+    xp, fft = namespace(spectrum), _fft(spectrum)
+    width = max(len(gain) for _, gain in filters)
+    bins = min(out.shape[1], width)
+    # A squared envelope is no wider than its band, so at this size none of it folds onto the bins kept.
+    shifted = xp.zeros((len(filters), scipy.fft.next_fast_len(width + bins, real=True)), np.complex64)
+    for row, (first, gain) in enumerate(filters):
+        xp.multiply(spectrum[first : first + len(gain)], xp.asarray(gain), out=shifted[row, : len(gain)])
+    in_place = {} if on_gpu(spectrum) else {"overwrite_x": True}
+    envelope = xp.abs(fft.ifft(shifted, norm="forward", **in_place))
+    if squared:
+        envelope *= envelope
+    out[:, :bins] = fft.rfft(envelope, norm="forward")[:, :bins]
+
+
+def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
+    """The first `blocks` times `block` bins of every band's envelope spectrum. `x` is (time,).
+
+    The floor is estimated per `block` bins. A length with small prime factors is fastest.
+    """
+    xp = namespace(x)
+    prepared, signal_levels, signal_floors = carriers(x, block)
+    filters, views = bank.filters(len(x), fs), list(bank.VIEWS.values())
+    envelopes = xp.zeros((len(filters), block * blocks), np.complex64)
+    # Wide groups alternate with narrow ones, so that any share of the list is about equal work.
+    firsts = range(0, len(filters), bank.GROUP)
+
+    def work(start: int, stop: int) -> None:
+        for first in firsts[start:stop]:
+            view, rows = first // bank.BANDS, slice(first, first + bank.GROUP)
+            _envelopes(prepared[view], filters[rows], views[view].squared, envelopes[rows])
+
+    spread(work, len(firsts), grain=len(firsts) if on_gpu(x) or len(x) < _SHARED_FROM else 1)
+
+    widths = np.array([len(gain) for _, gain in filters], np.float32)
+    means = envelopes[:, 0].real + xp.asarray(empty_means(widths))
+    power = xp.abs(envelopes)
+    power /= means[:, None]
+    power *= power
+    floors = xp.maximum(block_floors(power, block), xp.asarray(bank.LEAST_FLOOR / widths)[:, None])
+    power *= _reciprocal_curve(floors, block)
+    shape, bins = (len(views), bank.BANDS), block * blocks
+    wide = envelopes.reshape(*shape, bins)[bank.WIDE]
+    parts = (power.reshape(*shape, -1), floors.reshape(*shape, -1), means.reshape(shape), wide)
+    return Spectra(*map(to_host, (*parts, prepared[bank.PLAIN][:bins], signal_levels[:bins], signal_floors)))
+
+
+def empty_means(widths: np.ndarray) -> np.ndarray:
+    """What is added to each mean envelope, so that a band holding only rounding shows no modulation."""
+    flattened, squared = np.repeat(list(bank.VIEWS.values()), bank.BANDS, axis=0).T
+    power = widths * np.where(flattened, 1e-3, bank.DYNAMIC_RANGE)
+    return np.where(squared, power, np.sqrt(power)).astype(np.float32)

@@ -1,0 +1,114 @@
+"""The model that needs no labels: a network on the order map, trained on simulation, inside physical rules."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mbt.diagnosis import INCONCLUSIVE, NORMAL, Diagnosis
+from mbt.models import file
+from mbt.models.base import Model
+from mbt.models.builtin import evidence, verdict, view
+from mbt.models.builtin.finding import Finding
+from mbt.models.devices import place
+from mbt.models.network import Architecture, Network
+from mbt.physics.bearing import PARTS
+from mbt.signals.recording import Block
+from mbt_kernels.arrays import Array
+from mbt_kernels.ranges import stage
+
+WEIGHTS = Path(__file__).with_name("weights.mbt")
+MOST_REVOLUTIONS = 420  # in one stretch. More only smears the lines, since no speed is that steady.
+MOST_SECONDS = 20.0  # in one stretch, where the speed is unknown
+USUAL_SAMPLES = 1 << 21  # in one stretch, unless the revolutions need more
+LASTING = 0.25  # share of a long recording's stretches that must name a part
+PASSING = 0.02  # share above which fewer than that are still worth a second recording
+
+
+class BuiltinModel(Model):
+    family = "order-map"
+    name = "built-in"
+    labels = (NORMAL, *PARTS)
+
+    def __init__(self, network: Network, validation: dict[str, Any]) -> None:
+        if network.architecture.image != view.SHAPE:
+            raise ValueError("its order map is not the one that this version of mbt makes")
+        self.network, self.validation = network, validation
+
+    def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
+        results = []
+        for samples in block.samples:
+            finding = _pooled(self._findings(samples, block, device))
+            if explain:
+                with stage("evidence", device):
+                    finding.diagnosis.evidence = evidence.gather(finding, samples, block, self.network)
+            results.append(finding.diagnosis)
+        return results
+
+    def _findings(self, samples: Array, block: Block, device: str) -> Iterator[Finding]:
+        obstacle = verdict.obstacle(len(samples), block)
+        if obstacle:
+            yield Finding(Diagnosis(label=INCONCLUSIVE, reason=obstacle), slice(0, USUAL_SAMPLES))
+            return
+        for span in _spans(len(samples), block):
+            with stage("order_map", device):
+                stretch = place(samples[span], device)
+                if block.rpm and block.bearing:
+                    seen = view.look(stretch, block.fs, block.rpm, block.bearing)
+                    finding = verdict.judge(seen, span, block.bearing, self.network)
+                else:
+                    finding = verdict.without_kinematics(stretch, span, block)
+            yield finding
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        settings = {"architecture": asdict(self.network.architecture), "validation": self.validation}
+        return settings, self.network.arrays()
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        network = Network.from_arrays(Architecture(**settings["architecture"]), arrays)
+        return cls(network, settings["validation"])
+
+
+@functools.cache
+def shipped() -> BuiltinModel:
+    """The model whose weights are in the package."""
+    return BuiltinModel.restore(*file.read(WEIGHTS)[1:])
+
+
+def _spans(length: int, block: Block) -> Iterator[slice]:
+    """Equal stretches that cover the recording, so that memory does not grow with its length."""
+    revolution = block.fs * 60 / block.rpm if block.rpm else 0
+    most = min(MOST_REVOLUTIONS * revolution or MOST_SECONDS * block.fs, USUAL_SAMPLES)
+    count = math.ceil(length / max(most, view.LEAST_SAMPLES * 2))
+    if revolution:
+        count = max(1, min(count, int(length / (verdict.ENOUGH_REVOLUTIONS * revolution))))
+    return itertools.starmap(slice, itertools.pairwise(length * i // count for i in range(count + 1)))
+
+
+def _pooled(findings: Iterator[Finding]) -> Finding:
+    """The stretch that speaks for the recording: the clearest of those that gave the prevailing answer."""
+    clearest: dict[str, Finding] = {}
+    labels: Counter[str] = Counter()
+    parts: Counter[str] = Counter()
+    for finding in findings:
+        label = finding.diagnosis.label
+        labels[label] += 1
+        parts.update(finding.diagnosis.faults)
+        clearest[label] = max(clearest.get(label, finding), finding, key=lambda each: each.clarity)
+    total = labels.total()
+    lasting = [part for part, count in parts.most_common() if count >= LASTING * total]
+    if any(part in labels for part in lasting):
+        finding = clearest[max(lasting, key=labels.__getitem__)]
+        finding.diagnosis.faults = tuple(part for part in finding.diagnosis.faults if part in lasting)
+        return finding
+    part = max(PARTS, key=labels.__getitem__)
+    if labels[part] > PASSING * total:
+        return verdict.passing(clearest[part], labels[part], total)
+    return clearest[NORMAL if labels[NORMAL] > labels[INCONCLUSIVE] else INCONCLUSIVE]

@@ -1,0 +1,113 @@
+"""A finding laid out in hertz and seconds, for an analyst to check."""
+
+import numpy as np
+import scipy.fft
+import torch
+
+from mbt.evidence.orders import Line, OrderEvidence, OrderMap
+from mbt.explain.traceback import saliency
+from mbt.models.builtin import view
+from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of, relevance_of
+from mbt.models.network import Network
+from mbt.physics.bearing import PARTS
+from mbt.signals.recording import Block
+from mbt_kernels.arrays import Array, to_host
+from mbt_kernels.order_map import bank, lines
+from mbt_kernels.order_map.spectra import block_floors
+
+_WINDOW_ORDERS = 0.6  # drawn on each side of a harmonic
+_COLUMNS = 25  # per window
+
+
+def gather(finding: Finding, recording: Array, block: Block, network: Network) -> OrderEvidence:
+    samples, fs = np.array(to_host(recording[finding.span])), block.fs
+    stretch, seen, rate = finding.stretch, finding.seen, finding.rate
+    if stretch is None:  # Nothing was analysed for the answer. A few samples are padded to give a spectrum.
+        padded = np.pad(samples, (0, max(0, view.LEAST_SAMPLES - len(samples))), mode="mean")
+        stretch = view.Stretch.without_speed(padded, fs)
+    rpm = finding.diagnosis.rpm or block.rpm
+    shaft_hz = rpm and rpm / 60
+    orders = block.bearing.strike_orders if block.bearing else {}
+    fault_hz = {part: order * shaft_hz for part, order in orders.items()} if shaft_hz else {}
+
+    row, target, order_map, seconds = finding.row, None, None, stretch.seconds
+    harmonics: tuple[Line, ...] = ()
+    sidebands: tuple[Line, ...] = ()
+    if seen and finding.part is not None and block.bearing and shaft_hz:
+        target, relevance = PARTS[finding.part], finding.relevance
+        relevance = relevance_of(seen, finding.part, network) if relevance is None else relevance
+        order_map = _order_map(seen, finding.part, relevance, shaft_hz * seconds, network)
+        expected = fault_hz[target] * seconds
+        # Impacts that fit no part are not the target's harmonics.
+        centre = rate if rate and abs(rate / expected - 1) < 0.08 else expected
+        row = carrier_row(stretch, centre, relevance) if row is None else row
+        levels = (stretch.levels if centre == rate else seen.own)[row]
+        harmonics = lines_of(levels, seconds, centre, expected)
+        if spacing := block.bearing.sideband_orders[target] * shaft_hz * seconds:
+            sidebands = lines_of(levels, seconds, centre, expected, spacing)
+    elif row is not None and rate:
+        harmonics = lines_of(stretch.levels[row], seconds, rate, rate)
+    else:
+        row = bank.WIDE * bank.BANDS + int(stretch.spectra.levels[bank.WIDE, :, 4:].max(axis=1).argmax())
+
+    low, high = band_edges(fs)[row % bank.BANDS].tolist()
+    spectrum = np.sqrt(stretch.levels[row])
+    spectrum[:3] = 0  # the mean envelope, and the taper's lobe round it
+    start = finding.span.start / fs
+    return OrderEvidence(
+        samples=samples,
+        fs=fs,
+        start=start,
+        target=target,
+        band=(low, high),
+        frequencies=np.arange(len(spectrum)) / seconds,
+        envelope_spectrum=spectrum,
+        shaft_hz=shaft_hz,
+        fault_hz=fault_hz,
+        rate_hz=rate and rate / seconds,
+        harmonics=harmonics,
+        sidebands=sidebands,
+        impact_times=start + impact_times(samples, fs, (low, high), rate / seconds) if rate else np.empty(0),
+        order_map=order_map,
+    )
+
+
+def _order_map(seen: view.View, part: int, relevance: np.ndarray, shaft: float, network: Network) -> OrderMap:
+    offsets = np.linspace(-_WINDOW_ORDERS, _WINDOW_ORDERS, _COLUMNS) * shaft
+    positions = (seen.rates[part] * view.MULTIPLES[:, None] + offsets).ravel()
+    levels = lines.pool(seen.own, positions, np.full(len(positions), (offsets[1] - offsets[0]) / 2), False)
+    with torch.inference_mode():
+        gate = network.gate(torch.from_numpy(seen.images[part : part + 1]).mean((2, 3)))[0]
+    return OrderMap(
+        image=10 * np.log10(np.maximum(levels, 1)).reshape(len(bank.VIEWS), bank.BANDS, -1),
+        saliency=saliency(torch.from_numpy(relevance)[None], (bank.BANDS, len(positions)))[0].numpy(),
+        relevance=relevance,
+        bands=band_edges(seen.stretch.fs),
+        orders=positions / shaft,
+        gate=dict(zip(bank.VIEWS, gate.tolist(), strict=True)),
+    )
+
+
+def impact_times(samples: np.ndarray, fs: float, band: tuple[float, float], rate_hz: float) -> np.ndarray:
+    """Seconds at which the band's envelope peaks clear of its noise, at most once in each period."""
+    from scipy.ndimage import maximum_filter1d
+
+    size = scipy.fft.next_fast_len(len(samples), real=True)
+    centred = samples - samples.mean(dtype=float)
+    spectrum = scipy.fft.rfft(centred / np.abs(centred).max(), size)
+    spectrum = spectrum[int(band[0] / fs * size) : int(band[1] / fs * size) + 1]
+    # No stretch of the band one harmonic wide may tower over the rest. That trims a stray tone, and
+    # spares regular impacts, whose tones stand in every such stretch.
+    width = max(1, min(len(spectrum), round(rate_hz / fs * size)))
+    power = np.pad(np.abs(spectrum) ** 2, (0, -len(spectrum) % width), mode="reflect")
+    ceiling = np.median(power.reshape(-1, width).max(axis=1)) * 3
+    ceilings = np.maximum(ceiling, 10 * block_floors(power, width)).repeat(width)
+    spectrum *= np.sqrt(ceilings / np.maximum(power, ceilings))[: len(spectrum)]
+
+    points = scipy.fft.next_fast_len(4 * len(spectrum))
+    step = size / fs / points
+    envelope = np.abs(scipy.fft.ifft(spectrum, points))[: int(len(samples) / fs / step)] ** 2
+    summits = np.flatnonzero(envelope == maximum_filter1d(envelope, 2 * int(0.55 / rate_hz / step) + 1))
+    noise = np.quantile(envelope, 0.25) / -np.log(0.75)
+    # Where the ringing fills the gaps, no noise is to be seen, and the summits set their own scale.
+    return summits[envelope[summits] >= min(6 * noise, 0.7 * np.median(envelope[summits]))] * step

@@ -1,0 +1,124 @@
+"""Train the built-in weights on simulation alone: `python -m mbt.models.builtin.train`."""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from mbt.models import training
+from mbt.models.builtin import WEIGHTS, BuiltinModel, view
+from mbt.models.network import Architecture, Network
+from mbt.physics.bearing import CATALOGUE, PARTS, Bearing
+from mbt.physics.simulator import Simulation, simulate
+
+ARCHITECTURE = Architecture(view.SHAPE, (1, view.PATCH), dim=48, depth=2, heads=2, outputs=1, mlp_ratio=2)
+RECORDS, EPOCHS = 30_000, 10
+RATES = (8_000, 10_000, 12_000, 12_000, 16_000, 20_000, 25_600, 32_000, 48_000, 64_000, 100_000)
+LENGTHS = (12_000, 16_384, 20_480, 25_600, 32_768, 40_000, 50_000, 64_000, 81_920, 120_000, 200_000)
+_BATCH_OF_RECORDS = 25  # records that share a rate and a length, and so a filter bank
+_VISIBLE = 4.5  # comb score that noise alone reaches in about one record of twenty
+
+Examples = tuple[np.ndarray, np.ndarray]  # images, and whether each shows its part's fault
+
+
+def _bearing(rng: np.random.Generator) -> Bearing:
+    if rng.random() < 0.3:
+        return list(CATALOGUE.values())[rng.integers(len(CATALOGUE))]
+    balls = int(rng.integers(7, 11) if rng.random() < 0.6 else rng.integers(11, 24))
+    # The elements fill between half and nine tenths of the pitch circle.
+    size = np.pi / balls * (rng.uniform(0.5, 0.68) if balls < 11 else rng.uniform(0.55, 0.9))
+    return Bearing.from_geometry(balls, size, 1, rng.uniform(0, 40) if rng.random() < 0.3 else 0)
+
+
+def records(seed: int) -> Iterator[tuple[Simulation, float]]:
+    """Harsh machines without end, each with the speed that its nameplate states."""
+    rng = np.random.default_rng(seed)
+    while True:
+        fs, length = int(rng.choice(RATES)), int(rng.choice(LENGTHS))
+        slowest, fastest = max(100, 29 * 60 * fs / length), min(10_000, 420 * 60 * fs / length)
+        for _ in range(_BATCH_OF_RECORDS if slowest < fastest / 1.5 else 0):
+            rpm, bearing = slowest * (fastest / slowest) ** rng.random() ** 1.3, _bearing(rng)
+            motors = [
+                each for each in (750, 900, 1000, 1200, 1500, 1800, 3000, 3600) if each > slowest * 1.05
+            ]
+            if rng.random() < 0.4 and motors and motors[0] < fastest:  # straight off the mains
+                rpm = rng.choice([each for each in motors if each < fastest]) * (1 - 0.04 * rng.random() ** 2)
+            if bearing.bpfi * rpm / 60 > fs / 7:
+                continue
+            faults = list(rng.permutation(PARTS)[: rng.choice(3, p=[0.33, 0.57, 0.1])])
+            snr_db = rng.uniform(-17, 8) if rng.random() < 0.7 else rng.uniform(8, 35)
+            error = rng.uniform(-0.045, 0.045) if rng.random() < 0.45 else rng.normal(0, 0.004)
+            options = {"fs": fs, "rpm": rpm, "bearing": bearing, "seconds": length / fs, "snr_db": snr_db}
+            yield simulate(faults, seed=int(rng.integers(2**62)), harsh=True, **options), rpm * (1 + error)
+
+
+def examples(count: int, seed: int) -> Examples:
+    """The order maps of `count` records, three to a record, less those that could teach nothing."""
+    rng = np.random.default_rng([seed, 1])
+    images, targets = [], []
+    for record, stated in itertools.islice(records(seed), count):
+        assert record.fs and record.bearing
+        seen = view.look(record.samples, record.fs, stated, record.bearing)
+        for part, rate, image in zip(PARTS, seen.rates, seen.images, strict=True):
+            levels = view.tops(seen.own, rate * view.MULTIPLES)
+            visible = (view.COMB_WEIGHTS @ view.heights(levels)).max() > _VISIBLE
+            if part in record.faults:
+                # A fault that is buried, or whose comb was not the one found, is not in this image.
+                true = record.strike_hz[part] * seen.stretch.seconds
+                keep = visible and abs(rate - true) < 1 + true * (0.02 if part == "ball" else 0.012)
+            else:  # Most images of an absent fault are plain noise, and a few of those are enough.
+                keep = visible or rng.random() < 0.3
+            if keep:
+                images.append(image.astype(np.float16))
+                targets.append(part in record.faults)
+    return np.stack(images), np.array(targets, np.float32)
+
+
+def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    # Plain cross-entropy: the verdict reads the output as a probability, which a focal term would bend.
+    return F.binary_cross_entropy_with_logits(logits[:, 0], targets)
+
+
+def fit(data: Examples, held_out: Examples, epochs: int, seed: int) -> BuiltinModel:
+    network = Network.seeded(ARCHITECTURE, seed)
+    recipe = training.Recipe(epochs, batch_size=64, learning_rate=3e-3, weight_decay=0.05, schedule="cosine")
+    images, targets = map(torch.from_numpy, data)
+    steps = len(images) // recipe.batch_size
+
+    def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
+        for chosen in torch.from_numpy(rng.permutation(len(images))).split(recipe.batch_size)[:steps]:
+            yield (images[chosen].float(),), targets[chosen]
+
+    def validate() -> dict[str, float]:
+        logits = torch.cat([network(each.float()) for each in torch.from_numpy(held_out[0]).split(256)])
+        truth = torch.from_numpy(held_out[1])
+        named = (logits[:, 0].sigmoid() > 0.9).float()
+        return {
+            "loss": float(_loss(logits, truth)),
+            "found": float(named[truth == 1].mean()),
+            "false": float(named[truth == 0].mean()),
+        }
+
+    history = training.fit(network, recipe, batches, steps, validate, seed=seed, loss=_loss)
+    scores = min(history, key=lambda each: each["loss"])
+    return BuiltinModel(network.requires_grad_(False), {"split": "other simulated machines", **scores})
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=WEIGHTS, help="default: the package's own weights")
+    parser.add_argument("--records", type=int, default=RECORDS)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args(arguments)
+    data = examples(options.records, 2 * options.seed)
+    held_out = examples(max(20, options.records // 20), 2 * options.seed + 1)
+    fit(data, held_out, options.epochs, options.seed).save(options.out)
+
+
+if __name__ == "__main__":
+    main()

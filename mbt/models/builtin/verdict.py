@@ -1,0 +1,239 @@
+"""From the network's probabilities to an outcome and its reason.
+
+`normal` is the last resort: it is said only when nothing stands in the way of seeing a fault.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mbt.diagnosis import INCONCLUSIVE, NORMAL, Diagnosis
+from mbt.models.builtin import repeats, speed, view
+from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of, relevance_of
+from mbt.models.network import Network
+from mbt.physics.bearing import PARTS, Bearing
+from mbt.signals.recording import Block
+from mbt_kernels.arrays import Array
+from mbt_kernels.order_map import bank
+
+NAMED = 0.9  # probability from which a part is named
+SUSPECT = 0.5
+ENOUGH_REVOLUTIONS = 30
+LEAST_REVOLUTIONS = ENOUGH_REVOLUTIONS * (1 - speed.SPEED_RANGE)  # The stated speed may be that much low.
+MOST_SAMPLES = 1 << 24  # that those revolutions may take
+LEAST_BANDWIDTH_HZ = 3200.0  # Housings seldom ring lower, so a narrower recording can miss a fault.
+UNSTEADY, UNUSABLE = 0.03, 0.06  # swings of speed that forbid `normal`, and any answer
+DEEP = 0.15  # modulation that the passing of sound rolling elements does not reach
+_NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
+
+
+def obstacle(length: int, block: Block) -> str | None:
+    """Why a recording of `length` samples is not worth analysing at all."""
+    fs, rpm = block.fs, block.rpm
+    if rpm and block.bearing:
+        revolutions, needed = length / fs * rpm / 60, ENOUGH_REVOLUTIONS * 60 / rpm
+        fastest = max(block.bearing.strike_orders.values()) * rpm / 60
+        if fs < 5 * fastest:
+            return (
+                f"A sampling rate of {fs:,.0f} Hz gives too little bandwidth for impacts at {fastest:,.0f} Hz: "
+                f"sample at {_needed_rate(fastest):,.0f} Hz or more."
+            )
+        if revolutions < LEAST_REVOLUTIONS:
+            return (
+                f"The recording holds too few revolutions ({revolutions:.1f}): "
+                f"record at least {ENOUGH_REVOLUTIONS}, which takes {math.ceil(needed * 10) / 10:g} s."
+            )
+        if needed * fs > MOST_SAMPLES:
+            return (
+                f"At {rpm:g} rpm, {ENOUGH_REVOLUTIONS} revolutions take more than {MOST_SAMPLES:,} samples: "
+                "check the speed, or lower the sampling rate."
+            )
+    if length < view.LEAST_SAMPLES:
+        return (
+            f"The recording is too short ({length} samples): record {ENOUGH_REVOLUTIONS} revolutions or more."
+        )
+    return None
+
+
+def _needed_rate(fastest_hz: float) -> float:
+    return math.ceil(max(LEAST_BANDWIDTH_HZ, 3 * fastest_hz) / 0.4 / 1000) * 1000
+
+
+def without_kinematics(samples: Array, span: slice, block: Block) -> Finding:
+    """Name no part, and report whatever repeats."""
+    stretch = view.Stretch.without_speed(samples, block.fs)
+    repeat = repeats.strongest(stretch, stretch.levels)
+    missing = [name for name, given in (("speed (rpm)", block.rpm), ("bearing", block.bearing)) if not given]
+    wanted = " and the ".join(missing)
+    if repeat is None:
+        reason = f"No repeating impacts stand out, but a fault cannot be ruled out without the {wanted}."
+        return Finding(Diagnosis(label=INCONCLUSIVE, reason=reason), span, stretch)
+    hz = repeat.rate / stretch.seconds
+    aside = f" ({hz * 60 / block.rpm:.2f} times shaft speed)" if block.rpm else ""
+    if speed.on_mains(np.array([repeat.rate]), stretch.seconds)[0]:
+        aside += ", a multiple of the mains frequency"
+    reason = (
+        f"Impacts repeat at {hz:.1f} Hz{aside}: give the {wanted} to learn whether a bearing part makes them."
+    )
+    diagnosis = Diagnosis(label=INCONCLUSIVE, reason=reason, strength=_strength(stretch.levels, repeat.rate))
+    return Finding(diagnosis, span, stretch, rate=repeat.rate, row=repeat.row, clarity=repeat.score)
+
+
+def _strength(levels: np.ndarray, rate: float) -> float:
+    """Decibels of the first three harmonics over the floor, in the best flattened row."""
+    mean = view.tops(levels[repeats.FLATTENED], rate * view.MULTIPLES[:3]).mean(axis=1).max()
+    return float(10 * np.log10(max(mean, 1)))
+
+
+def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> Finding:
+    stretch = seen.stretch
+    with torch.inference_mode():
+        chances = network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
+    orders = np.array([bearing.strike_orders[part] for part in PARTS])
+    misfits = np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
+    for part, rate in enumerate(seen.rates):  # One comb is one fault, even where two parts' ranges overlap.
+        rivals = (np.abs(seen.rates - rate) < 1 + 0.005 * rate) & (chances >= SUSPECT)
+        if (misfits[rivals] < misfits[part]).any():
+            chances[part] = 0
+    strengths = np.array([_strength(seen.own, rate) for rate in seen.rates])
+    named = sorted(np.flatnonzero(chances >= NAMED).tolist(), key=lambda part: -strengths[part])[:2]
+    part = named[0] if named else int(chances.argmax())
+    rpm = seen.speed.shaft / stretch.seconds * 60
+    diagnosis = Diagnosis(label=INCONCLUSIVE, reason="", probabilities=_shares(chances, strengths), rpm=rpm)
+    finding = Finding(diagnosis, span, stretch, seen, part, clarity=float(chances[part]))
+    if named and seen.speed.swing <= UNUSABLE:
+        _name(finding, seen, named, bearing, network)
+        diagnosis.strength = finding.clarity = float(strengths[part])
+    elif doubt := _doubt(finding, seen, chances[part], bearing):
+        diagnosis.reason = doubt
+        diagnosis.strength = finding.rate and _strength(stretch.levels, finding.rate)
+    else:
+        diagnosis.label, finding.clarity = NORMAL, 1 - finding.clarity
+        hz = orders * rpm / 60
+        diagnosis.reason = (
+            f"No impacts repeat at the rate of the inner race ({hz[0]:.1f} Hz), the outer race ({hz[1]:.1f} Hz) "
+            f"or a rolling element ({hz[2]:.1f} Hz), in {seen.speed.shaft:.0f} revolutions at {rpm:,.0f} rpm."
+        )
+    return finding
+
+
+def _shares(chances: np.ndarray, strengths: np.ndarray) -> dict[str, float]:
+    """The parts' separate chances as one distribution: that each is the strongest fault, or none is there."""
+    shares, left = dict.fromkeys((NORMAL, *PARTS), 0.0), 1.0
+    for part in np.lexsort((-strengths, chances < NAMED)):
+        shares[PARTS[part]] = left * float(chances[part])
+        left -= shares[PARTS[part]]
+    return shares | {NORMAL: left}
+
+
+def _name(finding: Finding, seen: view.View, named: list[int], bearing: Bearing, network: Network) -> None:
+    stretch, diagnosis, label = seen.stretch, finding.diagnosis, PARTS[named[0]]
+    finding.rate = rate = float(seen.rates[named[0]])
+    finding.relevance = relevance_of(seen, named[0], network)
+    finding.row = carrier_row(stretch, rate, finding.relevance)
+    order, hz = bearing.strike_orders[label], rate / stretch.seconds
+    if not seen.speed.support:  # The shaft shows no line of its own, so the impacts are the only clock.
+        diagnosis.rpm = hz / order * 60
+    assert diagnosis.rpm
+    shaft, levels = diagnosis.rpm / 60 * stretch.seconds, stretch.levels[finding.row]
+
+    def found(spacing: float) -> int:
+        return sum(
+            line.found_hz is not None for line in lines_of(levels, stretch.seconds, rate, rate, spacing)
+        )
+
+    seen_lines = _counted(found(0), "harmonic")
+    if bearing.sideband_orders[label]:
+        seen_lines += f" and {_counted(found(bearing.sideband_orders[label] * shaft), 'sideband')}"
+    low, high = band_edges(stretch.fs)[finding.row % bank.BANDS]
+    others = "".join(
+        f", and others at {seen.rates[part] / stretch.seconds:.1f} Hz match the {_NAMES[PARTS[part]]}"
+        for part in named[1:]
+    )
+    diagnosis.label, diagnosis.faults = label, tuple(PARTS[part] for part in named)
+    diagnosis.reason = (
+        f"Impacts at {hz:.1f} Hz match the {_NAMES[label]} ({order * diagnosis.rpm / 60:.1f} Hz expected at "
+        f"{diagnosis.rpm:,.0f} rpm), with {seen_lines} in the {low:,.0f}-{high:,.0f} Hz band{others}."
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -> str | None:
+    """Why the stretch cannot be called normal. Points `finding` at any impacts that are the cause."""
+    stretch, shaft, seconds = seen.stretch, seen.speed.shaft, seen.stretch.seconds
+    if seen.speed.swing > UNSTEADY:
+        return (
+            f"The speed is varying by about {seen.speed.swing:.0%}, which smears a fault's lines: "
+            "record again at a steady speed."
+        )
+    for part, name in enumerate(PARTS):
+        for source, spacing in _families(seen):
+            expected = bearing.strike_orders[name] * shaft
+            rate = spacing * max(1, round(expected / spacing))
+            reach = view.SLIP + (0 if seen.speed.support or source == "shaft" else speed.SPEED_RANGE / 2)
+            if abs(rate / expected - 1) > reach + 1 / expected:
+                continue
+            for run in repeats.measure(stretch, stretch.levels, np.array([rate])):
+                if run.depth >= DEEP:
+                    finding.part, finding.rate, finding.row = part, rate, run.row
+                    remedy = "for longer and under load" if source == "shaft" else "at another speed"
+                    return (
+                        f"A line at {rate / seconds:.1f} Hz fits the {_NAMES[name]} but cannot be told from a "
+                        f"{source} harmonic: record again {remedy}, so that the two move apart."
+                    )
+    assert finding.part is not None
+    if chance >= SUSPECT:
+        finding.rate = float(seen.rates[finding.part])
+        return (
+            f"A line at {finding.rate / seconds:.1f} Hz may come from the {_NAMES[PARTS[finding.part]]} but is "
+            "too unclear to name it: record for longer, or nearer the bearing."
+        )
+    fastest = max(bearing.strike_orders.values()) * shaft / seconds
+    usable = _bandwidth(stretch)
+    if usable < max(LEAST_BANDWIDTH_HZ, 3 * fastest):
+        return (
+            f"The signal has too little bandwidth (about {usable:,.0f} Hz) to rule out a fault: record "
+            f"unfiltered acceleration at {_needed_rate(fastest):,.0f} Hz or more."
+        )
+    stray = repeats.strongest(stretch, seen.own, slowest=1.2 * shaft)
+    if stray and stray.depth >= DEEP and not _inverter(stray.rate / shaft):
+        finding.rate, finding.row = stray.rate, stray.row
+        return (
+            f"Impacts repeat at {stray.rate / seconds:.1f} Hz ({stray.rate / shaft:.2f} times shaft speed) "
+            "but fit no part of this bearing: check the speed and the bearing, and what else turns nearby."
+        )
+    return None
+
+
+def _families(seen: view.View) -> list[tuple[str, float]]:
+    return [("shaft", seen.speed.shaft), *(("mains", hz * seen.stretch.seconds) for hz in speed.MAINS_HZ)]
+
+
+def _inverter(order: float) -> bool:
+    """An inverter commutes six times per cycle of its output, which leads the shaft by the motor's slip."""
+    return any(0.995 <= order / (6 * pole_pairs) <= 1.04 for pole_pairs in (1, 2, 3))
+
+
+def _bandwidth(stretch: view.Stretch) -> float:
+    """The frequency beyond which the noise floor stays 50 dB under what it is at a few hundred hertz."""
+    floors, step = stretch.spectra.signal_floors, stretch.block / stretch.seconds
+    low = min(int(100 / step), len(floors) - 1)
+    alive = np.flatnonzero(floors > 1e-5 * np.median(floors[low : 4 * low + 2]))
+    return float(min((alive[-1] + 1) * step, stretch.fs / 2))
+
+
+def passing(finding: Finding, count: int, total: int) -> Finding:
+    """A part that too few stretches of a long recording name."""
+    assert finding.stretch
+    reason = (
+        f"Impacts match the {_NAMES[finding.diagnosis.label]} in only {count} of {total} stretches, most clearly "
+        f"from {finding.span.start / finding.stretch.fs:,.0f} s: diagnose that time alone, or record again."
+    )
+    return replace(
+        finding, diagnosis=replace(finding.diagnosis, label=INCONCLUSIVE, faults=(), reason=reason)
+    )

@@ -1,0 +1,1 @@
+"""Bearing kinematics, and simulated machines."""
