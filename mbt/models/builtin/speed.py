@@ -38,8 +38,11 @@ def comb_distance(positions: np.ndarray, spacing: float) -> np.ndarray:
     return np.abs(positions - spacing * np.maximum(1, np.rint(positions / spacing)))
 
 
-def refine(spectra: Spectra, stated: float, seconds: float) -> Speed:
-    """The speed within SPEED_RANGE of `stated` that the shaft's harmonics agree on."""
+def refine(spectra: Spectra, stated: float, seconds: float, spin: float) -> Speed:
+    """The speed within SPEED_RANGE of `stated` that the shaft's harmonics agree on.
+
+    spin: the order at which a rolling element turns, whose lines must not be taken for the shaft's.
+    """
     swing = _swing(spectra, stated, seconds)
     reach = int((_ORDERS + 0.5) * stated)
     envelope = spectra.levels[..., :reach].max(axis=(0, 1)) / 2  # The best of many rows has more noise.
@@ -47,24 +50,34 @@ def refine(spectra: Spectra, stated: float, seconds: float) -> Speed:
     positions, levels = np.concatenate([direct, modulating], axis=1)
     orders = np.maximum(1, np.rint(positions / stated))
     weights = np.log(np.minimum(levels, 1e4) / 4) / np.sqrt(orders)
-    # Above 2x an envelope line may be a fault's harmonic or sideband, and mains hum is near 1x or 2x.
+    # Above 2x an envelope line may be a fault's harmonic or sideband.
     weights[len(direct[0]) :] *= np.where(orders[len(direct[0]) :] > 2, 0.3, 0.8)
-    weights[on_mains(positions, seconds)] *= 0.3
     weights[np.abs(positions / orders / stated - 1) > SPEED_RANGE] = 0
-    kept = np.argsort(-weights)[: min(64, np.count_nonzero(weights))]
-    kept = kept[np.argsort(orders[kept], kind="stable")]
-    if not len(kept):
-        return Speed(stated, 0.0, 0.0, swing)
-    orders, weights, speeds = orders[kept], weights[kept], positions[kept] / orders[kept]
-    errors = (0.04 + 0.6 / np.sqrt(levels[kept])) / orders + stated * (1e-4 + swing / 4)
-
-    agree = np.abs(speeds[:, None] - speeds) < 2.5 * np.hypot(errors[:, None], errors)
+    errors = (0.04 + 0.6 / np.sqrt(levels)) / orders + stated * (1e-4 + swing / 4)
     # A fault near an integer order m offers lines at m, 2m, 3m..., so those alone never make a speed.
-    outside = orders[:, None] % np.arange(3, _ORDERS + 1) != 0
+    families = np.arange(2 if abs(spin / 2 - 1) < 2 * SPEED_RANGE else 3, _ORDERS + 1)
+    # A motor's hum lies just above its 1x or 2x, so lines on the mains count only where no others do.
+    hum = on_mains(positions, seconds)
+    for trust in (0.0, 0.3) if hum.any() else (0.0,):
+        trusted = weights * np.where(hum, trust, 1)
+        kept = np.argsort(-trusted)[: min(64, np.count_nonzero(trusted))]
+        kept = kept[np.argsort(orders[kept], kind="stable")]
+        speeds = positions[kept] / orders[kept]
+        outside = orders[kept, None] % families != 0
+        if len(kept) and (agreed := _agreed(speeds, errors[kept], trusted[kept], outside, stated)):
+            return Speed(*agreed, swing)
+    return Speed(stated, 0.0, 0.0, swing)
+
+
+def _agreed(
+    speeds: np.ndarray, errors: np.ndarray, weights: np.ndarray, outside: np.ndarray, stated: float
+) -> tuple[float, float, float] | None:
+    """The best supported of the lines' `speeds`, which rise in order, with its error and support."""
+    agree = np.abs(speeds[:, None] - speeds) < 2.5 * np.hypot(errors[:, None], errors)
     support = ((agree * weights) @ outside).min(axis=1)
-    best = np.argmax(support * (1 - 4 * np.abs(speeds / stated - 1)) + 0.01 * weights)
+    best = np.argmax(support * (1 - 6 * np.abs(speeds / stated - 1)) + 0.01 * weights)
     if support[best] < _MEASURED:
-        return Speed(stated, 0.0, 0.0, swing)
+        return None
 
     # From the low orders up, so that a line joins only if those beneath it predicted it.
     members = np.flatnonzero(agree[best])
@@ -73,7 +86,7 @@ def refine(spectra: Spectra, stated: float, seconds: float) -> Speed:
         if (speed - shaft) ** 2 < 6.25 * (variance + error**2):
             gain = variance / (variance + error**2)
             shaft, variance = shaft + gain * (speed - shaft), variance * (1 - gain)
-    return Speed(float(shaft), float(np.sqrt(variance) / shaft), float(support[best]), swing)
+    return float(shaft), float(np.sqrt(variance) / shaft), float(support[best])
 
 
 def _frames(spectrum: np.ndarray) -> np.ndarray:

@@ -18,9 +18,9 @@ from mbt.physics.simulator import Simulation, simulate
 ARCHITECTURE = Architecture(view.SHAPE, (1, view.PATCH), dim=48, depth=2, heads=2, outputs=1, mlp_ratio=2)
 RECORDS, EPOCHS = 30_000, 10
 RATES = (8_000, 10_000, 12_000, 12_000, 16_000, 20_000, 25_600, 32_000, 48_000, 64_000, 100_000)
-LENGTHS = (12_000, 16_384, 20_480, 25_600, 32_768, 40_000, 50_000, 64_000, 81_920, 120_000, 200_000)
+LENGTHS = (10_000, 12_000, 16_384, 20_480, 20_480, 25_600, 32_768, 40_000, 50_000, 64_000, 120_000, 200_000)
+_LOT = 2_000  # records drawn from one seed. The first lot is held out.
 _BATCH_OF_RECORDS = 25  # records that share a rate and a length, and so a filter bank
-_VISIBLE = 4.5  # comb score that noise alone reaches in about one record of twenty
 
 Examples = tuple[np.ndarray, np.ndarray]  # images, and whether each shows its part's fault
 
@@ -34,9 +34,8 @@ def _bearing(rng: np.random.Generator) -> Bearing:
     return Bearing.from_geometry(balls, size, 1, rng.uniform(0, 40) if rng.random() < 0.3 else 0)
 
 
-def records(seed: int) -> Iterator[tuple[Simulation, float]]:
+def records(rng: np.random.Generator) -> Iterator[tuple[Simulation, float]]:
     """Harsh machines without end, each with the speed that its nameplate states."""
-    rng = np.random.default_rng(seed)
     while True:
         fs, length = int(rng.choice(RATES)), int(rng.choice(LENGTHS))
         slowest, fastest = max(100, 29 * 60 * fs / length), min(10_000, 420 * 60 * fs / length)
@@ -49,29 +48,28 @@ def records(seed: int) -> Iterator[tuple[Simulation, float]]:
                 rpm = rng.choice([each for each in motors if each < fastest]) * (1 - 0.04 * rng.random() ** 2)
             if bearing.bpfi * rpm / 60 > fs / 7:
                 continue
-            faults = list(rng.permutation(PARTS)[: rng.choice(3, p=[0.33, 0.57, 0.1])])
-            snr_db = rng.uniform(-17, 8) if rng.random() < 0.7 else rng.uniform(8, 35)
+            faults = list(rng.permutation(PARTS)[: rng.choice(3, p=[0.27, 0.63, 0.1])])
+            snr_db = rng.uniform(-14, 8) if rng.random() < 0.7 else rng.uniform(8, 35)
             error = rng.uniform(-0.045, 0.045) if rng.random() < 0.45 else rng.normal(0, 0.004)
             options = {"fs": fs, "rpm": rpm, "bearing": bearing, "seconds": length / fs, "snr_db": snr_db}
             yield simulate(faults, seed=int(rng.integers(2**62)), harsh=True, **options), rpm * (1 + error)
 
 
-def examples(count: int, seed: int) -> Examples:
+def examples(count: int, seed: int, lot: int) -> Examples:
     """The order maps of `count` records, three to a record, less those that could teach nothing."""
-    rng = np.random.default_rng([seed, 1])
+    rng = np.random.default_rng([seed, lot])
     images, targets = [], []
-    for record, stated in itertools.islice(records(seed), count):
+    for record, stated in itertools.islice(records(rng), count):
         assert record.fs and record.bearing
         seen = view.look(record.samples, record.fs, stated, record.bearing)
-        for part, rate, image in zip(PARTS, seen.rates, seen.images, strict=True):
-            levels = view.tops(seen.own, rate * view.MULTIPLES)
-            visible = (view.COMB_WEIGHTS @ view.heights(levels)).max() > _VISIBLE
+        for part, rate, score, image in zip(PARTS, seen.rates, seen.scores, seen.images, strict=True):
+            visible = score > view.VISIBLE
             if part in record.faults:
                 # A fault that is buried, or whose comb was not the one found, is not in this image.
                 true = record.strike_hz[part] * seen.stretch.seconds
                 keep = visible and abs(rate - true) < 1 + true * (0.02 if part == "ball" else 0.012)
             else:  # Most images of an absent fault are plain noise, and a few of those are enough.
-                keep = visible or rng.random() < 0.3
+                keep = visible or rng.random() < 0.25
             if keep:
                 images.append(image.astype(np.float16))
                 targets.append(part in record.faults)
@@ -115,9 +113,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
-    data = examples(options.records, 2 * options.seed)
-    held_out = examples(max(20, options.records // 20), 2 * options.seed + 1)
-    fit(data, held_out, options.epochs, options.seed).save(options.out)
+    size = min(_LOT, options.records)
+    held_out, *lots = (examples(size, options.seed, lot) for lot in range(1 + options.records // size))
+    images, targets = map(np.concatenate, zip(*lots, strict=True))
+    fit((images, targets), held_out, options.epochs, options.seed).save(options.out)
 
 
 if __name__ == "__main__":

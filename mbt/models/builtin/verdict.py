@@ -91,6 +91,8 @@ def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> F
     stretch = seen.stretch
     with torch.inference_mode():
         chances = network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
+    # Training had no fault this faint, so here the network's word is a guess.
+    chances[seen.scores <= view.VISIBLE] *= SUSPECT / 2
     orders = np.array([bearing.strike_orders[part] for part in PARTS])
     misfits = np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
     for part, rate in enumerate(seen.rates):  # One comb is one fault, even where two parts' ranges overlap.

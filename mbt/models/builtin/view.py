@@ -19,10 +19,11 @@ from mbt_kernels.order_map.spectra import Spectra, envelope_spectra
 HARMONICS = 5
 SLIP = 0.025  # how far a real strike rate may lie from the kinematic one
 CELLS, CELL_ORDERS = 7, 0.05  # the window round each harmonic
-PATCH = 28  # columns per harmonic: the window, then the lines and facts that `_images` lists
+PATCH = 29  # columns per harmonic: the window, then the lines and facts that `_images` lists
 SHAPE = (len(bank.VIEWS), bank.BANDS, HARMONICS * PATCH)
 COMB_WEIGHTS = np.linspace(1, 0.6, HARMONICS, dtype=np.float32)
 MULTIPLES = np.arange(1, HARMONICS + 1)
+VISIBLE = 5.5  # comb score under which no fault is claimed: about three harmonics at 12 dB
 LEAST_SAMPLES = 256
 _LEAST_BLOCK = 24  # bins that a floor is estimated from
 
@@ -67,10 +68,10 @@ class Stretch:
 @dataclass(frozen=True, eq=False)
 class View:
     stretch: Stretch
-    stated: float  # the stated speed, in bins
     speed: speeds.Speed
     own: np.ndarray  # (rows, bins) levels with the shaft's and the mains' lines erased
     rates: np.ndarray  # (parts,) position of the first harmonic of each part's comb
+    scores: np.ndarray  # (parts,) how far each comb stands out
     images: np.ndarray  # (parts, *SHAPE)
 
 
@@ -80,7 +81,7 @@ def tops(levels: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return lines.pool(levels, flat, 0.5 + 3e-4 * flat, False).reshape(-1, *positions.shape)
 
 
-def heights(levels: np.ndarray) -> np.ndarray:
+def _heights(levels: np.ndarray) -> np.ndarray:
     """(bins, rows) for `comb_scores`: capped, so that one towering line is worth less than a run."""
     tall = np.log(np.clip(levels, 2, 300) / 2)
     tall[bank.PLAIN * bank.BANDS :] *= 0.4  # Any two tones beat in the unflattened view.
@@ -95,16 +96,15 @@ def _humps(levels: np.ndarray, width: float) -> np.ndarray:
     return np.log1p(np.maximum(smooth - 1, 0))[:, None]
 
 
-def foreign_lines(stretch: Stretch, speed: speeds.Speed | None) -> tuple[np.ndarray, np.ndarray]:
+def _foreign_lines(stretch: Stretch, speed: speeds.Speed) -> tuple[np.ndarray, np.ndarray]:
     """The harmonics of the mains and the shaft, and how far off each may be."""
     families = [
         (hz * stretch.seconds, speeds.MAINS_TOLERANCE) for hz in speeds.MAINS_HZ if _hums(stretch, hz)
     ]
-    if speed:
-        families.append((speed.shaft, min(2 * speed.error, 0.004) + min(speed.swing / 2, 0.01) + 2e-4))
+    families.append((speed.shaft, min(2 * speed.error, 0.004) + min(speed.swing / 2, 0.01) + 2e-4))
     combs = [np.arange(spacing, stretch.levels.shape[1], spacing) for spacing, _ in families]
     slacks = [comb * share for comb, (_, share) in zip(combs, families, strict=True)]
-    return np.concatenate([[], *combs]), np.concatenate([[], *slacks])
+    return np.concatenate(combs), np.concatenate(slacks)
 
 
 def _hums(stretch: Stretch, hz: float) -> bool:
@@ -120,26 +120,26 @@ def look(samples: Array, fs: float, rpm: float, bearing: Bearing) -> View:
     top_order = HARMONICS * orders.max() * (1 + speeds.SPEED_RANGE + SLIP) + 2.2
     stretch = Stretch.of(samples, fs, rpm / 60, top_order * rpm / 60)
     stated = rpm / 60 * stretch.seconds
-    speed = speeds.refine(stretch.spectra, stated, stretch.seconds)
-    own = lines.erase(stretch.levels, *foreign_lines(stretch, speed))
-    tall = heights(own), _humps(own, 2 * CELL_ORDERS * stated)
-    rates = np.array([_best_comb(tall, order, stated, speed) for order in orders])
-    return View(
-        stretch, stated, speed, own, rates, _images(stretch, stated, speed, own, rates, orders, bearing)
-    )
+    speed = speeds.refine(stretch.spectra, stated, stretch.seconds, bearing.strike_orders["ball"] / 2)
+    own = lines.erase(stretch.levels, *_foreign_lines(stretch, speed))
+    tall = _heights(own), _humps(own, 2 * CELL_ORDERS * stated)
+    rates, scores = np.transpose([_best_comb(tall, order, stated, speed) for order in orders])
+    images = _images(stretch, stated, speed, own, rates, orders, bearing)
+    return View(stretch, speed, own, rates, scores, images)
 
 
-def _best_comb(tall: tuple[np.ndarray, ...], order: float, stated: float, speed: speeds.Speed) -> float:
+def _best_comb(tall: tuple[np.ndarray, ...], order: float, stated: float, speed: speeds.Speed) -> tuple[float, float]:
+    """The rate near `order` whose multiples stand highest, and its score."""
     # The range round the stated speed stays open, because a neighbour's 1x can pass for this shaft's.
     low = min(stated * (1 - speeds.SPEED_RANGE), speed.shaft * (1 - SLIP))
     high = max(stated * (1 + speeds.SPEED_RANGE), speed.shaft * (1 + SLIP))
     rates = np.arange(low * order, high * order, 0.5 / HARMONICS)
     excess = np.maximum(0, np.abs(rates / (speed.shaft * order) - 1) / SLIP - 0.5)
     prior = 1 / (1 + excess**2 * (0.05 + 0.1 * min(speed.support, 8)))
-    scores = prior * sum(lines.comb_scores(each, rates, COMB_WEIGHTS) for each in tall)
+    scores = np.add(*(lines.comb_scores(each, rates, COMB_WEIGHTS) for each in tall))
     # Neighbouring rates round to the same bins and tie; the middle of them is the best guess.
-    tied = rates[scores >= scores.max() * (1 - 1e-4)]
-    return float(tied[len(tied) // 2])
+    tied = np.flatnonzero(scores * prior >= (scores * prior).max() * (1 - 1e-4))
+    return float(rates[tied[len(tied) // 2]]), float(scores[tied[len(tied) // 2]])
 
 
 def _squash(levels: np.ndarray) -> np.ndarray:
@@ -168,9 +168,8 @@ def _images(
     slips = rates / (orders * shaft)
     turn = shaft * (np.ones(3) if speed.support else slips)[:, None, None]
     # The cage slips with the outer race's rate; the other parts say little about it.
-    cage = (
-        turn * bearing.ftf * np.where(np.equal(PARTS, "outer") & (speed.support > 0), slips, 1)[:, None, None]
-    )
+    lag = np.where(np.equal(PARTS, "outer") & (speed.support > 0), slips, 1)
+    cage = turn * bearing.ftf * lag[:, None, None]
     load = np.where(np.equal(PARTS, "ball")[:, None, None], cage, turn)
     rivals = np.stack([np.roll(rates, 1), np.roll(rates, 2)], axis=-1)[:, None] * MULTIPLES[:, None]
 
@@ -196,7 +195,11 @@ def _images(
     count = levels.shape[-1]
     images[..., :count] = levels.reshape(*images.shape[:-1], count)
     # With the floor, a level gives the depth of modulation, which unlike a level does not grow with length.
-    images[..., count] = (np.log10(stretch.floors(centre[..., 0])) / 2 + 2).reshape(images.shape[:-1])
+    floors, width = stretch.floors(centre[..., 0]), 4 * cell + 1
+    excess = (_windows(own, centre[..., 0], width) - 3) * math.sqrt(2 * width) / 1.5
+    depths = 2 * np.sqrt(np.maximum(excess, seen[1][..., 0] - 4).clip(0) * floors)
+    images[..., count] = (np.log10(floors) / 2 + 2).reshape(images.shape[:-1])
+    images[..., count + 1] = np.log1p(np.minimum(depths, 3) / 0.15).reshape(images.shape[:-1])
 
     centre = centre[..., 0]
     carriers = bank.centres(stretch.fs)[:, None, None] * stretch.seconds
@@ -214,5 +217,5 @@ def _images(
     ]
     # The last columns hold three facts each, one in the place of each wavelet.
     for index, fact in enumerate(facts):
-        images[index % 3, ..., count + 1 + index // 3] = fact
+        images[index % 3, ..., count + 2 + index // 3] = fact
     return np.ascontiguousarray(images.transpose(2, 0, 1, 3, 4)).reshape(len(PARTS), *SHAPE)

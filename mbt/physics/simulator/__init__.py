@@ -95,4 +95,4 @@ def _parts(fault: str | Sequence[str] | None) -> tuple[str, ...]:
         raise InputError(
             f"Unknown fault {fault!r}: use 'normal', 'inner', 'outer' or 'ball', or several as 'inner+outer'."
         )
-    return tuple(name for name in dict.fromkeys(names) if name != "normal")
+    return tuple(str(name) for name in dict.fromkeys(names) if name != "normal")

@@ -18,7 +18,7 @@ def background(machine: Machine, modes: list[Mode]) -> np.ndarray:
     signal = _noise(machine, modes)
     # On a quiet machine, or in a calculation, lines stand far higher above the noise.
     quiet = machine.rng.uniform(0, 35) if machine.chance(0, 0.15) else 0.0
-    if machine.chance(0, 0.08):
+    if machine.chance(0, 0.1):
         return signal
     mains_hz = machine.rng.choice([50.0, 60.0]) * (1 + machine.rng.normal(0, 3e-4))
     for sources in (_shaft(machine), _electrical(machine, mains_hz), _strangers(machine), _knocks(machine)):
@@ -41,10 +41,8 @@ def _noise(machine: Machine, modes: list[Mode]) -> np.ndarray:
     noise = machine.white()
     if machine.chance(0, 0.3):  # Rubs and blades make noise swell with the shaft.
         noise *= _swell(machine, machine.turns * _per_revolution(machine), machine.spread(0.03, 0.8))
-    if machine.chance(0.2, 0.4):  # Even a sound bearing is a little louder as each element takes the load.
-        order = machine.bearing.bpfo if machine.chance(0.6) else machine.fault_order()
-        cycles = machine.turns * order * (1 + rng.normal(0, 0.004))
-        noise *= _swell(machine, cycles, machine.spread(0.005, machine.either(0.02, 0.045)))
+    if machine.chance(0.2, 0.55):
+        noise += _rolling(machine, noise)
     if machine.chance(0, 0.12):  # Anything else that pulses smoothly: a pump, a fan, a neighbour.
         depth = machine.spread(0.03, 0.6)
         noise *= 1 + depth * np.sin(2 * np.pi * machine.turns * _foreign_order(machine)).astype(np.float32)
@@ -54,9 +52,26 @@ def _noise(machine: Machine, modes: list[Mode]) -> np.ndarray:
     return at_level(machine.filtered(noise, colour), 0)
 
 
+def _rolling(machine: Machine, noise: np.ndarray) -> np.ndarray:
+    """Even a sound bearing is a few percent louder as each element takes the load, in some band or in all."""
+    rng, gain = machine.rng, np.zeros(machine.length, np.float32)
+    for part, order in machine.bearing.strike_orders.items():
+        if machine.chance(0.7 if part == "outer" else 0.5):
+            cycles = machine.turns * order * (1 + rng.normal(0, 0.005))
+            swell = _swell(machine, cycles, rng.uniform(0.1, 1) * machine.either(0.015, 0.085)) - 1
+            if machine.chance(0.6):
+                load = machine.turns * (machine.bearing.sideband_orders[part] or 1)
+                swell *= _swell(machine, load, rng.uniform(0.3, 1.6))
+            gain += swell
+    if machine.chance(0.3):
+        return noise * gain
+    octaves = np.log2((machine.frequencies + 1) / (machine.fs * machine.spread(0.04, 0.5)))
+    return machine.filtered(noise * gain, 1.3 * np.exp(-((octaves / rng.uniform(0.5, 2)) ** 2)))
+
+
 def _swell(machine: Machine, cycles: np.ndarray, depth: float) -> np.ndarray:
     """A periodic gain about 1 whose first harmonic has the given depth."""
-    heights = np.concatenate([[0], depth * machine.rng.uniform(0, 0.85) ** np.arange(6)])
+    heights = np.concatenate([[0], depth * machine.rng.uniform(0, 0.92) ** np.arange(6)])
     return 1 + machine.tones(heights, cycles + machine.rng.random())
 
 
@@ -121,6 +136,9 @@ def _shaft(machine: Machine) -> Sources:
             order *= 1 + rng.normal(0, 0.005)
             heights = machine.harmonics(order * shaft_hz, int(machine.spread(2, 60)), rng.uniform(-0.5, 1))
             wave = machine.tones(heights, machine.turns * order)
+            if machine.chance(0.3):  # A few neighbouring harmonics may fall into step, and then beat deeply.
+                centre = machine.spread(4, 20) * order * shaft_hz
+                wave = _family(machine, centre, order * shaft_hz, 5, turning=True)
             if machine.chance(0.5):
                 wave *= _swell(machine, machine.turns, rng.uniform(0, 1))
             yield wave, -22, machine.either(-10, 6)
@@ -198,5 +216,6 @@ def _knocks(machine: Machine) -> Sources:
         yield _impacts(machine, _per_revolution(machine) * machine.shaft_hz, turning=True), -20, 10
     if machine.chance(0, 0.15):  # a belt, a valve, the next shaft
         yield _impacts(machine, _foreign_order(machine) * machine.shaft_hz, machine.chance(0.5)), -20, 10
-    if machine.chance(0, 0.08):  # A cage rattles once a turn, and one of its harmonics is BPFO.
-        yield _impacts(machine, machine.bearing.ftf * machine.shaft_hz, turning=True), -20, 0
+    if machine.chance(0, 0.15):  # A cage rattles once a turn, and one of its harmonics is BPFO.
+        cage_hz = machine.bearing.ftf * machine.shaft_hz * (1 + rng.normal(0, 0.005))
+        yield _impacts(machine, cage_hz, turning=True), -22, 0

@@ -74,17 +74,15 @@ def _heights(machine: Machine, part: str, turns: np.ndarray, times: np.ndarray, 
     elif part == "ball":
         heights *= _load_zone(machine, turns * cage * (2 if machine.chance(0, 0.2) else 1))
         if machine.chance(0.7):  # The hit on the inner race has further to travel.
-            heights[::2] *= rng.uniform(machine.either(0.6, 0.3), 1)
+            heights[::2] *= max(0, rng.uniform(machine.either(0.6, -0.15), 1))
     else:
-        if machine.chance(0.3, 0.4):  # Unbalance adds a load that turns with the shaft.
-            heights *= 1 + rng.uniform(0, machine.either(0.3, 0.9)) * np.cos(
-                2 * np.pi * (turns + rng.random())
-            )
-        if machine.chance(0, 0.3):  # No two rolling elements are quite the same size.
+        if machine.chance(0, 0.3):  # Under a loose fit or heavy unbalance, the load turns with the shaft.
+            heights *= _load_zone(machine, turns)
+        elif machine.chance(0.3):
+            heights *= 1 + rng.uniform(0, 0.3) * np.cos(2 * np.pi * (turns + rng.random()))
+        if machine.chance(0, 0.35):  # No two rolling elements are quite the same size.
             elements = max(3, round(machine.bearing.bpfo + machine.bearing.bpfi))
-            heights *= np.exp(rng.standard_normal(elements) * rng.uniform(0, 0.6))[
-                np.arange(count) % elements
-            ]
+            heights *= np.resize(np.exp(rng.standard_normal(elements) * rng.uniform(0, 0.9)), count)
     if machine.chance(0.5, 0.65) if part == "ball" else machine.chance(0, 0.15):
         bursts = machine.slow(machine.turns[-1] / machine.spread(4, 40), times)
         heights *= np.exp(np.minimum(bursts, 1.5) * rng.uniform(0.2, machine.either(0.6, 1.5)))
