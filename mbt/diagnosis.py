@@ -12,6 +12,7 @@ from mbt.atomic import replacing
 from mbt.errors import InputError
 from mbt.evidence import Evidence
 from mbt.physics.bearing import Bearing
+from mbt_kernels.arrays import Array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +49,7 @@ class Diagnosis:
     notes: tuple[str, ...] = ()
     model: str | None = None  # None where the file never reached a model
     device: str | None = None  # what it ran on, such as "cpu" or "cuda:0"
+    samples: Array | None = field(default=None, repr=False, compare=False)  # with `explain`: not a copy
     # The figure as SVG. `mbt.diagnose_files` keeps it in place of the evidence, which is far larger.
     svg: str | None = field(default=None, repr=False, compare=False)
 
@@ -102,7 +104,7 @@ class Diagnosis:
 
     def plot(self) -> "Figure":
         """The report's figure of the evidence, as a Matplotlib figure."""
-        if self.evidence is None:
+        if self.evidence is None and self.samples is None:
             cause = self.reason if self.label == BAD_DATA else "Call mbt.diagnose with explain=True."
             raise InputError(f"There is no evidence to plot. {cause}")
         from mbt.figures import canvas, panels
@@ -111,7 +113,7 @@ class Diagnosis:
 
     def to_svg(self) -> str | None:
         """The report's figure as SVG text, or None where there is no evidence."""
-        if self.evidence is None:
+        if self.evidence is None and self.samples is None:
             return self.svg
         from mbt.figures import panels, svg
 

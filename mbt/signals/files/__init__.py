@@ -1,6 +1,6 @@
 """Recordings from files, folders and manifests."""
 
 from mbt.signals.files.entry import Entry, FileWarning, Unreadable, outcomes, read
-from mbt.signals.files.listing import entries
+from mbt.signals.files.listing import entries, paths_read
 
-__all__ = ["Entry", "FileWarning", "Unreadable", "entries", "outcomes", "read"]
+__all__ = ["Entry", "FileWarning", "Unreadable", "entries", "outcomes", "paths_read", "read"]

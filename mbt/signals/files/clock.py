@@ -37,42 +37,42 @@ def step_of(times: np.ndarray, name: str, resolution: float | None = None) -> tu
 
     Raises a Refusal that names the row where samples are missing, repeated or out of order.
     """
-    pace = (float(times[-1]) - float(times[0])) / (len(times) - 1)
-    if pace > 0 and _is_plain(times, pace):
-        rounding = resolution or _rounding(times[-_PROBE:], pace)
-        return pace, max(min(rounding, pace / 2) / (pace * len(times)), 1e-8)
+    if (times[-1] > times[0]) and _is_plain(times, pace := float(times[-1] - times[0]) / (len(times) - 1)):
+        rounding = max(resolution or 0.0, _rounding(times[-_PROBE:]))
+        return pace, max(min(rounding, pace / 2) / (pace * (len(times) - 1)), 1e-8)
     if not (known := np.isfinite(times)).all():
         raise Refusal(f"has no time in column {name!r} at data row {int(known.argmin()) + 1}.")
 
-    elapsed = (times - times[0]).astype(float) if times.dtype.kind != "u" else times - float(times[0])
+    times = times.astype(np.int64) if times.dtype.kind in "iu" else times
+    elapsed = (times - times[0]).astype(float)
     steps = np.diff(elapsed)
-    # The mean of all but the wildest steps: unlike the median it survives rounding, unlike `pace` a gap.
-    wildest = 2 * np.quantile(steps[steps > 0], 0.9, method="lower") if (steps > 0).any() else 0.0
-    pace = float(np.mean(np.where((steps < 0) | (steps > wildest), 0.0, steps)))
-    if pace <= 0 or (steps < 0).any():
-        raise _broken(name, steps, int(steps.argmin()), pace)
-
-    # Formats that keep a fixed number of digits round later stamps more coarsely, so each piece is probed.
-    edges = np.linspace(0, len(steps), min(64, len(steps) // _PROBE + 1) + 1).astype(int)
-    probed = [_rounding(times[max(0, edge - _PROBE) : edge + _PROBE], pace) for edge in edges]
-    roundings = np.maximum(np.maximum(probed[:-1], probed[1:]), resolution or 0.0)
-    excess = np.abs(steps - pace) - np.repeat(np.maximum(1.01 * roundings, pace / 2), np.diff(edges))
-    if (excess > 0).any():
-        if min(np.mean((excess > 0) & (steps < pace)), np.mean((excess > 0) & (steps > pace))) > 0.02:
-            if steps.max() < 10 * pace:
-                raise Jitter(f"has times in column {name!r} that are too uneven to give a sampling rate")
-        raise _broken(name, steps, int(excess.argmax()), pace)
-
-    # A stamp that repeats is right at the middle of its run. The first and last runs may be partial.
-    ticks = np.flatnonzero(steps) + 1
+    if (steps < 0).any():
+        raise _broken(name, steps, int((steps < 0).argmax()), 0.0)
+    ticks = np.flatnonzero(steps) + 1  # the rows where the stamp changes
     if len(ticks) < 3:
         raise Jitter(f"has times in column {name!r} that are too coarse to give a sampling rate")
+    marks = ticks[:: max(1, len(ticks) // 16)]
+    pace = float(np.median(np.diff(elapsed[marks]) / np.diff(marks)))  # survives both rounding and gaps
+
+    # Formats that keep a fixed number of digits round later stamps more coarsely, so each piece is probed.
+    ends = np.linspace(0, len(ticks), min(64, len(ticks) // _PROBE + 1) + 1).astype(int)[1:]
+    probed = [_rounding(times[ticks[max(0, end - _PROBE) : end]]) for end in (_PROBE, *ends)]
+    roundings = np.maximum(np.maximum(probed[:-1], probed[1:]), resolution or 0.0)
+    lengths = np.diff([0, *ticks[ends[:-1] - 1], len(steps)])
+    excess = np.abs(steps - pace) - np.repeat(np.maximum(1.01 * roundings, pace / 2), lengths)
+    if (excess > 0).any():
+        early, late = np.mean((excess > 0) & (steps < pace)), np.mean((excess > 0) & (steps > pace))
+        if min(early, late) > 0.02 and steps.max() < 10 * pace:
+            raise Jitter(f"has times in column {name!r} that are too uneven to give a sampling rate")
+        raise _broken(name, steps, int(excess.argmax()), pace)
+    usual = np.median(steps)
+    if usual and 0 < len(odd := np.flatnonzero(np.abs(steps - usual) > 0.6 * pace)) <= 3:
+        raise _broken(name, steps, int(odd[0]), pace)  # Rounding would have made many odd steps.
+
+    # A stamp that repeats is right at the middle of its run. The first and last runs may be partial.
     slope, offset = np.polyfit((ticks[:-1] + ticks[1:] - 1) / 2, elapsed[ticks[:-1]], 1)
     drift = elapsed - slope * np.arange(len(elapsed)) - offset
     rounding = float(roundings.max())
-    odd = np.flatnonzero(np.abs(steps - np.median(steps)) > pace / 2)
-    if 0 < len(odd) <= 3 and np.median(steps) > 0:  # Rounding would have made many odd steps.
-        raise _broken(name, steps, int(odd[0]), pace)
     if np.ptp(drift) > rounding + slope * (0.1 + 3 / np.sqrt(len(ticks)) + (rounding < pace / 2)):
         raise Refusal(f"is not evenly sampled: column {name!r} loses samples or changes its rate.")
     return float(slope), max(min(rounding, slope) / elapsed[-1] * min(1, 4 / np.sqrt(len(ticks))), 1e-8)
@@ -89,23 +89,18 @@ def _is_plain(times: np.ndarray, pace: float) -> bool:
     return bool(np.abs(drift).max() <= pace * max(1, 1e-3 * len(times)))
 
 
-def _rounding(stamps: np.ndarray, pace: float) -> float:
-    """The coarsest grid that some of the stamps lie on: a power of ten, or their floating-point spacing."""
-    exact = stamps.astype(float)
-    largest = np.abs(exact).max()
-    single = stamps.dtype.kind == "f" and np.allclose(exact.astype(np.float32), exact, rtol=1e-15, atol=0)
-    noise = float(np.spacing(np.float32(largest) if single and np.ptp(exact % 1) else largest))
-    grids = 10.0 ** (np.floor(np.log10(pace)) + np.arange(5, -7, -1))[:, None]
-    if stamps.dtype.kind != "f":  # Nanoseconds since 1970 do not fit a float.
-        exact, noise = (stamps - stamps.min()).astype(float), 0.0
-    # Half of the stamps suffice, since the probe may straddle a change in the number of decimals.
-    offsets = np.abs(exact - np.round(exact / grids) * grids)
-    on_grid = (offsets <= np.maximum(1e-6 * grids, np.minimum(2 * noise, 0.05 * grids))) & (exact != 0)
-    half = len(stamps) // 2
-    fits = on_grid[:, :half].all(axis=1) | on_grid[:, half:].all(axis=1)
-    # A grid must not pass merely because the probe saw one repeated value, such as 10.000.
-    limit = max(np.ptp(exact), pace) if np.ptp(exact) else np.inf
-    fits &= grids[:, 0] <= 1.01 * limit
+def _rounding(stamps: np.ndarray) -> float:
+    """The grid that rising stamps lie on: a power of ten, or the spacing of their floating-point type."""
+    noise = 0.0
+    if stamps.dtype.kind == "f":
+        single = np.array_equal(stamps.astype(np.float32), stamps) and (stamps % 1).any()
+        noise = float(np.spacing(np.abs(stamps).max().astype(np.float32 if single else float)))
+    # Where the probe crosses a power of ten, the stamps beyond it may have a decimal less.
+    beyond = stamps[stamps >= 10.0 ** np.floor(np.log10(max(stamps[-1], 1e-9)))]
+    steps = np.diff(beyond if len(beyond) > 1 else stamps).astype(float)
+    grids = 10.0 ** (np.floor(np.log10(steps.min() * 1.05)) - np.arange(7))[:, None]
+    offsets = np.abs(steps - np.round(steps / grids) * grids)
+    fits = (offsets <= np.clip(2 * noise, 1e-4 * grids, 0.05 * grids)).all(axis=1)
     return max(float(grids[fits.argmax(), 0]) if fits.any() else 0.0, 2 * noise)
 
 

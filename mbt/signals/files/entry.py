@@ -52,6 +52,7 @@ class Entry:
     label: str | None = None
     group: str | None = None
     notes: tuple[str, ...] = ()
+    manifest: Path | None = None  # that listed it
     problem: str | None = None  # what is wrong with its row in the manifest
 
     def read(self) -> list[Recording]:

@@ -144,9 +144,13 @@ def _first_data_line(lines: list[str], separator: str, types: list[str]) -> int:
             cells(line, separator),
             [line for line in lines[i + 1 : i + 4] if not _is_blank(line)],
         )
-        has_decimals = any(_type(cell) == "number" and not cell.isdigit() for cell in row)
-        if wrong and not (has_decimals and (fitting > wrong or (i and is_header(lines[i - 1])))):
-            continue  # A title row with a number in it. The others are data with a bad cell.
+        # A row of words and numbers is data with a bad cell, unless it opens with a name as title rows do.
+        if wrong and not is_value(row[0]):
+            measured = any(_type(cell) == "number" and not cell.isdigit() for cell in row)
+            if not (
+                measured and i and is_header(lines[i - 1]) and (fitting > 1 or re.search(r"[#\d]", row[0]))
+            ):
+                continue
         if len(types) > 1 and any(is_header(line) and agreement(line)[1] > 1 for line in following):
             continue
         counting = [cell for cell in row if cell] == [str(n) for n in range(len(row) - (not row[0]))]
@@ -157,8 +161,20 @@ def _first_data_line(lines: list[str], separator: str, types: list[str]) -> int:
             and not any(map(str.isdigit, cells(following[0], separator)[not row[0] :]))
         ):
             continue  # pandas names unnamed columns 0, 1, 2.
+        while i and _is_lost_row(lines[i - 1], separator, len(types), i > 1):
+            i -= 1
         return i
     raise Refusal("holds no rows of numbers.")
+
+
+def _is_lost_row(line: str, separator: str, width: int, below_another: bool) -> bool:
+    """Whether a line just above the numbers is a row of data gone wrong, which must not pass for a header."""
+    row = cells(line, separator)
+    if len(row) != width or not line.strip(_SEPARATORS) or _settings([line], "."):
+        return False
+    word = r"(?:[^\W\d]+\.? )?" if below_another else ""
+    garbled = rf"#[A-Z/0]+[!?]|{word}[^\w#]?\d+[.,\uff0e]\d+\W?"
+    return all((cell in EMPTY and cell[:1] != "-") or re.fullmatch(garbled, cell) for cell in row)
 
 
 def _settings(lines: list[str], decimal: str | None) -> dict[str, float]:
@@ -181,23 +197,21 @@ def _settings(lines: list[str], decimal: str | None) -> dict[str, float]:
 def _header(lines: list[str], separator: str, width: int) -> tuple[list[str], list[str | None]]:
     """Names and units, from the rows nearest the data that are as wide as it is."""
     names, units = [""] * width, [""] * width
-    for line in reversed(lines[-6:]):
+    rows = []
+    for line in lines[-6:]:
         line = re.sub(r"^\s*(#+|%+|//)\s*", "", line)
-        if stated := re.fullmatch(r'"?([^:=,;\t|"]+)"?\s*[:=,;\t|]\s*"?([^,;\t|"]+)"?[\s,;|]*', line):
-            if words.kind(stated[1]) == "unit":  # "Unit: g" speaks for every signal.
-                units = [unit or f"*{stated[2]}" for unit in units]
-                continue
-        row = _header_cells(line, separator, width)
-        if row is None or any(names):
-            continue
-        labels = [cell for cell in row if cell]
-        marked = [cell for cell in labels if words.is_unit(words.unit_text(cell)) or cell[0] in "[("]
-        if 2 * len(marked) >= len(labels) and not any(
-            words.kind(cell) == "time" and cell not in marked for cell in labels
-        ):
-            units = [cell if words.kind(cell) != "unit" else "" for cell in row]
-        else:
-            names = row
+        stated = re.fullmatch(r'"?([^:=,;\t|"]+)"?\s*[:=,;\t|]\s*"?([^,;\t|"]+)"?[\s,;|]*', line)
+        if stated and words.kind(stated[1]) == "unit":  # "Unit: g" speaks for every signal.
+            units = [f"*{stated[2]}"] * width
+        elif row := _header_cells(line, separator, width):
+            rows.append(row)
+    if rows:
+        labels = [cell for cell in rows[-1] if cell]
+        marked = sum(words.is_unit(words.unit_text(cell)) or cell[0] in "[(" for cell in labels)
+        named = any(words.kind(cell) == "time" and words.split_unit(cell)[0] for cell in labels)
+        if not named and marked >= len(labels) / (2 if len(rows) > 1 else 1):
+            units = [cell if words.kind(cell) != "unit" else "" for cell in rows.pop()]
+    names = rows[-1] if rows else names
     names = [name or str(i) for i, name in enumerate(names)]
     is_axis = [words.kind(name) is not None or words.split_unit(name)[1] is not None for name in names]
     units = [

@@ -70,11 +70,12 @@ def _folder(folder: Entry) -> list[Entry]:
         if is_table and (header := manifest.header(entry.path)):
             if set(header.columns) - {None, "file"}:  # A bare list, such as one of checksums, adds nothing.
                 described += manifest.read(entry, header)
-        elif not (is_table and is_results(entry.path)):
+        elif not (is_table and _is_results(entry.path)):
             others.append(entry)
+    unique = {dataclasses.replace(entry, manifest=None): entry for entry in described}
     listed = {os.path.normpath(entry.path) for entry in described}
     found = [
-        *dict.fromkeys(described),
+        *unique.values(),
         *(entry for entry in others if os.path.normpath(entry.path) not in listed),
     ]
     if not found:
@@ -103,7 +104,12 @@ def _walk(folder: Entry, seen: set[Path]) -> Iterator[Entry]:
             yield entry
 
 
-def is_results(path: Path) -> bool:
+def paths_read(found: list[Entry]) -> set[Path]:
+    """The recordings and manifests behind some entries."""
+    return {path for entry in found for path in (entry.path, entry.manifest) if path}
+
+
+def _is_results(path: Path) -> bool:
     """Whether the file is a CSV that `Diagnoses.to_csv` wrote."""
     try:
         with path.open("rb") as stream:

@@ -105,6 +105,7 @@ def _entry(whole: Entry, found: Header, row: list[str], line: int) -> Entry:
         path=whole.path.parent / name,
         source=os.path.join(os.path.dirname(whole.source), name) if name else whole.source,  # noqa: PTH118, PTH120
         channel=cells.get("channel", whole.channel),
+        manifest=whole.path,
         unit=cells.get("unit"),
         asset=cells.get("asset"),
         label=cells.get("label"),

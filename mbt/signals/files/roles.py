@@ -134,6 +134,8 @@ def _apply_time(axis: Channel, signals: list[Channel]) -> None:
     if times.dtype.kind == "f" and np.isnan(times[-1]):  # A shorter channel beside longer ones.
         times = times[: max(len(signal.samples) - _blank_end(signal.samples) for signal in signals)]
     try:
+        if axis.problem:
+            raise Refusal(axis.problem)
         if len(times) < 2 or (times[0] == times[-1] and times.min() == times.max()):
             raise clock.Jitter(f"has one time throughout column {axis.name!r}, which gives no sampling rate")
         step, tolerance = clock.step_of(times, axis.name, axis.resolution)

@@ -35,6 +35,11 @@ def read_text(path: Path) -> list[Channel]:
         raise Refusal(
             "is neither text nor a format that mbt reads (MAT, NPY, NPZ, WAV, Parquet, TDMS, UFF, LVM)."
         )
+    if len(head.strip().splitlines()) == 1 and (
+        marks := [m for m in (b";", b"\t", b",", b" ") if head.count(m) > 16]
+    ):
+        body = pa.py_buffer(body.to_pybytes().replace(marks[0], b"\n"))  # A signal saved as one row
+        head = body[:_HEAD].to_pybytes()
     lines = head.splitlines(keepends=True)
     lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(head) == _HEAD)))]  # The last may be cut.
     layout = layouts.detect([line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines])

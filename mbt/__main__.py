@@ -1,0 +1,5 @@
+import sys
+
+from mbt.cli import main
+
+sys.exit(main())

@@ -1,0 +1,201 @@
+"""Where the work runs. One loop feeds every kind of pool, so all give the same rows."""
+
+import importlib.util
+import os
+import pickle
+import signal
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from typing import Any, Self
+
+from mbt.diagnosis import Diagnosis
+from mbt.errors import InputError, MbtError
+from mbt.fleet import work
+from mbt.fleet.work import Job, Task
+from mbt.models import devices
+from mbt.models.base import Model
+from mbt.signals.files import Entry, Unreadable
+from mbt_kernels.threads import thread_count
+
+Numbered = list[tuple[int, Entry]]  # entries with their places in the result
+
+_FILES_PER_TASK = 8  # enough to hide the cost of sending a task, and little to lose in an interruption
+_FILES_PER_PROCESS = 4  # Fewer do not repay the start of a process; the kernels' threads take over.
+_DEATHS_IN_A_ROW = 5  # Beyond this it is not the files that are at fault.
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class Pool:
+    """This process. Subclasses send the tasks elsewhere."""
+
+    deaths: tuple[type[Exception], ...] = ()  # what a task raises when its worker died
+
+    def __init__(self, job: Job, model: Model | None) -> None:
+        self.job, self.model = job, model
+
+    def capacity(self) -> int:
+        """How many tasks to have under way."""
+        return 1
+
+    def submit(self, task: Task) -> Future[list[list[Diagnosis]]]:
+        future: Future[list[list[Diagnosis]]] = Future()
+        future.set_result(work.run(task, self.model))
+        return future
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def run(self, by_file: list[Numbered]) -> Iterator[tuple[int, list[Diagnosis]]]:
+        """The rows of each entry, once each, as they finish."""
+        waiting = deque(by_file)
+        suspects: deque[Numbered] = deque()  # Files under way when a worker died are rerun alone.
+        running: dict[Future[list[list[Diagnosis]]], tuple[list[Numbered], bool]] = {}
+        deaths = 0
+
+        def start(files: list[Numbered], alone: bool) -> None:
+            running[self.submit(Task(self.job, [entry for file in files for _, entry in file]))] = (
+                files,
+                alone,
+            )
+
+        while waiting or suspects or running:
+            if suspects and not running:
+                start([suspects.popleft()], True)
+            capacity = self.capacity()
+            while (
+                waiting
+                and not suspects
+                and len(running) < capacity
+                and not any(a for _, a in running.values())
+            ):
+                count = min(_FILES_PER_TASK, len(waiting) // (2 * capacity) + 1)  # smaller towards the end
+                start([waiting.popleft() for _ in range(count)], False)
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                files, alone = running.pop(future)
+                try:
+                    results, deaths = future.result(), 0
+                except self.deaths as error:
+                    if not alone:
+                        suspects.extend(files)
+                        continue
+                    if (deaths := deaths + 1) > _DEATHS_IN_A_ROW:
+                        raise MbtError(
+                            f"The workers keep dying, perhaps for lack of memory: {error}"
+                        ) from error
+                    results = [[_killer(entry)] for _, entry in files[0]]
+                except CancelledError as error:
+                    raise MbtError(
+                        "The cluster cancelled the work, or the connection to it was lost."
+                    ) from error
+                yield from zip((i for file in files for i, _ in file), results, strict=True)
+
+
+def _killer(entry: Entry) -> Diagnosis:
+    reason = f"{entry.source} crashed the worker that read it: it is damaged, or too large for the memory."
+    channel = None if entry.channel is None else str(entry.channel)
+    return Diagnosis.unread(
+        Unreadable(reason=reason, source=entry.source, channel=channel, asset=entry.asset)
+    )
+
+
+class Processes(Pool):
+    """Local processes that share the cores between them.
+
+    They come from loky, which unlike `multiprocessing` neither forks a threaded process nor reruns the
+    caller's script, and so works in notebooks too.
+    """
+
+    deaths = (BrokenExecutor,)
+
+    def __init__(self, job: Job, model: Model | None, count: int) -> None:
+        super().__init__(job, model)
+        self.count = count
+        self.executor = self._start()
+
+    def _start(self) -> Any:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        threads = dict.fromkeys(_THREAD_SETTINGS, str(max(1, thread_count() // self.count)))
+        model = self.model and pickle.dumps(self.model)
+        return ProcessPoolExecutor(self.count, initializer=_begin, initargs=(model, os.getpid()), env=threads)
+
+    def capacity(self) -> int:
+        return 2 * self.count
+
+    def submit(self, task: Task) -> Future[list[list[Diagnosis]]]:
+        try:
+            return self.executor.submit(_run_here, task)
+        except BrokenExecutor:
+            self.executor.shutdown(kill_workers=True)
+            self.executor = self._start()
+            return self.executor.submit(_run_here, task)
+
+    def __exit__(self, *_: object) -> None:
+        self.executor.shutdown(kill_workers=True)  # Nothing is left to save, and torch is slow to exit.
+
+
+_given_model: bytes | None = None
+
+
+def _begin(model: bytes | None, parent: int) -> None:
+    global _given_model
+    _given_model = model
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _run_here(task: Task) -> list[list[Diagnosis]]:
+    return work.run(task, _given_model)
+
+
+class Cluster(Pool):
+    """The workers of a Dask client. Dask itself reruns the tasks of a worker that is lost."""
+
+    def __init__(self, job: Job, model: Model | None, client: Any) -> None:
+        if not hasattr(client, "get_executor"):
+            raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
+        from distributed import KilledWorker
+
+        super().__init__(job, model)
+        self.deaths, self.client = (KilledWorker,), client
+        self.executor = client.get_executor(pure=False)
+        # A task's result, unlike scattered data, can be made again after every worker that held it has died.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about its size
+            self.shared = model and client.submit(bytes, pickle.dumps(model), pure=False)
+
+    def capacity(self) -> int:
+        return 2 * max(2, sum(self.client.nthreads().values()))  # asked anew, since a cluster may grow
+
+    def submit(self, task: Task) -> Future[list[list[Diagnosis]]]:
+        return self.executor.submit(work.run, task, self.shared)
+
+    def __exit__(self, *_: object) -> None:
+        self.executor.shutdown(wait=False)
+
+
+def choose(job: Job, model: Model | None, files: int, workers: int | None, client: Any) -> Pool:
+    if client is not None:
+        return Cluster(job, model, client)
+    if files <= 1 or workers == 1:
+        return Pool(job, model)
+    if workers is None:
+        workers = min(thread_count(), -(-files // _FILES_PER_PROCESS))
+        # One process keeps a GPU busy. Without CuPy there is no need to import torch to ask.
+        may_use_gpu = job.device != "auto" or importlib.util.find_spec("cupy")
+        if may_use_gpu and devices.resolve(job.device, uses_gpu=model is None or model.uses_gpu) != "cpu":
+            workers = 1
+    return Processes(job, model, min(workers, files))
