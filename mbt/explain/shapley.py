@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from mbt.signals.arrays import real_array
 from mbt_kernels.arrays import to_host
 from mbt_kernels.shapley import reference, solve
 from mbt_kernels.shapley.rbf import Machine
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_FEATURES = 2000
 MAX_MASK_CELLS = 1 << 26  # coalitions times features
@@ -34,6 +37,35 @@ class ShapleyValues:
     def importance(self) -> np.ndarray:
         """The mean size of each feature's value: (features, outputs)."""
         return np.abs(self.values).mean(axis=0)
+
+    def plot_row(self, row: int = 0, output: Any = None, *, top: int = 10) -> "Figure":
+        """One prediction, from the base value up. `output` is a name or index; by default the largest."""
+        from mbt.figures import shap as figures
+
+        values, predictions = np.atleast_3d(self.values)[row], np.atleast_1d(self.predictions[row])
+        if isinstance(output, str) and output not in self.output_names:
+            raise InputError(f"output must be one of {', '.join(self.output_names)}, not {output!r}.")
+        at = self.output_names.index(output) if isinstance(output, str) else output
+        at = predictions.argmax() if at is None else at
+        name = self.output_names[at]
+        return figures.waterfall(
+            values[:, at], self.data[row], self.feature_names, predictions[at], name, top
+        )
+
+    def plot_beeswarm(self, *, top: int = 10) -> "Figure":
+        """Every row's values, one panel per output, coloured by the feature's own value."""
+        from mbt.figures import shap as figures
+
+        return figures.beeswarm(
+            np.atleast_3d(self.values), self.data, self.feature_names, self.output_names, top
+        )
+
+    def plot_importance(self, *, top: int = 10) -> "Figure":
+        """`importance`, stacked over the outputs."""
+        from mbt.figures import shap as figures
+
+        sizes = self.importance().reshape(len(self.feature_names), -1)
+        return figures.importance(sizes, self.feature_names, self.output_names, top)
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots."""

@@ -17,7 +17,7 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 from mbt_kernels.shapley import links
 from mbt_kernels.shapley.neighbours import Neighbours
-from mbt_kernels.shapley.rbf import Machine
+from mbt_kernels.shapley.rbf import Machine, pair_weights
 
 # Each changes every column by itself, so it makes no difference whether rows are masked before or after.
 _COLUMNWISE = (
@@ -95,7 +95,7 @@ def _parts(estimator: Any, method: str, columns: np.ndarray, steps: tuple[Any, .
     if (kind in (SVR, NuSVR) and method == "predict") or (
         kind is OneClassSVM and method == "decision_function"
     ):
-        return [Part(machine_of(estimator), columns, prepare)]
+        return [Part(_machine(estimator), columns, prepare)]
     raise _NoFastPath
 
 
@@ -106,15 +106,11 @@ def _transformers(steps: list[tuple[str, Any]]) -> list[Any]:
     ]
 
 
-def machine_of(svm: Any) -> Machine:
+def _machine(svm: Any) -> Machine:
     """The margins of a fitted RBF machine: one for two classes or a regression, else one per pair."""
     if svm.kernel != "rbf" or scipy.sparse.issparse(svm.support_vectors_) or not len(svm.support_vectors_):
         raise _NoFastPath
-    weights = svm.dual_coef_
-    if len(weights) > 1:
-        owner = np.repeat(np.arange(len(svm.n_support_)), svm.n_support_)
-        pairs = zip(*np.triu_indices(len(svm.n_support_), 1), strict=True)
-        weights = np.array([weights[j - 1] * (owner == i) + weights[i] * (owner == j) for i, j in pairs])
+    weights = pair_weights(svm.dual_coef_, svm.n_support_)
     identity = links.link(links.IDENTITY, len(weights))
     return Machine(
         svm.support_vectors_, weights, svm.intercept_, float(svm._gamma), identity, per_class=False
@@ -122,7 +118,7 @@ def machine_of(svm: Any) -> Machine:
 
 
 def _classifier(svm: Any, method: str) -> Machine:
-    machine, classes = machine_of(svm), len(svm.classes_)
+    machine, classes = _machine(svm), len(svm.classes_)
     if method == "predict_proba":
         sign = -1 if classes == 2 else 1  # scikit-learn turns libsvm's margin round for two classes.
         table = np.column_stack([sign * svm._probA, svm._probB])[:, None]

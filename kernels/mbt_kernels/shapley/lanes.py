@@ -117,6 +117,36 @@ def full(_: Any, like: Any, number: Any) -> Any:
     return Lanes(like.dtype)(like, number), build
 
 
+@intrinsic
+def fixed(_: Any, array: Any) -> Any:
+    """`array`, whose last axis is one set of lanes, with that length known to the compiler.
+
+    Offsets then become constants in the instructions and no longer take up registers. For helpers only:
+    the reference is not counted.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view, last = context.make_array(array)(context, builder, values[0]), array.ndim - 1
+        view.shape = builder.insert_value(
+            view.shape, context.get_constant(types.intp, Lanes(array.dtype).count), last
+        )
+        view.strides = builder.insert_value(view.strides, context.get_constant(types.intp, 64), last - 1)
+        return view._getvalue()
+
+    return array(array), build
+
+
+@intrinsic
+def rolled(_: Any) -> Any:
+    """Keep LLVM from unrolling the loop round this call: a loop of a few turns is slower unrolled."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.void(), build
+
+
 def _unary(emit: Callable[[Any, Any], Any], *, to_number: bool = False) -> Any:
     def typer(_: Any, a: Any) -> Any:
         return (a.dtype if to_number else a)(a), lambda _, builder, __, values: emit(builder, values[0])
@@ -161,13 +191,41 @@ _define("fdiv", operator.truediv)
 
 least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 most = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _pick_by_bits(comparison: str) -> Any:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        left, right = _bits(builder, a), _bits(builder, b)
+        return builder.bitcast(
+            builder.select(builder.icmp_signed(comparison, left, right), left, right), a.type
+        )
+
+    return _binary(emit)
+
+
+# For distances. Floats that are not negative sort as their bits do, and the integer units are quicker.
+nearer, farther = _pick_by_bits("<"), _pick_by_bits(">")
 # 1 where a < b, else 0
 below = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
-any_below = _binary(
-    lambda builder, a, b: builder.icmp_unsigned(
-        "!=", builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), ir.IntType(WIDTH)(0)
-    ),
-    types.boolean,
+
+
+def _emit_any_below(builder: Any, a: Any, b: Any) -> Any:
+    # Asked of all 16 at once, AVX2 would pack the answers through four shuffles.
+    found, half = builder.sext(builder.fcmp_ordered("<", a, b), ir.VectorType(_INT, WIDTH)), WIDTH // 2
+    halves = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))
+    either = builder.or_(*(builder.shuffle_vector(found, found, each) for each in halves))
+    signs = builder.bitcast(builder.icmp_signed("<", either, either.type(None)), ir.IntType(half))
+    return builder.icmp_unsigned("!=", signs, signs.type(0))
+
+
+any_below = _binary(_emit_any_below, types.boolean)
+# a bit for each lane where a < b
+bits_below = _binary(
+    lambda builder, a, b: builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), types.uint16
+)
+smallest = _unary(
+    lambda builder, a: _call(builder, "vector.reduce.fmin", a.type.element, a, flags=("nnan",)),
+    to_number=True,
 )
 total = _unary(
     lambda builder, a: _call(
@@ -200,6 +258,12 @@ def exp(x: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return types.uint64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
 def tagged(_: Any, a: Any, tag: Any, mask: Any) -> Any:
     """`a` with `tag` in place of its lowest bits, those of `mask`: sorting then carries the tag along."""
 
@@ -226,9 +290,11 @@ def has_tag(_: Any, a: Any, tag: Any, mask: Any) -> Any:
 @inlined
 def distances(lanes: np.ndarray, points: np.ndarray, features: np.ndarray, out: np.ndarray) -> None:
     """out[i, lane] = squared distance over `features` between two blocks, each (features, 16)."""
+    lanes, points, out = fixed(lanes), fixed(points), fixed(out)
     for i in range(0, WIDTH, 4):
         d0 = d1 = d2 = d3 = full(lanes, 0)
         for j in features:
+            rolled()
             x = load(lanes, (j, 0))
             e0, e1, e2, e3 = (
                 x - points[j, i],

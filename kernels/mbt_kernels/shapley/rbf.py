@@ -13,6 +13,7 @@ from mbt_kernels.shapley.lanes import (
     WIDTH,
     distances,
     exp,
+    fixed,
     full,
     helper,
     in_blocks,
@@ -28,6 +29,15 @@ from mbt_kernels.threads import spread
 _FAR = 1e12  # Keeps squares inside float32.
 _BACKGROUND_TILE = 128
 _EXACT_TILE = 1 << 21  # factors held at once
+
+
+def pair_weights(dual: np.ndarray, per_class: np.ndarray) -> np.ndarray:
+    """libsvm's packed (classes - 1, vectors) coefficients, as one row for each pair of classes."""
+    if len(dual) == 1:
+        return dual
+    owner = np.repeat(np.arange(len(per_class)), per_class)
+    pairs = zip(*np.triu_indices(len(per_class), 1), strict=True)
+    return np.array([dual[j - 1] * (owner == i) + dual[i] * (owner == j) for i, j in pairs])
 
 
 @dataclass(frozen=True)
@@ -119,7 +129,7 @@ class Machine:
 def _factors(block: np.ndarray, vectors: np.ndarray, features: np.ndarray, out: np.ndarray) -> None:
     """out[vector, lane] = the kernel over `features` alone."""
     for v in range(len(vectors)):
-        tile = out[v * WIDTH : (v + 1) * WIDTH]
+        tile = fixed(out[v * WIDTH : (v + 1) * WIDTH])
         distances(block, vectors[v], features, tile)
         for i in range(WIDTH):  # The floor keeps products clear of denormal numbers, which are slow.
             store(tile, (i, 0), exp(0 - least(load(tile, (i, 0)), 36.0)))
@@ -129,6 +139,7 @@ def _factors(block: np.ndarray, vectors: np.ndarray, features: np.ndarray, out: 
 def _margins(own: np.ndarray, lane: int, theirs: np.ndarray, terms: tuple, out: np.ndarray) -> None:
     """out[margin, row * background + b] for the four rows from `lane` on."""
     starts, index, weights, intercepts = terms
+    own, theirs = fixed(own), fixed(theirs)
     span = len(theirs) * WIDTH
     for block in range(len(theirs)):
         for margin in range(len(intercepts)):

@@ -41,3 +41,17 @@ def shapley(predict: Predict, rows: np.ndarray, background: np.ndarray) -> np.nd
     # A coalition counts for each of its members, and against each feature that could still join it.
     weights = np.where(masks, by_size[size - 1], -by_size[size % n])
     return np.einsum("psj,psro->rjo", weights, worth(predict, rows, background, half))
+
+
+def squared_distances(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(rows, points)"""
+    return np.maximum((rows**2).sum(axis=1)[:, None] + (points**2).sum(axis=1) - 2 * rows @ points.T, 0)
+
+
+def class_scores(margins: np.ndarray, classes: int) -> np.ndarray:
+    """(rows, pairs) to (rows, classes): each class's votes, with ties broken by its margins."""
+    if classes == 2:
+        return np.hstack([-margins, margins])
+    first, second = (np.eye(classes)[each] for each in np.triu_indices(classes, 1))
+    lead = margins @ (first - second)
+    return (margins >= 0) @ first + (margins < 0) @ second + lead / (3 * (np.abs(lead) + 1))

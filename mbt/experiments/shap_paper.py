@@ -1,0 +1,146 @@
+"""The experiment of Brusa et al. (2023) on the CWRU drive-end records, and the same with bearings held out.
+
+python -m mbt.experiments.shap_paper DATA [--draws 100] [--figures FOLDER]
+"""
+
+import argparse
+import csv
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import ShuffleSplit
+
+from mbt.errors import InputError, MbtError, whole
+from mbt.explain.selection import ShapSelector, paper_models
+from mbt.explain.shapley import shapley
+from mbt.figures import shap as figures
+from mbt.models.classical import measure
+from mbt.models.classical_training import SEGMENT, estimator
+from mbt.signals.features import NAMES
+from mbt.signals.files import read
+from mbt.signals.resample import resample
+
+FS = 12_000.0
+MODELS = ("svm", "knn")
+ALL, SELECTED = "all", "selected"
+
+Splits = Iterable[tuple[np.ndarray, np.ndarray]]
+
+
+def run(
+    data: str | os.PathLike[str], *, draws: int = 100, pictures: str | os.PathLike[str] | None = None
+) -> list[dict[str, Any]]:
+    """One row per protocol, model and set of features. `data` holds `manifest.csv` and the records.
+
+    A row has the mean accuracy over the splits and its standard deviation, the mean number of features,
+    and under "usual" those that most splits selected. `pictures` is a folder for the paper's figures.
+    """
+    X, y, specimens = segments_of(Path(data))
+    drawn = list(ShuffleSplit(whole("draws", draws), test_size=0.2, random_state=0).split(X))
+    # CWRU has one healthy bearing, which must stay in training: only faulty ones can be held out.
+    held_out = [
+        (np.flatnonzero(specimens != one), np.flatnonzero(specimens == one))
+        for one in np.unique(specimens)
+        if set(y[specimens != one]) == set(y)
+    ]
+    rows = []
+    for protocol, splits in (("random 80/20", drawn), ("specimen held out", held_out)):
+        accuracy, supports = _scored(X, y, splits)
+        usual = [NAMES[j] for j in np.flatnonzero(supports.mean(axis=0) > 0.5)]
+        for model, sets in accuracy.items():
+            for which, each in sets.items():
+                rows.append(
+                    {
+                        "protocol": protocol,
+                        "model": model,
+                        "features": which,
+                        "accuracy": float(np.mean(each)),
+                        "deviation": float(np.std(each)),
+                        "splits": len(each),
+                        "count": float(len(NAMES) if which == ALL else supports.sum(axis=1).mean()),
+                        "usual": [] if which == ALL else usual,
+                    }
+                )
+        if pictures is not None and splits is drawn:
+            _draw(Path(pictures), X, y, drawn[0], accuracy)
+    return rows
+
+
+def segments_of(data: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features, label and specimen of every non-overlapping segment."""
+    try:
+        with (data / "manifest.csv").open(newline="", encoding="utf-8-sig") as stream:
+            listed = [row for row in csv.DictReader(stream) if row.get("rig") == "cwru"]
+    except OSError as error:
+        raise InputError(f"Cannot read {data / 'manifest.csv'}: {error.strerror}.") from error
+    listed = [row for row in listed if "_DE_" in row["channel"]]
+    if not listed:
+        raise InputError(f"{data / 'manifest.csv'} lists no drive-end channel whose rig is 'cwru'.")
+    tables = []
+    for row in listed:
+        samples = read(data / row["file"], channel=row["channel"]).samples
+        tables.append(measure(resample(samples, float(row["fs"]), FS)[None], FS, round(SEGMENT * FS))[0])
+    labels, specimens = (
+        np.repeat([row[column] for row in listed], [len(table) for table in tables])
+        for column in ("label", "specimen")
+    )
+    return np.concatenate(tables), labels, specimens
+
+
+def _scored(
+    X: np.ndarray, y: np.ndarray, splits: Splits
+) -> tuple[dict[str, dict[str, list[float]]], np.ndarray]:
+    accuracy: dict[str, dict[str, list[float]]] = {model: {ALL: [], SELECTED: []} for model in MODELS}
+    supports = []
+    for seed, (train, test) in enumerate(splits):
+        # Selection sees the training side alone. A ranking needs fewer rows and coalitions than a picture.
+        selector = ShapSelector(rows=128, background=48, coalitions=512, seed=seed).fit(X[train], y[train])
+        supports.append(selector.get_support())
+        for model in MODELS:
+            for which, table in ((ALL, X), (SELECTED, X[:, supports[-1]])):
+                fitted = estimator(model).fit(table[train], y[train])
+                accuracy[model][which].append(fitted.score(table[test], y[test]))
+    return accuracy, np.array(supports)
+
+
+def _draw(
+    folder: Path, X: np.ndarray, y: np.ndarray, split: tuple[np.ndarray, np.ndarray], accuracy: Any
+) -> None:
+    train = X[split[0]]  # already shuffled
+    drawn = {"accuracy": figures.accuracy(accuracy)}
+    for model, unfitted in paper_models().items():
+        found = shapley(unfitted.fit(train, y[split[0]]), train[:500], train[-100:], feature_names=NAMES)
+        drawn[f"{model}-prediction"] = found.plot_row(0)
+        drawn[f"{model}-beeswarm"] = found.plot_beeswarm()
+        drawn[f"{model}-importance"] = found.plot_importance()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, figure in drawn.items():
+            figure.savefig(folder / f"shap-{name}.png", dpi=100)
+    except OSError as error:
+        raise MbtError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", help="the folder with manifest.csv")
+    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--figures", help="a folder for the pictures")
+    options = parser.parse_args()
+    try:
+        rows = run(options.data, draws=options.draws, pictures=options.figures)
+    except MbtError as error:
+        parser.exit(2, f"{error}\n")
+    for row in rows:
+        print(
+            f"{row['protocol']:18} {row['model']} {row['features']:8} ({row['count']:4.1f} features): "
+            f"{row['accuracy']:7.2%} +- {row['deviation']:6.2%} over {row['splits']} splits",
+            *(name.split()[0] for name in row["usual"]),
+        )
+
+
+if __name__ == "__main__":
+    main()

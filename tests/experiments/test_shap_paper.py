@@ -1,0 +1,17 @@
+import pytest
+
+import mbt
+from mbt.experiments import shap_paper
+
+
+def test_the_papers_protocol_scores_high_and_a_new_bearing_far_lower(data):
+    rows = {(r["protocol"], r["model"], r["features"]): r["accuracy"] for r in shap_paper.run(data, draws=3)}
+    for model in ("svm", "knn"):
+        assert rows["random 80/20", model, "all"] > 0.985
+        assert rows["random 80/20", model, "selected"] > rows["random 80/20", model, "all"] - 0.01
+        assert rows["specimen held out", model, "all"] < 0.7
+
+
+def test_a_folder_without_a_manifest_is_named(tmp_path):
+    with pytest.raises(mbt.InputError, match="manifest"):
+        shap_paper.run(tmp_path)
