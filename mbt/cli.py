@@ -42,7 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # A name must not be lost to the terminal's encoding.
-    arguments = parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+    top = parser()
+    arguments, rest = top.parse_known_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+    if rest:  # argparse itself takes no paths after an option that follows the first ones.
+        if "paths" not in arguments or any(word.startswith("-") for word in rest):
+            top.error(f"unrecognized arguments: {' '.join(rest)}")
+        arguments.paths += rest
     try:
         code = arguments.run(arguments)
         sys.stdout.flush()

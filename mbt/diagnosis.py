@@ -99,7 +99,11 @@ class Diagnosis:
     def from_dict(cls, values: dict[str, Any]) -> Self:
         """The inverse of `to_dict`."""
         bearing = values["bearing"] and Bearing(**values["bearing"])
-        rebuilt = {"faults": tuple(values["faults"]), "notes": tuple(values["notes"]), "bearing": bearing}
+        rebuilt: dict[str, Any] = {
+            "faults": tuple(values["faults"]),
+            "notes": tuple(values["notes"]),
+            "bearing": bearing,
+        }
         return cls(**values | rebuilt)
 
     def plot(self) -> "Figure":

@@ -42,7 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         "--csv",
         action="append",
-        default=[],
         metavar="FILE",
         help="write the table as CSV, or as JSON if FILE ends in .json; repeatable",
     )
@@ -56,9 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
     from mbt.fleet import diagnose_entries
     from mbt.signals import files
 
-    for path in arguments.paths:
-        if arguments.json and path.endswith(".json"):
-            raise InputError(f"--json prints to the screen; to write a file, use --out {path}.")
+    arguments.out = arguments.out or []
+    if arguments.json and len(arguments.paths) > 1 and arguments.paths[-1].lower().endswith(".json"):
+        arguments.out.append(arguments.paths.pop())  # `--json results.json`: no recording is a JSON file.
+        arguments.json = False
     bearing = arguments.bearing and _bearing(arguments.bearing)
     entries = files.entries(
         arguments.paths, channel=arguments.channel, fs=arguments.fs, rpm=arguments.rpm, bearing=bearing
@@ -136,12 +136,13 @@ def _bearing(text: str) -> "Bearing | str":
         raise
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"--bearing {text!r} must give bpfo, bpfi, bsf and ftf, or balls, ball_diameter and pitch_diameter."
+            f"--bearing {text!r} must give bpfo, bpfi, bsf and ftf, "
+            "or balls, ball_diameter and pitch_diameter."
         ) from error
 
 
 def _journal(outputs: list[str], paths: list[str]) -> Path | None:
-    """Beside the first output, or else in the user's cache. Where neither is writable, the run cannot resume."""
+    """Beside the first output, or else in the user's cache if that is writable."""
     if outputs:
         return Path(f"{outputs[0]}.journal")
     import hashlib

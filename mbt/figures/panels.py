@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mbt.diagnosis import Diagnosis
 
 _LEFT, _TOP, _RIGHT = views.LEFT, 24, WIDTH - 12
-_CURSORS = {"outer": ("BPFO", "#c0268a"), "inner": ("BPFI", "#0a8a5f"), "ball": ("2×BSF", "#b07a00")}  # noqa: RUF001
+_CURSORS = {"outer": ("BPFO", "#c0268a"), "inner": ("BPFI", "#0a8a5f"), "ball": ("2\u00d7BSF", "#b07a00")}
 _IMPACTS_SHOWN = 20
 
 
@@ -52,7 +52,7 @@ def of(diagnosis: "Diagnosis") -> list[Panel]:
         found = envelope.Envelope(
             evidence.band, evidence.frequencies, evidence.envelope_spectrum, evidence.impact_times
         )
-        rate, unit = evidence.rate_hz, "× noise floor"  # noqa: RUF001
+        rate, unit = evidence.rate_hz, "\u00d7 noise floor"
         for group, size in ((evidence.harmonics, 7), (evidence.sidebands, 4)):
             if hertz := [line.found_hz for line in group if line.found_hz]:
                 lines.append(Dots(_peaks(found, hertz), ACCENT, size))

@@ -93,7 +93,9 @@ def importance(sizes: np.ndarray, names: Sequence[str], outputs: Sequence[str], 
     axes, starts = figure.subplots(), sizes.cumsum(axis=1) - sizes
     colours = matplotlib.colormaps["tab10" if len(outputs) <= 10 else "tab20"]
     bars = [
-        axes.barh(range(len(order)), sizes[order, at], 0.7, starts[order, at], color=colours(at % colours.N))
+        axes.barh(range(len(order)), sizes[order, at], 0.7, starts[order, at], color=colours(at % colours.N))[
+            0
+        ]
         for at in range(len(outputs))
     ]
     _list_down(axes, [names[j] for j in order])

@@ -9,14 +9,16 @@ import numpy as np
 from mbt.figures.marks import FONT, FRAME, INK, MUTED, WIDTH, Curve, Dots, Panel, Raster, height, palette
 
 _SMOOTH_SIDE = 128  # pixels kept of a large image
+_GAP = ' dx="14"'  # between the entries of a key
 _SHADES = {levels: palette(levels) for levels in (16, 256)}
 
 
 def draw(panels: list[Panel]) -> str:
+    titles = "; ".join(panel.title for panel in panels)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height(panels)}" role="img" '
         f'font-family="sans-serif" font-size="{FONT - 1}" fill="{MUTED}" stroke-linejoin="round">'
-        f"<desc>{escape('; '.join(panel.title for panel in panels))}</desc>{''.join(map(_panel, panels))}</svg>"
+        f"<desc>{escape(titles)}</desc>{''.join(map(_panel, panels))}</svg>"
     )
 
 
@@ -25,7 +27,7 @@ def _panel(panel: Panel) -> str:
     across = _pixels(panel, np.array([[x, panel.y.low] for x in panel.x.ticks]))[:, 0].tolist()
     down = _pixels(panel, np.array([[panel.x.low, y] for y in panel.y.ticks]))[:, 1].tolist()
     ticks = "".join([*(f"M{x} {tall}v4" for x in across), *(f"M0 {y}h-4" for y in down)])
-    key = "".join(f'<tspan dx="14" fill="{colour}">{escape(text)}</tspan>' for text, colour in panel.key)
+    key = "".join(f'<tspan{_GAP} fill="{colour}">{escape(text)}</tspan>' for text, colour in panel.key)
     titles = panel.title.split("\n")[::-1]
     parts = [
         f'<g transform="translate({left} {top})"><svg width="{width}" height="{tall}" fill="none">',
@@ -39,7 +41,7 @@ def _panel(panel: Panel) -> str:
         f'<g transform="rotate(-90)">{_text(-tall // 2, -51, panel.y.label)}</g>' if panel.y.label else "",
         '</g><g text-anchor="end">',
         *(_text(-6, y + 4, text) for y, text in zip(down, panel.y.ticks.values(), strict=True)),
-        f'<text x="{width}" y="-7">{key}</text>' if key else "",
+        f'<text x="{width}" y="-7">{key.replace(_GAP, "", 1)}</text>' if key else "",
         "</g></g>",
     ]
     return "".join(parts)

@@ -25,12 +25,15 @@ _FEATURES_SHOWN = 8
 
 
 def order_map(view: OrderMap, part: str | None, top: int) -> list[Panel]:
-    bands, columns = view.saliency.shape
+    bands = len(view.bands)
     harmonics = view.relevance.shape[1]
     centres = view.orders.reshape(harmonics, -1).mean(axis=1)
     x = Axis(
-        "order (× shaft speed)", 0, harmonics, {i + 0.5: f"{order:.1f}" for i, order in enumerate(centres)}
-    )  # noqa: RUF001
+        "order (\u00d7 shaft speed)",
+        0,
+        harmonics,
+        {i + 0.5: f"{order:.1f}" for i, order in enumerate(centres)},
+    )
     carriers = np.sqrt(view.bands.prod(axis=1))
     rows = range(0, bands, -(-bands // 5))
     y = Axis("band (Hz)", 0, bands, {row + 0.5: f"{float(f'{carriers[row]:.2g}'):g}" for row in rows})

@@ -1,7 +1,8 @@
 """Short names for the rows of a table."""
 
 import dataclasses
-import os
+import itertools
+import re
 from collections.abc import Sequence
 
 from mbt.diagnosis import Diagnosis
@@ -9,9 +10,9 @@ from mbt.diagnosis import Diagnosis
 
 def shortened(diagnoses: Sequence[Diagnosis]) -> tuple[str, list[str]]:
     """The folder that all the files share, and each recording's name without it."""
-    sources = [diagnosis.source for diagnosis in diagnoses if diagnosis.source]
-    shared = os.path.commonprefix(sources)
-    folder = shared[: max(shared.rfind("/"), shared.rfind(os.sep)) + 1]
+    folders = (re.findall(r"[^/\\]*[/\\]", one.source) for one in diagnoses if one.source)
+    shared = itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))
+    folder = "".join(level[0] for level in shared)
     relative = (
         dataclasses.replace(one, source=one.source and one.source[len(folder) :]) for one in diagnoses
     )

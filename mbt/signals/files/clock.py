@@ -42,40 +42,58 @@ def step_of(times: np.ndarray, name: str, resolution: float | None = None) -> tu
         return pace, max(min(rounding, pace / 2) / (pace * (len(times) - 1)), 1e-8)
     if not (known := np.isfinite(times)).all():
         raise Refusal(f"has no time in column {name!r} at data row {int(known.argmin()) + 1}.")
+    return _rounded_step(
+        times.astype(np.int64) if times.dtype.kind in "iu" else times, name, resolution or 0.0
+    )
 
-    times = times.astype(np.int64) if times.dtype.kind in "iu" else times
-    elapsed = (times - times[0]).astype(float)
-    steps = np.diff(elapsed)
-    if (steps < 0).any():
+
+def _rounded_step(times: np.ndarray, name: str, resolution: float) -> tuple[float, float]:
+    """`step_of` for stamps with uneven steps: rounding explains them, or else samples are lost."""
+    steps = np.diff(times)
+    if steps.min() < 0:
         raise _broken(name, steps, int((steps < 0).argmax()), 0.0)
-    ticks = np.flatnonzero(steps) + 1  # the rows where the stamp changes
+    ticks = np.flatnonzero(steps > 0)  # the last row of each run of equal stamps
     if len(ticks) < 3:
         raise Jitter(f"has times in column {name!r} that are too coarse to give a sampling rate")
     marks = ticks[:: max(1, len(ticks) // 16)]
-    pace = float(np.median(np.diff(elapsed[marks]) / np.diff(marks)))  # survives both rounding and gaps
+    pace = float(np.median(np.diff(times[marks]) / np.diff(marks)))  # survives both rounding and gaps
 
     # Formats that keep a fixed number of digits round later stamps more coarsely, so each piece is probed.
     ends = np.linspace(0, len(ticks), min(64, len(ticks) // _PROBE + 1) + 1).astype(int)[1:]
-    probed = [_rounding(times[ticks[max(0, end - _PROBE) : end]]) for end in (_PROBE, *ends)]
-    roundings = np.maximum(np.maximum(probed[:-1], probed[1:]), resolution or 0.0)
-    lengths = np.diff([0, *ticks[ends[:-1] - 1], len(steps)])
-    excess = np.abs(steps - pace) - np.repeat(np.maximum(1.01 * roundings, pace / 2), lengths)
-    if (excess > 0).any():
+    probed = [_rounding(times[ticks[max(0, end - _PROBE) : end] + 1]) for end in (_PROBE, *ends)]
+    roundings = np.maximum(np.maximum(probed[:-1], probed[1:]), resolution)
+    allowed = np.maximum(1.01 * roundings, pace / 2)
+    edges = np.array([0, *ticks[ends[:-1] - 1] + 1, len(steps)])
+    shortest, longest = (extreme.reduceat(steps, edges[:-1]) for extreme in (np.minimum, np.maximum))
+    if (np.maximum(longest - pace, pace - shortest) > allowed).any():
+        excess = np.abs(steps - pace) - np.repeat(allowed, np.diff(edges))
         early, late = np.mean((excess > 0) & (steps < pace)), np.mean((excess > 0) & (steps > pace))
-        if min(early, late) > 0.02 and steps.max() < 10 * pace:
+        if min(early, late) > 0.02 and longest.max() < 10 * pace:
             raise Jitter(f"has times in column {name!r} that are too uneven to give a sampling rate")
         raise _broken(name, steps, int(excess.argmax()), pace)
-    usual = np.median(steps)
-    if usual and 0 < len(odd := np.flatnonzero(np.abs(steps - usual) > 0.6 * pace)) <= 3:
-        raise _broken(name, steps, int(odd[0]), pace)  # Rounding would have made many odd steps.
+    usual = np.median(steps[:999])
+    odd = (steps > usual + 0.6 * pace) | (steps < usual - 0.6 * pace)
+    if usual and 0 < np.count_nonzero(odd) <= 3:  # Rounding would have made many odd steps.
+        raise _broken(name, steps, int(odd.argmax()), pace)
 
     # A stamp that repeats is right at the middle of its run. The first and last runs may be partial.
-    slope, offset = np.polyfit((ticks[:-1] + ticks[1:] - 1) / 2, elapsed[ticks[:-1]], 1)
-    drift = elapsed - slope * np.arange(len(elapsed)) - offset
-    rounding = float(roundings.max())
-    if np.ptp(drift) > rounding + slope * (0.1 + 3 / np.sqrt(len(ticks)) + (rounding < pace / 2)):
+    runs = (
+        np.arange(1, len(ticks))
+        if len(ticks) < _PIECE
+        else np.random.default_rng(0).integers(1, len(ticks), _PIECE)
+    )
+    slope = np.polyfit((ticks[runs - 1] + ticks[runs]) / 2, (times[ticks[runs]] - times[0]).astype(float), 1)[
+        0
+    ]
+    even = slope * np.arange(min(_PIECE, len(times)))
+    drift = []
+    for start in range(0, len(times), _PIECE):
+        part = (times[start : start + _PIECE] - times[0]) - even[: len(times) - start]
+        drift += [part.min() - slope * start, part.max() - slope * start]
+    rounding, fit_error = float(roundings.max()), 3 / np.sqrt(len(runs))
+    if np.ptp(drift) > rounding + slope * (0.1 + fit_error + (rounding < pace / 2)):
         raise Refusal(f"is not evenly sampled: column {name!r} loses samples or changes its rate.")
-    return float(slope), max(min(rounding, slope) / elapsed[-1] * min(1, 4 / np.sqrt(len(ticks))), 1e-8)
+    return float(slope), max(min(rounding / slope, 1) / len(steps) * min(1, 1.4 * fit_error), 1e-8)
 
 
 def _is_plain(times: np.ndarray, pace: float) -> bool:

@@ -114,7 +114,8 @@ def checked(channel: Any, fs: Any, rpm: Any, bearing: Any) -> dict[str, Any]:
 
 def outcomes(entries: Iterable[Entry], *, need_rate: bool = False) -> Iterator[list[Recording | Unreadable]]:
     """For each entry, what came of each of its channels. Neighbours that share a file read it once."""
-    path, channels = None, []
+    path = None
+    channels: list[Channel] = []
     for entry in entries:
         asked = None if entry.channel is None else str(entry.channel)
         try:
@@ -220,10 +221,8 @@ def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recor
         if given and stated and abs(given / stated - 1) > _AGREES[what]:
             notes.append(f"The file states {stated:g} {unit}, but the given {given:g} {unit} is used.")
         elif default and abs(default / values[what] - 1) > _AGREES[what]:
-            owner = "manifest" if given else "file"
-            notes.append(
-                f"The {owner}'s own {values[what]:g} {unit} is used, not the {default:g} {unit} given for all."
-            )
+            own = f"The {'manifest' if given else 'file'}'s own {values[what]:g} {unit}"
+            notes.append(f"{own} is used, not the {default:g} {unit} given for all.")
     return Recording(
         np.ascontiguousarray(channel.samples),
         values["fs"],

@@ -74,7 +74,7 @@ def _apply_axis(channel: Channel, step: float | None, unit: str, name: str) -> N
     unit = words.unit_text(unit).lower()
     if unit in words.HERTZ or words.kind(name) == "frequency":
         channel.role = "spectrum"
-    elif step and 0 < step < math.inf and (step != 1 or unit in words.SECONDS and unit != "s"):
+    elif step and 0 < step < math.inf and (step != 1 or (unit in words.SECONDS and unit != "s")):
         # LabVIEW writes a step of 1 for data that was given none.
         channel.fs = words.rate_of(step * words.SECONDS.get(unit, 1.0))
 
@@ -101,9 +101,11 @@ def read_uff(path: Path) -> list[Channel]:
     if not functions:
         raise Refusal("is a universal file with no data set 58, so it holds no time signal.")
     within_limits(channels=len(functions))
-    channels = []
+    channels: list[Channel] = []
     for i in functions:
-        about = {key: "" if isinstance(v, str) and v == "NONE" else v for key, v in file.read_sets(i).items()}
+        about: dict[str, Any] = {
+            key: "" if isinstance(v, str) and v == "NONE" else v for key, v in file.read_sets(i).items()
+        }
         name = about["rsp_ent_name"] or about["id1"] or str(len(channels))
         channel = variables.column(name, about["data"][: about["num_pts"]])
         channel.unit = words.unit_text(about["ordinate_axis_units_lab"]) or None

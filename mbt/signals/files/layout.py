@@ -113,9 +113,9 @@ def _commas_separate(lines: list[str]) -> bool:
     header = lines[: next(i for i, line in enumerate(lines) if line.strip() == rows[0])][-1:]
     if header and not _settings(header, ","):
         return len(cells(header[0], ",")) == 2 and not words.split_unit(header[0])[1]
-    if all(left.isdigit() for left, _, _ in pairs) and (counts := [int(left) for left, _, _ in pairs]):
-        if counts == sorted(set(counts)):
-            return True
+    counts = [int(left) for left, _, _ in pairs if left.isdigit()]
+    if len(counts) == len(pairs) and counts == sorted(set(counts)):  # The first of the two is an index.
+        return True
     raise Refusal(
         f"has rows such as {rows[0]!r}, which could be one number with a decimal comma or two numbers: "
         "add a first line that names the columns."

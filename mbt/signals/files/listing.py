@@ -48,7 +48,7 @@ def entries(
     or row leaves open, since one value is rarely right for all.
     """
     options = checked(channel, fs, rpm, bearing)
-    for_all = options | {"fs": None, "rpm": None, "default_fs": options["fs"], "default_rpm": options["rpm"]}
+    for_all = {f"default_{name}" if name in ("fs", "rpm") else name: v for name, v in options.items()}
     found: list[Entry] = []
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         whole = Entry(path=absolute(given), source=os.fspath(given), **for_all)
@@ -95,9 +95,7 @@ def _walk(folder: Entry, seen: set[Path]) -> Iterator[Entry]:
     for item in items:
         if item.name.startswith((".", "~$", "__")):
             continue
-        entry = dataclasses.replace(
-            folder, path=Path(item.path), source=os.path.join(folder.source, item.name)
-        )  # noqa: PTH118
+        entry = dataclasses.replace(folder, path=Path(item.path), source=str(Path(folder.source, item.name)))
         if item.is_dir():
             yield from _walk(entry, seen)
         elif entry.path.suffix.lower() not in _NOT_DATA and entry.path.stem.lower() not in _NOT_DATA_STEMS:

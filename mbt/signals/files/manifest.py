@@ -5,7 +5,6 @@ import csv
 import dataclasses
 import io
 import itertools
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -103,7 +102,7 @@ def _entry(whole: Entry, found: Header, row: list[str], line: int) -> Entry:
     entry = dataclasses.replace(
         whole,
         path=whole.path.parent / name,
-        source=os.path.join(os.path.dirname(whole.source), name) if name else whole.source,  # noqa: PTH118, PTH120
+        source=str(Path(whole.source).parent / name) if name else whole.source,
         channel=cells.get("channel", whole.channel),
         manifest=whole.path,
         unit=cells.get("unit"),
@@ -116,7 +115,7 @@ def _entry(whole: Entry, found: Header, row: list[str], line: int) -> Entry:
             raise ValueError("it names no file, or has an unclosed quote")
         if any(cell.strip() for cell in row[len(found.columns) :]):
             raise ValueError(
-                f"it has {len(row)} cells under {len(found.columns)} names; quote any that hold a {found.separator!r}"
+                f"it has {len(row)} cells for {len(found.columns)} columns; quote any with a separator"
             )
         return dataclasses.replace(entry, **_conditions(cells, found, whole.bearing))
     except ValueError as error:

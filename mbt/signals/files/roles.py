@@ -64,7 +64,7 @@ def _role(column: Channel) -> str:
     # A name alone does not overrule the data: "load_side" and "run_1800rpm" can be vibration.
     if probe.min() < 0 < probe.max() and len(np.unique(probe)) > 4:
         return "signal"
-    if kind == "time" and name != {"value"} or unit in words.SECONDS:
+    if (kind == "time" and name != {"value"}) or unit in words.SECONDS:
         return "time"
     if kind in ("fs", "step", "rpm") or unit == "rpm":
         return "speed"

@@ -43,7 +43,9 @@ def read_text(path: Path) -> list[Channel]:
     lines = head.splitlines(keepends=True)
     lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(head) == _HEAD)))]  # The last may be cut.
     layout = layouts.detect([line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines])
-    body = body[sum(map(len, lines[: layout.start])) :]
+    tail = body[max(0, body.size - 4096) :].to_pybytes()
+    last_row_ends = body.size - max(0, len(tail) - len(tail.rstrip(b"\r\n")) - 1)
+    body = body[sum(map(len, lines[: layout.start])) : last_row_ends]
     if layout.separator == " " and re.search(rb"(?m)^ | \s|\t", b"".join(lines[layout.start :])):
         body = _single_spaced(body)
     try:
@@ -84,7 +86,7 @@ def _parse(body: pa.Buffer, layout: Layout, types: list[pa.DataType], **parsing:
 
 
 def _read_clean(body: pa.Buffer, layout: Layout) -> list[Channel]:
-    """One pass straight to numbers. Raises ArrowInvalid at the first cell or row that is out of the ordinary."""
+    """One pass straight to numbers. Raises ArrowInvalid at the first odd cell or row."""
     types = []
     for kind, cell in zip(layout.types, layout.first + [""] * len(layout.types), strict=False):
         if iso := _ISO.fullmatch(cell):
@@ -150,10 +152,11 @@ def _read_untidy(body: pa.Buffer, layout: Layout) -> list[Channel]:
     notes = []
     if inside := [row for row in skipped if 0 < row <= keep.sum()]:
         notes.append(f"A line of text at data row {inside[0]} was skipped.")
-    if len(channels) == 1 and (blank := keep & pc.equal(texts[0], "").to_numpy()).any():
-        if not re.search(rb'(?m)^""\r?$', body):  # That is how an empty cell is told from a blank line.
-            notes.append(_blank_note(blank))
-            keep &= ~blank
+    # In a single column, a cell left empty on purpose is written as "", and a bare line is just blank.
+    blank = keep & pc.equal(texts[0], "").to_numpy()
+    if len(channels) == 1 and blank.any() and not re.search(rb'(?m)^""\r?$', body):
+        notes.append(_blank_note(blank))
+        keep &= ~blank
     for channel in channels:
         if channel.role == "signal":
             channel.samples, channel.notes = channel.samples[keep], tuple(notes)

@@ -32,7 +32,7 @@ def read_npz(path: Path) -> list[Channel]:
         if not members:
             raise Refusal("is a ZIP archive or an Excel workbook: unpack it, or save the sheet as CSV.")
         within_limits(size=sum(member.file_size for member in members), channels=len(members))
-        variables = {}
+        variables: dict[str, Any] = {}
         for member in members:
             with archive.open(member) as stream:
                 variables |= _flattened(member.filename.removesuffix(".npy"), _npy(stream, member.file_size))
@@ -60,7 +60,7 @@ def read_mat(path: Path) -> list[Channel]:
     within_limits(size=_unpacked_size(path))
     with path.open("rb") as stream:
         loaded = loadmat(stream, simplify_cells=True)
-    variables = {}
+    variables: dict[str, Any] = {}
     for name, value in loaded.items():
         if not name.startswith("__") and name != "None":  # SciPy's name for a MATLAB object
             variables |= _flattened(name, value)

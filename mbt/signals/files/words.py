@@ -68,7 +68,7 @@ def split_unit(name: str) -> tuple[str, str | None]:
         match = re.fullmatch(pattern, name)
         if match and is_unit(unit := unit_text(match[2])):
             return match[1], unit
-    if name.lower() in SECONDS and len(name) > 1 or name.lower() in HERTZ:
+    if (name.lower() in SECONDS and len(name) > 1) or name.lower() in HERTZ:
         return "", name
     return name, None
 
@@ -87,7 +87,7 @@ def number(text: str, decimal: str | None) -> float:
 
     Raises ValueError, with the cause, for what is no number or could be two.
     """
-    text = re.sub(r"(?<=\d)[\s'’_](?=\d{3})", "", text.strip())
+    text = re.sub(r"(?<=\d)[\s'\u2019_](?=\d{3})", "", text.strip())
     grouped = re.fullmatch(r"([1-9]\d{0,2})([.,])\d{3}(?:(?!\2)([.,])\d+)?", text)
     if grouped and (grouped[3] or decimal not in (None, grouped[2])):
         text = text.replace(grouped[2], "")

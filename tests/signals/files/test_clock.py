@@ -46,6 +46,13 @@ def test_regular_losses_and_a_change_of_rate_are_refused():
             clock.step_of(np.round(times / 12_000, 7), "t")
 
 
+def test_a_long_coarse_clock_shows_a_small_loss():
+    times = np.round(np.arange(400_000) / 25_600, 4)
+    assert words.rate_of(*clock.step_of(times, "t")) == 25_600
+    with pytest.raises(InputError, match=r"gap|loses samples"):
+        clock.step_of(np.delete(times, [250_000, 250_001]), "t")
+
+
 def test_jitter_is_not_called_a_gap():
     noise = np.random.default_rng(2).uniform(-1, 1, 9000)
     assert words.rate_of(*clock.step_of((np.arange(9000) + 0.15 * noise) / 5000, "t")) == pytest.approx(

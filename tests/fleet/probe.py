@@ -1,0 +1,56 @@
+"""A model that needs no heavy library and leaves traces of what its workers do."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from mbt.diagnosis import Diagnosis
+from mbt.models.base import Model
+
+FATAL, RAISES = 66, 77  # recordings that start with these values kill the process, or raise
+
+
+class Probe(Model):
+    family, uses_gpu, name, labels = "probe", False, "probe", ("normal", "outer")
+
+    def __init__(self, log, pause=0.0):
+        self.log, self.pause = Path(log), pause
+
+    def note(self, event):
+        with self.log.open("a") as stream:
+            stream.write(f"{event} {os.getpid()} {os.environ.get('OMP_NUM_THREADS')}\n")
+
+    def events(self, kind):
+        """(process id, its threads) for each event of a kind."""
+        lines = self.log.read_text().splitlines() if self.log.exists() else []
+        return [(int(pid), threads) for event, pid, threads in map(str.split, lines) if event == kind]
+
+    def answer(self, block, *, explain, device):
+        (row,) = block.samples
+        if row[0] == FATAL:
+            os._exit(1)
+        if row[0] == RAISES:
+            raise ZeroDivisionError("on purpose")
+        time.sleep(self.pause)
+        self.note("answer")
+        return [Diagnosis(label="outer", faults=("outer",), strength=float(row[0]), reason="Probed.")]
+
+    def state(self):
+        return {"log": str(self.log), "pause": self.pause}, {}
+
+    @classmethod
+    def restore(cls, settings, arrays):
+        model = cls(**settings)
+        model.note("load")
+        return model
+
+
+def write(folder, firsts):
+    """One recording per value, which becomes its first sample and so its strength."""
+    folder.mkdir(exist_ok=True)
+    noise = 30 * np.random.default_rng(0).standard_normal(2000)
+    for i, first in enumerate(firsts):
+        np.save(folder / f"{i:03}.npy", np.r_[first, noise])
+    return folder
