@@ -45,7 +45,7 @@ def diagnose(
 
     batch: an array (time,) or (n, time) from NumPy, torch or CuPy, a `Recording`, a path, or a list of those.
     fs, rpm, bearing: the rate in Hz, the shaft speed, and a `Bearing` or its catalogue name.
-    model: from `train` or `load`, or a model file. The default is the built-in model, which needs no training.
+    model: from `train` or `load`, or a model file. By default the built-in one, which needs no training.
     explain: also return `.evidence`.
     device: "auto", "cpu", "cuda" or "cuda:N". Only "auto" falls back.
     channel: which channel of a file to read. By default every signal channel gets an answer.
@@ -81,6 +81,9 @@ def _answers(item: Item, model: Model, explain: bool, device: str) -> list[Diagn
         if origin is not None:
             result.source, result.channel, result.asset = origin.source, origin.channel, origin.asset
             result.notes = origin.notes + result.notes
+    if explain:
+        for result, samples in zip(results, item.block.samples, strict=True):
+            result.samples = samples
     return results
 
 
@@ -107,7 +110,7 @@ def train(
     groups: per recording, the bearing or run that it came from. Whole groups are held out for validation;
         without them, the last stretch of each recording is.
     checkpoint: a file that is written after each epoch, and resumed from if it exists.
-    options: for transformers, `patch`, `wavelets` and `gate`.
+    options: for transformers, `patch`, `wavelets`, `gate` and the colour of the training `noise`.
     """
     if not isinstance(model, str) or model not in _TRAINERS:
         raise InputError(f"model must be one of {', '.join(map(repr, _TRAINERS))}, not {model!r}.")
@@ -118,7 +121,7 @@ def train(
         options |= {"epochs": epochs, "checkpoint": checkpoint, "device": where}
     elif epochs is not None or checkpoint is not None:
         raise InputError(f"{model!r} is fitted in one go, so it takes neither epochs nor a checkpoint.")
-    data = dataset.gather(batch, labels, groups, fs=fs, channel=channel)
+    data = dataset.gather(batch, labels, groups, fs=fs, channel=channel, any_units=is_network)
     trainer = importlib.import_module(_TRAINERS[model])
     return trainer.fit(data, model, seed=seed, progress=progress is not False, **options)
 

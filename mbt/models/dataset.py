@@ -32,7 +32,9 @@ class Dataset:
         return digest.hexdigest()
 
 
-def gather(batch: Any, labels: Any, groups: Any, *, fs: float | None, channel: str | int | None) -> Dataset:
+def gather(
+    batch: Any, labels: Any, groups: Any, *, fs: float | None, channel: str | int | None, any_units: bool
+) -> Dataset:
     """Check what the user gave to `train`, and bring it to its lowest rate."""
     signals, rates, units, entries = [], [], set(), []
     for item in items(batch, fs=fs, rpm=None, bearing=None, channel=channel):
@@ -48,6 +50,10 @@ def gather(batch: Any, labels: Any, groups: Any, *, fs: float | None, channel: s
             entries.append(item.entry)
         units.add(item.block.unit)
 
+    if len(stated := units - {None}) > 1 and not any_units:
+        raise InputError(
+            f"This model depends on gain, but the recordings mix units: {sorted(map(str, stated))}."
+        )
     if labels is None:
         labels = [entry and entry.label for entry in entries]
     if groups is None and all(entry and entry.group for entry in entries):
@@ -66,7 +72,7 @@ def gather(batch: Any, labels: Any, groups: Any, *, fs: float | None, channel: s
         classes,
         None if groups is None else _names("groups", groups, len(signals)),
         rate,
-        units.pop() if len(units) == 1 else None,
+        stated.pop() if len(stated) == 1 else None,
     )
 
 

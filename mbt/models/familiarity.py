@@ -22,6 +22,7 @@ _NOISE_SHARES = np.array([0, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.45, 0.6, 0.7,
 _PER_CLASS = 48  # training spectra kept
 _SCATTER = 0.3  # variance of one frame's log band power that chance gives: twice its mean under noise
 _DRIFT = 0.2  # variance of the change in shape that load and speed may bring, per unit of contrast
+_MOST_SLACK = 3.0
 _CHUNK = 1024  # frames at a time
 
 
@@ -98,6 +99,12 @@ class Familiarity:
             coloured[target] = nearer.mean() >= 0.98
         return cls(plain.spectra, plain.targets, slack, coloured, plain.frame)
 
+    def admit(self, signals: Sequence[np.ndarray], target: int) -> None:
+        """Allow a class the distance of signals that the model is known to get right, within reason."""
+        frame = int(self.frame)
+        misfits = [self._match(_band_powers(x[None], frame), target, len(x) // frame)[0][0] for x in signals]
+        self.slack[target] = max(self.slack[target], min(_MOST_SLACK, 1.25 * np.quantile(misfits, 0.9)))
+
     def _match(self, powers: np.ndarray, target: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
         """The least distance to the class, over that allowed; and whether it is nearer than white noise."""
         shares = _NOISE_SHARES[:, None, None]
@@ -130,8 +137,8 @@ class Familiarity:
         if self.coloured[target] and _shape(powers).std() < 0.5:
             return "The spectrum is as flat as white noise, unlike anything that the model was trained on."
         return (
-            f"The recording is unlike the training data: the model leans to {label!r}, but the spectrum matches "
-            "no training recording of that class, so train on this machine or use the built-in model."
+            f"The recording is unlike the training data: the model leans to {label!r}, but the spectrum "
+            "matches no training recording of that class, so train on this machine or use the built-in model."
         )
 
     def arrays(self) -> dict[str, np.ndarray]:

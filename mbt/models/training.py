@@ -17,8 +17,10 @@ from torch import Tensor, nn
 
 from mbt.errors import InputError, MbtError
 from mbt.models import file
+from mbt.models.muon import Muon
 
 Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's arguments, and the targets
+Optimisers = list[torch.optim.Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -29,6 +31,7 @@ class Recipe:
     learning_rate: float
     weight_decay: float
     schedule: str  # "cosine", after a short warm-up; or "plateau", which follows the validation loss
+    muon_rate: float = 0.0  # Above 0, Muon takes the weight matrices and AdamW the rest.
 
 
 def focal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
@@ -37,17 +40,25 @@ def focal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return (surprise * (1 + (1 - torch.exp(-surprise)) ** 2)).mean()
 
 
-def step(network: nn.Module, optimiser: torch.optim.Optimizer, batch: Batch, loss: Loss) -> None:
-    loss(network(*batch[0]), batch[1]).backward()
-    nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-    optimiser.step()
-    optimiser.zero_grad()
-
-
-def make_optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(
-        network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+def make_optimisers(network: nn.Module, recipe: Recipe) -> Optimisers:
+    weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+    optimisers: Optimisers = []
+    if recipe.muon_rate:  # The thin matrices of the gate and the head are better left to AdamW.
+        matrices = [name for name, w in weights.items() if w.ndim > 1 and min(len(w), w[0].numel()) >= 32]
+        optimisers.append(Muon([weights.pop(n) for n in matrices if n.endswith("weight")], recipe.muon_rate))
+    rest = torch.optim.AdamW(
+        weights.values(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
     )
+    return [*optimisers, rest]
+
+
+def step(network: nn.Module, optimisers: Optimisers, batch: Batch, loss: Loss = focal_cross_entropy) -> None:
+    with torch.enable_grad():
+        loss(network(*batch[0]), batch[1]).backward()
+    nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+    for optimiser in optimisers:
+        optimiser.step()
+        optimiser.zero_grad()
 
 
 def fit(
@@ -70,13 +81,13 @@ def fit(
     checkpoint: written after each epoch, and resumed if it exists. The run ends as if never stopped.
     fingerprint: names the data and settings, so that another run's checkpoint is refused.
     """
-    optimiser = make_optimiser(network, recipe)
+    optimisers = make_optimisers(network, recipe)
     history: list[dict[str, float]] = []
     best = _weights(network)
     if checkpoint is not None and Path(checkpoint).exists():
-        history, best = _resume(checkpoint, fingerprint, network, optimiser)
+        history, best = _resume(checkpoint, fingerprint, network, optimisers)
     elif checkpoint is not None:  # An unwritable place should fail now, and not after the first epoch.
-        _save(checkpoint, fingerprint, network, optimiser, history, best)
+        _save(checkpoint, fingerprint, network, optimisers, history, best)
 
     console = Console(file=sys.stderr, quiet=not progress)
     with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
@@ -84,11 +95,10 @@ def fit(
         for epoch in range(len(history), recipe.epochs):
             network.train()
             for index, batch in enumerate(batches(np.random.default_rng([seed, epoch]))):
-                optimiser.param_groups[0]["lr"] = _learning_rate(
-                    recipe, epoch + (index + 0.5) / steps, history
-                )
-                with torch.enable_grad():
-                    step(network, optimiser, batch, loss)
+                share = _rate_share(recipe, epoch + (index + 0.5) / steps, history)
+                for optimiser in optimisers:
+                    optimiser.param_groups[0]["lr"] = share * optimiser.defaults["lr"]
+                step(network, optimisers, batch, loss)
                 bar.advance(task)
             network.eval()
             with torch.no_grad():
@@ -98,7 +108,7 @@ def fit(
             if history[-1]["loss"] <= min(scores["loss"] for scores in history):
                 best = _weights(network)
             if checkpoint is not None:
-                _save(checkpoint, fingerprint, network, optimiser, history, best)
+                _save(checkpoint, fingerprint, network, optimisers, history, best)
             scores = ", ".join(f"{name} {value:.4f}" for name, value in history[-1].items())
             console.print(f"epoch {epoch + 1}/{recipe.epochs}: validation {scores}", highlight=False)
     network.load_state_dict(best)
@@ -106,13 +116,13 @@ def fit(
     return history
 
 
-def _learning_rate(recipe: Recipe, epoch: float, history: list[dict[str, float]]) -> float:
+def _rate_share(recipe: Recipe, epoch: float, history: list[dict[str, float]]) -> float:
     """A function of the history alone, so that a resumed run has no scheduler to restore."""
     if recipe.schedule == "cosine":
         done = epoch / recipe.epochs
-        return recipe.learning_rate * min(done / 0.05, (1 + math.cos(math.pi * done)) / 2)
+        return min(done / 0.05, (1 + math.cos(math.pi * done)) / 2)
     # ReduceLROnPlateau's defaults: a tenth of the rate after more than ten epochs without gain.
-    rate, lowest, stalled = recipe.learning_rate, math.inf, 0
+    rate, lowest, stalled = 1.0, math.inf, 0
     for scores in history:
         lowest, stalled = (
             (scores["loss"], 0) if scores["loss"] < lowest * (1 - 1e-4) else (lowest, stalled + 1)
@@ -130,11 +140,13 @@ def _save(
     path: str | os.PathLike[str],
     fingerprint: str,
     network: nn.Module,
-    optimiser: torch.optim.Optimizer,
+    optimisers: Optimisers,
     history: list[dict[str, float]],
     best: dict[str, Tensor],
 ) -> None:
-    groups = {"now": network.state_dict(), "best": best, **optimiser.state_dict()["state"]}
+    groups = {"now": network.state_dict(), "best": best}
+    for number, optimiser in enumerate(optimisers):
+        groups |= {f"{number}.{index}": each for index, each in optimiser.state_dict()["state"].items()}
     arrays = {
         f"{group}/{name}": value.numpy(force=True)
         for group, members in groups.items()
@@ -144,7 +156,7 @@ def _save(
 
 
 def _resume(
-    path: str | os.PathLike[str], fingerprint: str, network: nn.Module, optimiser: torch.optim.Optimizer
+    path: str | os.PathLike[str], fingerprint: str, network: nn.Module, optimisers: Optimisers
 ) -> tuple[list[dict[str, float]], dict[str, Tensor]]:
     family, settings, arrays = file.read(path)
     if family != "checkpoint" or settings.get("fingerprint") != fingerprint:
@@ -158,7 +170,7 @@ def _resume(
         groups.setdefault(group, {})[name] = torch.tensor(value)
     network.load_state_dict(groups.pop("now"))
     best = groups.pop("best")
-    optimiser.load_state_dict(
-        optimiser.state_dict() | {"state": {int(i): each for i, each in groups.items()}}
-    )
+    for number, optimiser in enumerate(optimisers):
+        state = {int(name[2:]): each for name, each in groups.items() if name.startswith(f"{number}.")}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return settings["history"], best

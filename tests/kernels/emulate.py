@@ -24,14 +24,16 @@ dim3 gridDim, blockDim = {4, 1, 1};
 std::barrier<> meeting(4);
 inline void __syncthreads() { meeting.arrive_and_wait(); }
 
-template <class... Args, size_t... I> void call(void (*kernel)(Args...), void** args, std::index_sequence<I...>) {
+template <class... Args, size_t... I>
+void call(void (*kernel)(Args...), void** args, std::index_sequence<I...>) {
     kernel(*(Args*)args[I]...);
 }
 template <class... Args> void launch(void (*kernel)(Args...), int* grid, void** args) {
     gridDim = {grid[0], grid[1], grid[2]};
     std::vector<std::jthread> threads;
     for (int t = 0; t < blockDim.x; ++t) threads.emplace_back([=] {
-        for (int z = 0; z < grid[2]; ++z) for (int y = 0; y < grid[1]; ++y) for (int x = 0; x < grid[0]; ++x) {
+        for (int z = 0; z < grid[2]; ++z) for (int y = 0; y < grid[1]; ++y)
+        for (int x = 0; x < grid[0]; ++x) {
             threadIdx = {t, 0, 0}, blockIdx = {x, y, z};
             call(kernel, args, std::index_sequence_for<Args...>{});
             __syncthreads();

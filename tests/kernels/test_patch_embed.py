@@ -33,7 +33,7 @@ def test_triton_equals_the_reference_in_the_interpreter(fresh_python):
         from mbt_kernels.patch_embed import gpu
         from tests.kernels.test_patch_embed import CASES, error, operands
 
-        torch.Tensor.new_empty = lambda self, size, **options: self.new_full(torch.empty(size).shape, torch.nan)
+        torch.Tensor.new_empty = lambda self, size, **_: self.new_full(torch.empty(size).shape, torch.nan)
         for dtype, tolerance in ((torch.float32, 1e-5), (torch.float16, 2e-3)):
             for case in CASES:
                 print(error(gpu.embed, operands(*case, dtype)) < tolerance)

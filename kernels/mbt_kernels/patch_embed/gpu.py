@@ -14,7 +14,8 @@ from torch import Tensor
 
 @triton.jit
 def embed_kernel(
-    image: tl.tensor, gate: tl.tensor, weight: tl.tensor, bias: tl.tensor, position: tl.tensor, out: tl.tensor,
+    image: tl.tensor, gate: tl.tensor, weight: tl.tensor, bias: tl.tensor, position: tl.tensor,
+    out: tl.tensor,
     CHANNELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, TALL: tl.constexpr, WIDE: tl.constexpr,
     DIM: tl.constexpr, PRECISION: tl.constexpr,
     TOKEN_TILE: tl.constexpr, DIM_TILE: tl.constexpr, PIXEL_TILE: tl.constexpr,

@@ -1,0 +1,256 @@
+"""Training the `paper` and `compact` presets on a user's recordings."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mbt.errors import InputError, whole
+from mbt.models import training
+from mbt.models.dataset import Dataset
+from mbt.models.familiarity import Familiarity
+from mbt.models.network import Architecture, Network
+from mbt.models.scalogram import ScalogramModel, chunks, view
+from mbt.models.scores import scores
+from mbt.models.training import Recipe
+from mbt.signals import splits
+from mbt.signals.noise import add_noise
+from mbt.signals.recording import Block
+from mbt.signals.transforms import wavelet_names
+from mbt_kernels.arrays import torch_stream
+from mbt_kernels.cwt.filters import WAVELETS
+from mbt_kernels.cwt.geometry import SIDE, WINDOW
+
+View = Callable[[np.ndarray], tuple[Tensor, ...]]  # windows to a network's arguments
+_SCORED_SNRS = (0, -2, -4)  # dB
+
+
+@dataclass(frozen=True)
+class Preset:
+    architecture: Architecture
+    recipe: Recipe
+    steps: tuple[int, int]  # An epoch is one pass over the signal, kept within this many steps.
+    validation_windows: int
+    conditioned: bool
+
+
+PRESETS = {
+    "paper": Preset(
+        Architecture((3, SIDE, SIDE), (16, 16), dim=320, depth=8, heads=5, outputs=4),
+        Recipe(epochs=150, batch_size=32, learning_rate=3e-5, weight_decay=1e-4, schedule="plateau"),
+        steps=(1, 2000),
+        validation_windows=64,
+        conditioned=False,
+    ),
+    # Tall patches let a token weigh neighbouring bands against each other, which is what tells faults apart.
+    "compact": Preset(
+        Architecture((3, SIDE, SIDE), (32, 16), dim=64, depth=2, heads=1, outputs=4, mlp_ratio=2),
+        Recipe(20, batch_size=32, learning_rate=2e-3, weight_decay=0.01, schedule="cosine", muon_rate=3e-3),
+        steps=(64, 256),
+        validation_windows=320,
+        conditioned=True,
+    ),
+}
+
+
+class Windows:
+    """Draws windows from signals, each class as often as the others."""
+
+    def __init__(self, signals: Sequence[np.ndarray], targets: np.ndarray, colour: str = "white") -> None:
+        self.signals, self.targets, self.colour = signals, targets, colour
+        self.spans = np.array([len(signal) - WINDOW + 1 for signal in signals])
+        self.count = sum(len(signal) // WINDOW for signal in signals)
+
+    def clean(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        classes = np.unique(self.targets)
+        targets = np.resize(rng.permutation(classes), count)
+        picks = np.empty(count, int)
+        for target in classes[np.isin(classes, targets)]:
+            members = np.flatnonzero(self.targets == target)
+            weights = self.spans[members] + WINDOW
+            picks[targets == target] = rng.choice(
+                members, (targets == target).sum(), p=weights / weights.sum()
+            )
+        starts = rng.integers(self.spans[picks])
+        windows = [
+            self.signals[pick][start : start + WINDOW] for pick, start in zip(picks, starts, strict=True)
+        ]
+        return np.array(windows, np.float64), targets
+
+    def noisy(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Mostly between -6 and 2 dB, where errors are made; the rest up to practically clean."""
+        windows, targets = self.clean(count, rng)
+        snr_db = np.where(rng.random(count) < 0.75, rng.uniform(-6, 2, count), 2 + rng.exponential(15, count))
+        return add_noise(windows, snr_db, rng, self.colour), targets
+
+
+class Conditioned(nn.Module):
+    """The same network in coordinates in which it learns several times faster.
+
+    Tokens start centred on the mean image with unit size, and a row of patches shares one position, because a
+    window may begin at any moment. `fold` writes the result back as ordinary weights.
+    """
+
+    _GAIN = 16.0  # Pixels vary by about 1/8, and the gate starts at 1/2.
+
+    def __init__(self, network: Network, mean_image: np.ndarray) -> None:
+        super().__init__()
+        self.network = network
+        rows, self.columns = network.architecture.grid
+        self.weight = nn.Parameter(network.project.weight.detach().clone())
+        self.rows = nn.Parameter(network.position.detach()[:: self.columns] / network.position.detach().std())
+        self.mean = nn.Buffer(torch.tensor(mean_image).unflatten(1, (rows, -1)))
+        self.rest = 0.5 if network.architecture.gate else 1.0
+        network.project.weight.requires_grad_(False)
+        network.position.requires_grad_(False)
+
+    def _weights(self) -> dict[str, Tensor]:
+        weight = self.weight * (self._GAIN / 2 / self.rest)
+        offset = torch.einsum("dch,crh->rd", weight.sum(3), self.mean) * self.rest
+        return {"project.weight": weight, "position": (self.rows - offset).repeat_interleave(self.columns, 0)}
+
+    def forward(self, *batch: Tensor) -> Tensor:
+        return torch.func.functional_call(self.network, self._weights(), batch)
+
+    def fold(self) -> None:
+        self.network.load_state_dict(self._weights(), strict=False)
+
+
+def fit_network(
+    network: nn.Module,
+    see: View,
+    train: Windows,
+    held_out: Windows,
+    preset: Preset,
+    *,
+    seed: int,
+    **options: Any,
+) -> list[dict[str, float]]:
+    """`training.fit` on noisy random crops, validated on one fixed noisy draw of held-out windows."""
+    recipe, device = preset.recipe, next(network.parameters()).device
+    steps = int(np.clip(-(-train.count // recipe.batch_size), *preset.steps))
+    windows, truth = held_out.noisy(preset.validation_windows, np.random.default_rng(seed))
+    targets = torch.as_tensor(truth, device=device)
+
+    def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
+        for _ in range(steps):
+            crops, classes = train.noisy(recipe.batch_size, rng)
+            yield see(crops), torch.as_tensor(classes, device=device)
+
+    def validate() -> dict[str, float]:
+        logits = torch.cat([network(*see(windows[chunk])) for chunk in chunks(len(windows), str(device))])
+        return {
+            "loss": float(training.focal_cross_entropy(logits, targets)),
+            "accuracy": float((logits.argmax(1) == targets).float().mean()),
+        }
+
+    return training.fit(network, recipe, batches, steps, validate, seed=seed, **options)
+
+
+def fit(dataset: Dataset, name: str, *, seed: int, **options: Any) -> ScalogramModel:
+    lengths = [len(signal) for signal in dataset.signals]
+    if min(lengths) < WINDOW:
+        raise InputError(
+            f"Recording {np.argmin(lengths)} has {min(lengths):,} samples at {dataset.fs:g} Hz, "
+            f"fewer than one window of {WINDOW:,}."
+        )
+    parts = splits.split(lengths, [dataset.labels[i] for i in dataset.targets], dataset.groups, WINDOW, seed)
+    return fit_split(dataset, parts, name, seed=seed, **options)
+
+
+def fit_split(
+    dataset: Dataset,
+    parts: splits.Split,
+    name: str,
+    *,
+    seed: int,
+    epochs: int | None = None,
+    device: str = "cpu",
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    patch: int | tuple[int, int] | None = None,
+    wavelets: Sequence[str] = WAVELETS,
+    gate: bool = True,
+    noise: str = "white",
+    **unknown: Any,
+) -> ScalogramModel:
+    if unknown:
+        raise InputError(
+            f"Unknown option {next(iter(unknown))!r}: {name} takes patch, wavelets, gate and noise."
+        )
+    preset, wavelets = PRESETS[name], wavelet_names(wavelets)
+    if epochs is not None:
+        preset = replace(preset, recipe=replace(preset.recipe, epochs=whole("epochs", epochs)))
+    architecture = replace(
+        preset.architecture,
+        image=(len(wavelets), SIDE, SIDE),
+        patch=preset.architecture.patch if patch is None else _patch(patch),
+        outputs=len(dataset.labels),
+        gate=bool(gate),
+    )
+    train, held_out = (
+        Windows([p.of(dataset.signals) for p in side], dataset.targets[[p.recording for p in side]], noise)
+        for side in (parts.train, parts.held_out)
+    )
+
+    with torch_stream(device), torch.inference_mode(False):
+        sample, _ = train.noisy(128, np.random.default_rng(seed))
+        mean_image = view(sample, wavelets, device)[0].mean((0, 3)).numpy(force=True)
+        network = Network.seeded(architecture, seed)
+        trained = (Conditioned(network, mean_image) if preset.conditioned else network).to(device)
+        run = dataset.fingerprint() if checkpoint else "", architecture, preset.recipe, wavelets, noise, seed
+        history = fit_network(
+            trained, lambda windows: view(windows, wavelets, device), train, held_out, preset,
+            seed=seed, checkpoint=checkpoint, fingerprint=repr(run), progress=progress,
+        )  # fmt: skip
+        if isinstance(trained, Conditioned):
+            trained.fold()
+        familiarity = Familiarity.fit(train.signals, train.targets)
+        network.cpu().requires_grad_(False)
+        model = ScalogramModel(
+            name, dataset.labels, dataset.fs, wavelets, network, familiarity, mean_image, {}
+        )
+        _admit_held_out(model, held_out, device)
+        model.validation = _validation(model, held_out, preset, seed, device) | {
+            "split": parts.method,
+            "best_epoch": 1 + int(np.argmin([epoch["loss"] for epoch in history])),
+            "history": history,
+        }
+    return model
+
+
+def _patch(patch: Any) -> tuple[int, int]:
+    sides = tuple(patch) if isinstance(patch, tuple | list) else (patch, patch)
+    if len(sides) != 2 or any(SIDE % whole("patch", side, 4) for side in sides):
+        raise InputError(f"patch must be 4, 8, 16, 32, 64, 128 or 256, or two of them, not {patch!r}.")
+    return int(sides[0]), int(sides[1])
+
+
+def _admit_held_out(model: ScalogramModel, held_out: Windows, device: str) -> None:
+    """Held-out signals that the network gets right show how far from its training data it can be trusted."""
+    windows, truth = held_out.clean(16 * len(model.labels), np.random.default_rng(0))
+    right = model.window_probabilities(windows, device).argmax(1) == truth
+    for target in range(len(model.labels)):
+        if right[truth == target].mean() >= 0.9:
+            signals = [held_out.signals[i] for i in np.flatnonzero(held_out.targets == target)[:64]]
+            model.familiarity.admit(signals, target)
+
+
+def _validation(
+    model: ScalogramModel, held_out: Windows, preset: Preset, seed: int, device: str
+) -> dict[str, Any]:
+    """Scores of single held-out windows, as `diagnose` answers them: a refusal is wrong."""
+    rng = np.random.default_rng([seed, 1])
+    windows, truth = held_out.clean(preset.validation_windows, rng)
+    index = {label: target for target, label in enumerate(model.labels)}
+
+    def score(samples: np.ndarray) -> dict[str, Any]:
+        answers = model.answer(Block(samples, model.fs), explain=False, device=device)
+        return scores(truth, np.array([index.get(answer.label, -1) for answer in answers]), len(index))
+
+    in_noise = {f"{snr} dB": score(add_noise(windows, snr, rng))["accuracy"] for snr in _SCORED_SNRS}
+    return score(windows) | {"accuracy_in_white_noise": in_noise}
