@@ -1,5 +1,6 @@
 """Token-to-spectrum traceback (TST): equations 17-19."""
 
+import functools
 from typing import TYPE_CHECKING
 
 import torch
@@ -36,8 +37,15 @@ def trace(
     return logits.detach().float(), relevance.unflatten(1, network.architecture.grid)
 
 
+@functools.lru_cache(maxsize=32)
+def _bicubic(source: int, target: int, device: torch.device) -> Tensor:
+    """(target, source). Bicubic interpolation is separable, and two small products beat its direct form."""
+    return F.interpolate(torch.eye(source)[None, None], (target, source), mode="bicubic")[0, 0].to(device)
+
+
 def saliency(relevance: Tensor, size: tuple[int, int]) -> Tensor:
     """Token relevance (n, rows, columns) as bicubic maps (n, *size), each scaled to 0..1."""
-    maps = F.interpolate(relevance[:, None], size, mode="bicubic")[:, 0].clamp_(min=0)
+    down, across = (_bicubic(*each, relevance.device) for each in zip(relevance.shape[1:], size, strict=True))
+    maps = (down @ (relevance @ across.T)).clamp_(min=0)
     low, high = maps.amin((1, 2), keepdim=True), maps.amax((1, 2), keepdim=True)
     return maps.sub_(low).div_((high - low).clamp(min=1e-30))

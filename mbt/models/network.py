@@ -21,9 +21,10 @@ class Architecture:
     outputs: int
     mlp_ratio: int = 4
     gate: bool = True  # off, the views are only stacked
+    pool: tuple[int, int] = (1, 1)  # Blocks of this many pixels, powers of two, share one embedding weight.
 
     def __post_init__(self) -> None:
-        for name in ("image", "patch"):  # JSON gives them back as lists.
+        for name in ("image", "patch", "pool"):  # JSON gives them back as lists.
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
@@ -61,7 +62,8 @@ class Network(nn.Module):
         if shape.gate:  # equation 15
             hidden = 4 * channels
             self.excite = nn.Sequential(nn.Linear(channels, hidden), nn.GELU(), nn.Linear(hidden, channels))
-        self.project = nn.Conv2d(channels, shape.dim, shape.patch, stride=shape.patch)
+        patch = shape.patch[0] // shape.pool[0], shape.patch[1] // shape.pool[1]
+        self.project = nn.Conv2d(channels, shape.dim, patch, stride=patch)
         self.position = nn.Parameter(0.02 * torch.randn(shape.grid[0] * shape.grid[1], shape.dim))
         self.blocks = nn.Sequential(
             *(Block(shape.dim, shape.heads, shape.mlp_ratio) for _ in range(shape.depth))
@@ -100,6 +102,13 @@ class Network(nn.Module):
         """(n, tokens, dim). Pass the channel `means` where the kernel that made the images gave them."""
         gate = self.gate(images.mean((2, 3)) if means is None else means)
         bias: Any = self.project.bias
+        tall, wide = self.architecture.pool
+        if tall * wide > 1:  # Sums of slices take under half the time of `avg_pool2d`.
+            for _ in range(tall.bit_length() - 1):
+                images = images[:, :, 0::2] + images[:, :, 1::2]
+            for _ in range(wide.bit_length() - 1):
+                images = images[..., 0::2] + images[..., 1::2]
+            gate = gate / (tall * wide)
         return patch_embed.embed(images, gate, self.project.weight, bias, self.position)
 
     def classify(self, tokens: Tensor) -> Tensor:

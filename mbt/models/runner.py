@@ -34,6 +34,7 @@ class Runner:
         wrap: Any = Graphed if self.device.type == "cuda" else lambda function: function
         self._classify: Function = wrap(lambda *batch: (self.fast(*batch).float(),))
         self._trace: Function = wrap(lambda *batch: trace(self.fast, *batch))
+        self._trace_best: Function = wrap(lambda *batch: trace(self.fast, *batch))
 
     def expect(self, items: int) -> None:
         """Announce a job. It is compiled for only if that would have paid by the job's end."""
@@ -74,17 +75,26 @@ class Runner:
         start = time.perf_counter()
         with stage("network", self.device), torch.no_grad():
             (logits,) = self._run("_classify", images, means)
-            if self.fast is not self.exact:
-                top = logits.topk(2).values
-                # Written so that a NaN from an overflow counts as close.
-                close = (~(top[:, 0] - top[:, 1] >= CLOSE_CALL)).nonzero()[:, 0]
-                if len(close):
-                    logits[close] = self.exact(images[close], means[close])
+            if len(close := self._close_calls(logits)):
+                logits[close] = self.exact(images[close], means[close])
         self._seconds += time.perf_counter() - start
         self._items += len(images)
         return logits
 
-    def trace(self, images: Tensor, means: Tensor, targets: Tensor) -> Tensor:
-        """Token relevance (n, grid rows, grid columns) to each item's target."""
+    def trace(self, images: Tensor, means: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Logits, and token relevance (n, grid rows, grid columns) to `targets` or to the strongest output."""
+        batch = (images, means) if targets is None else (images, means, targets)
         with stage("traceback", self.device):
-            return self._run("_trace", images, means, targets)[1]
+            logits, relevance = self._run("_trace_best" if targets is None else "_trace", *batch)
+            if len(close := self._close_calls(logits)):
+                logits[close], relevance[close] = trace(self.exact, *(each[close] for each in batch))
+        return logits, relevance
+
+    def _close_calls(self, logits: Tensor) -> Tensor | tuple[()]:
+        """The items to run again in float32, so that reduced precision changes no label."""
+        if self.fast is self.exact:
+            return ()
+        top = logits.topk(2).values
+        return (~(top[:, 0] - top[:, 1] >= CLOSE_CALL)).nonzero()[
+            :, 0
+        ]  # A NaN from an overflow is close too.

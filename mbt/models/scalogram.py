@@ -108,9 +108,16 @@ class ScalogramModel(Model):
         if signals.shape[1] < WINDOW:  # by one sample, where the ratio of the rates was rounded down
             signals = namespace(signals).concatenate([signals, signals[:, -1:]], axis=1)
         starts = window_starts(signals.shape[1])
-        probabilities = self._probabilities(signals, starts, device)
+        evidence: list[ScalogramEvidence] = []
+        if explain and len(starts) == 1:  # The pass that classifies a lone window traces it too.
+            evidence, probabilities = self._traced(signals, np.zeros(count, np.int64), None, device)
+        else:
+            probabilities = self._probabilities(signals, starts, device)
         pooled = probabilities.mean(axis=1)
         best = pooled.argmax(axis=1)
+        if explain and len(starts) > 1:
+            surest = starts[probabilities[np.arange(count), :, best].argmax(axis=1)]
+            evidence, _ = self._traced(signals, surest, best, device)
         votes = (probabilities.argmax(axis=2) == best[:, None]).sum(axis=1)
         with stage("familiarity", device):
             refusals = self.familiarity.check(signals, best, self.labels)
@@ -118,10 +125,8 @@ class ScalogramModel(Model):
             self._diagnosis(*each, len(starts))
             for each in zip(pooled.tolist(), best.tolist(), votes.tolist(), refusals, strict=True)
         ]
-        if explain:
-            surest = starts[probabilities[np.arange(count), :, best].argmax(axis=1)]
-            for result, evidence in zip(results, self._evidence(signals, surest, best, device), strict=True):
-                result.evidence = evidence
+        for result, found in zip(results, evidence, strict=False):
+            result.evidence = found
         return results
 
     def _diagnosis(
@@ -134,21 +139,24 @@ class ScalogramModel(Model):
         reason = f"{subject} like the {label!r} training recordings, with probability {pooled[best]:.2f}."
         return Diagnosis(label=label, reason=reason, probabilities=probabilities, faults=faults_of(label))
 
-    def _evidence(
-        self, signals: Array, starts: np.ndarray, targets: np.ndarray, device: str
-    ) -> Iterator[ScalogramEvidence]:
+    def _traced(
+        self, signals: Array, starts: np.ndarray, targets: np.ndarray | None, device: str
+    ) -> tuple[list[ScalogramEvidence], np.ndarray]:
+        """The evidence of one window of each signal, and its probabilities (n, 1, classes)."""
         runner = self.runner(device)
         times, frequencies = geometry.times(self.fs), geometry.frequencies(self.fs)
+        evidence, probabilities = [], np.empty((len(signals), 1, len(self.labels)))
         for chunk in chunks(len(signals), device):
             windows = cut(signals, np.arange(chunk.start, chunk.stop), starts[chunk])
             images, means = view(windows, self.wavelets, device)
-            relevance = runner.trace(images, means, torch.as_tensor(targets[chunk], device=device))
+            asked = None if targets is None else torch.as_tensor(targets[chunk], device=device)
+            logits, relevance = runner.trace(images, means, asked)
             tensors = images, relevance, saliency(relevance, (SIDE, SIDE)), runner.exact.gate(means)
-            columns = starts[chunk] / self.fs, targets[chunk], to_host(windows).copy()
-            for start, target, samples, image, tokens, dense, gate in zip(
-                *columns, *(tensor.numpy(force=True) for tensor in tensors), strict=True
-            ):
-                yield ScalogramEvidence(
+            probabilities[chunk, 0] = logits.double().softmax(1).numpy(force=True)
+            traced = probabilities[chunk, 0].argmax(1) if targets is None else targets[chunk]
+            rows = starts[chunk] / self.fs, traced, to_host(windows).copy()
+            evidence += [
+                ScalogramEvidence(
                     samples=samples,
                     fs=self.fs,
                     start=float(start),
@@ -160,6 +168,11 @@ class ScalogramModel(Model):
                     frequencies=frequencies,
                     gate=dict(zip(self.wavelets, gate.tolist(), strict=True)),
                 )
+                for start, target, samples, image, tokens, dense, gate in zip(
+                    *rows, *(tensor.numpy(force=True) for tensor in tensors), strict=True
+                )
+            ]
+        return evidence, probabilities
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {name: getattr(self, name) for name in ("name", "labels", "fs", "wavelets", "validation")}

@@ -48,8 +48,10 @@ PRESETS = {
     ),
     # Tall patches let a token weigh neighbouring bands against each other, which is what tells faults apart.
     "compact": Preset(
-        Architecture((3, SIDE, SIDE), (32, 16), dim=64, depth=2, heads=1, outputs=4, mlp_ratio=2),
-        Recipe(20, batch_size=32, learning_rate=2e-3, weight_decay=0.01, schedule="cosine", muon_rate=3e-3),
+        Architecture(
+            (3, SIDE, SIDE), (32, 16), dim=64, depth=2, heads=1, outputs=4, mlp_ratio=2, pool=(2, 4)
+        ),
+        Recipe(24, batch_size=32, learning_rate=2e-3, weight_decay=0.01, schedule="cosine", muon_rate=3e-3),
         steps=(64, 256),
         validation_windows=320,
         conditioned=True,
@@ -103,7 +105,7 @@ class Conditioned(nn.Module):
         rows, self.columns = network.architecture.grid
         self.weight = nn.Parameter(network.project.weight.detach().clone())
         self.rows = nn.Parameter(network.position.detach()[:: self.columns] / network.position.detach().std())
-        self.mean = nn.Buffer(torch.tensor(mean_image).unflatten(1, (rows, -1)))
+        self.mean = nn.Buffer(torch.tensor(mean_image).unflatten(1, (rows, self.weight.shape[2], -1)).mean(3))
         self.rest = 0.5 if network.architecture.gate else 1.0
         network.project.weight.requires_grad_(False)
         network.position.requires_grad_(False)
@@ -202,7 +204,9 @@ def fit_split(
         mean_image = view(sample, wavelets, device)[0].mean((0, 3)).numpy(force=True)
         network = Network.seeded(architecture, seed)
         trained = (Conditioned(network, mean_image) if preset.conditioned else network).to(device)
-        run = dataset.fingerprint() if checkpoint else "", architecture, preset.recipe, wavelets, noise, seed
+        # The plateau schedule does not look ahead, so such a run may be resumed with more epochs.
+        recipe = replace(preset.recipe, epochs=0) if preset.recipe.schedule == "plateau" else preset.recipe
+        run = dataset.fingerprint() if checkpoint else "", architecture, recipe, wavelets, noise, seed
         history = fit_network(
             trained, lambda windows: view(windows, wavelets, device), train, held_out, preset,
             seed=seed, checkpoint=checkpoint, fingerprint=repr(run), progress=progress,
