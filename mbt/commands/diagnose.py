@@ -65,6 +65,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     outputs = [*filter(None, [arguments.report]), *arguments.out]
     commands.check_outputs(outputs, [*files.paths_read(entries), *filter(None, [arguments.model])])
+    for path in outputs:  # `--csv *.csv` would name the first recording as the output.
+        if files.holds_data(Path(path)):
+            raise InputError(f"{path} is a recording or a manifest, so it is not overwritten.")
     journal = _journal(outputs, arguments.paths) if len(entries) > 1 else None
     with _client(arguments.scheduler) as client:
         try:

@@ -95,7 +95,7 @@ def _whole(
     extremes[~sound] = np.median(extremes[sound]) if sound.any() else 0.0
     times = start + edges / fs
     margin = 0.12 * np.ptp(extremes) or abs(extremes.max()) or 1.0
-    y = Axis.linear(unit or "amplitude", extremes.min() - margin, extremes.max() + margin, 4)
+    y = Axis.linear(unit or "amplitude", extremes.min() - margin, extremes.max() + margin, 5)
     x = Axis.linear("time (s)", start, start + len(samples) / fs, box[2] // 60)
     panel = Panel("Recording", box, x, y, [Curve([np.c_[np.repeat(times, 2), extremes.ravel()]], SIGNAL)])
     if not sound.all():
@@ -152,13 +152,16 @@ def _spectrum(
 ) -> Panel:
     x = Axis.linear("frequency (Hz)", 0, min(_highest(fault_hz, rate), found.frequencies[-1]), 12)
     shown = found.frequencies <= x.high
-    y = Axis.linear(unit, 0, 1.1 * float(found.spectrum[shown].max()), 4)
+    y = Axis.linear(unit, 0, 1.1 * float(found.spectrum[shown].max()), 5)
     marks: list[Mark] = []
     key = []
     for part, (name, colour) in _CURSORS.items():
         if part in fault_hz:
-            cursors = uprights(np.arange(fault_hz[part], x.high, fault_hz[part])[:12], y)
-            marks.append(Curve(cursors, colour, 1.8 if part in faults else 0.7, dashed=True))
+            harmonics = np.arange(fault_hz[part], x.high, fault_hz[part])[:12]
+            marks.append(Curve(uprights(harmonics, y), colour, 0.7, dashed=True))
+            if part in faults:
+                bands = [rectangle(hz - x.high / 200, hz + x.high / 200, y.low, y.high) for hz in harmonics]
+                marks.append(Curve(bands, colour, 0, fill=0.15))
             key.append((f"{part}: {name} {fault_hz[part]:.1f} Hz", colour))
     marks += [Curve([np.c_[found.frequencies[shown], found.spectrum[shown]]], SIGNAL), *lines]
     key += [("● lines found", ACCENT)] if lines else []

@@ -88,7 +88,7 @@ def _outline(saliency: np.ndarray, x: Axis, y: Axis) -> Curve:
 def contributions(evidence: FeatureEvidence, top: int) -> list[Panel]:
     """SHAP values as bars, with the small ones summed so that the bars add up to the answer."""
     ranked = evidence.ranked()
-    bars = [(f"{name} = {value:.3g}", push) for name, value, push in ranked[:_FEATURES_SHOWN]]
+    bars = [(f"{name} = {value:.4g}", push) for name, value, push in ranked[:_FEATURES_SHOWN]]
     if rest := ranked[_FEATURES_SHOWN:]:
         bars.append((f"{len(rest)} others", sum(push for _, _, push in rest)))
     pushes = [push for _, push in bars]

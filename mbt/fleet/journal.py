@@ -66,4 +66,7 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        is_empty = os.fstat(self.stream.fileno()).st_size == len(_HEADER)
         self.stream.close()
+        if is_empty:
+            Path(self.path).unlink(missing_ok=True)

@@ -85,6 +85,7 @@ def test_a_folder_gives_a_table_exports_and_a_report(folder, capsys):
         (["in", *SETTINGS, "--model", "in/calm.npy"], 2, "not an mbt model"),
         (["in", *SETTINGS, "--report", "no/a.html"], 2, "folder is missing"),
         (["in", *SETTINGS, "--out", "in/calm.npy"], 2, "one of the inputs"),
+        (["--csv", "in/calm.npy", "in/worn.npy", *SETTINGS], 2, "is a recording"),
     ],
 )
 def test_exit_codes_tell_a_fault_from_a_failure(capsys, arguments, code, said):

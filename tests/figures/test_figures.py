@@ -56,7 +56,9 @@ def test_every_model_gets_its_view_with_marked_impacts_and_cursors_on_the_lines(
     (impacts,) = (mark.points[:, 0] for mark in stretch.marks if isinstance(mark, Dots))
     assert len(impacts) >= 4
     assert np.median(np.abs(impacts[:, None] - machine.impact_times).min(axis=1)) < 1.5e-3
-    outer, inner, _, trace = (mark.parts for mark in spectrum.marks if isinstance(mark, Curve))
+    outer, inner, _, trace = (
+        mark.parts for mark in spectrum.marks if isinstance(mark, Curve) and not mark.fill
+    )
     assert inner[0][0, 0] == pytest.approx(5.4152 * 1772 / 60, rel=0.02)
     hertz, level = trace[0][trace[0][:, 0] > 60].T
     assert min(abs(cursor[0, 0] / hertz[level.argmax()] - 1) for cursor in outer) < 0.02

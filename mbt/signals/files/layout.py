@@ -15,8 +15,13 @@ _DATE = r"\d{1,4}[-./ ](?:\d\d?|[A-Za-z]{3})[-./ ]\d{2,4}"
 _TIME = re.compile(
     rf"(?:(?:{_DATE}|\d+ days?)[T_ ]+)?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M|Z|UTC|[-+][\d:]+)?"
 )
+_UNITS = "|".join(
+    unit for unit in sorted({*words.HERTZ, *words.SECONDS}, key=len, reverse=True) if unit != "rpm"
+)
 _SETTING = re.compile(
-    r"[#%/\s]*([^\d:=,;\t|]+?)[\s:=,;|]+(\d(?:[\d.,']|\s\d{3}\b)*(?:[eE][-+]?\d+)?)[\s,;|]*([^\s,;|]*)"
+    r"([^\d:=,;|]{1,60}?)[ :=,;|]{1,6}(\d(?:[\d.,']| \d{3}\b)*(?:e[-+]?\d+)?)"  # a name and a number
+    rf"(?:[ ,;|(\[]*({_UNITS}|rpm(?![ :=,;]*\d))\b[)\]]?)?",  # "rpm" before a number names the next setting
+    re.IGNORECASE,
 )
 
 
@@ -181,12 +186,9 @@ def _settings(lines: list[str], decimal: str | None) -> dict[str, float]:
     """The rate and speed in title rows such as "Sample rate: 25.6 kHz". One stated two ways is dropped."""
     found: dict[str, set[float]] = {}
     for line in lines:
-        for name, value, unit in _SETTING.findall(line[:300].replace('"', "")):
-            unit = words.unit_text(unit)
+        for name, value, unit in _SETTING.findall(" ".join(line[:300].replace('"', "").split())):
             try:
-                fact = words.stated(
-                    name, words.number(value.rstrip(".,"), decimal), unit if words.is_unit(unit) else None
-                )
+                fact = words.stated(name, words.number(value.rstrip(".,"), decimal), unit)
             except ValueError:
                 continue
             if fact:

@@ -8,7 +8,8 @@ from pathlib import Path
 from mbt.errors import InputError
 from mbt.physics.bearing import Bearing
 from mbt.signals.files import manifest
-from mbt.signals.files.entry import Entry, absolute, checked
+from mbt.signals.files.entry import Entry, absolute, checked, outcomes
+from mbt.signals.recording import Recording
 
 # What lies beside recordings and is plainly not one. Anything else gets a row, so nothing is missed unseen.
 _NOT_DATA = {
@@ -105,6 +106,16 @@ def _walk(folder: Entry, seen: set[Path]) -> Iterator[Entry]:
 def paths_read(found: list[Entry]) -> set[Path]:
     """The recordings and manifests behind some entries."""
     return {path for entry in found for path in (entry.path, entry.manifest) if path}
+
+
+def holds_data(path: Path) -> bool:
+    """Whether a file is a recording or a manifest, which no output may replace."""
+    if not path.is_file() or path.suffix.lower() in _NOT_DATA or _is_results(path):
+        return False
+    found = next(outcomes([Entry(path=path, source="")]))
+    return bool(manifest.header(path)) or any(
+        isinstance(one, Recording) and len(one.samples) >= 64 for one in found
+    )
 
 
 def _is_results(path: Path) -> bool:

@@ -109,8 +109,12 @@ def read_hdf5(path: Path) -> list[Channel]:
                     continue
                 if h5py.check_ref_dtype(item.dtype):  # A cell array, or a field of a struct array.
                     within_limits(channels=item.size)
+                    owner, dot, field = (name, "", "") if matlab else name.rpartition(".")
                     for i, reference in enumerate(item[()].ravel()):
-                        collect(f"{name}[{i}]", file[reference])
+                        inner, target = f"{owner}[{i}]{dot}{field}", file[reference]
+                        collect(inner, target)
+                        if isinstance(target, h5py.Group):  # A struct in a cell
+                            target.visititems(lambda key, part, inner=inner: collect(f"{inner}.{key}", part))
                     variables[name] = None
                 elif matlab == b"char":
                     variables[name] = "".join(map(chr, item[()].ravel()[:64]))

@@ -63,7 +63,7 @@ def split_unit(name: str) -> tuple[str, str | None]:
     for pattern in (
         r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]",
         r"(.+?)(?:\s+in\s+|\s*[/,]\s*)(\S+)",
-        r"(.+)[_ ](\S+)",
+        r"(.+)(?<!per)[_ ](\S+)",
     ):
         match = re.fullmatch(pattern, name)
         if match and is_unit(unit := unit_text(match[2])):

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import pyuff
 from pyarrow import parquet
 from scipy.io import savemat, wavfile
 
@@ -181,6 +182,42 @@ def test_limits_hold_for_what_a_small_file_would_unpack_to(tmp_path):
     np.save(tmp_path / "wide.npy", np.zeros((1025, 300), "i1"))
     with pytest.raises(mbt.InputError, match="1,025 channels"):
         mbt.read(tmp_path / "wide.npy")
+
+
+@pytest.mark.parametrize("binary", [0, 1])
+def test_uff_channels_that_share_a_name(tmp_path, binary):
+    about = {
+        "type": 58,
+        "binary": binary,
+        "func_type": 1,
+        "x": T,
+        "abscissa_spacing": 1,
+        "ordinate_axis_units_lab": "g",
+    }
+    about |= {f"{end}_{key}": 1 for end in ("rsp", "ref") for key in ("node", "dir")} | {"rsp_ent_name": "DE"}
+    about |= {
+        f"{axis}_spec_data_type": kind for axis, kind in (("abscissa", 17), ("ordinate", 12), ("orddenom", 0))
+    }
+    pyuff.UFF(str(tmp_path / "a.uff")).write_sets([about | {"data": X}, about | {"data": -X}], mode="add")
+    assert [one.channel for one in entries(tmp_path / "a.uff")[0].read()] == ["DE #0", "DE #1"]
+    recording = mbt.read(tmp_path / "a.uff", channel="DE #1")
+    np.testing.assert_allclose(recording.samples, -X, atol=1e-9)
+    assert (recording.fs, recording.unit) == (25_600, "g")
+
+
+def test_cells_and_struct_arrays(tmp_path):
+    runs = np.array([(X, 8000), (-X, 9000)], [("x", object), ("fs", object)])
+    savemat(tmp_path / "v5.mat", {"run": runs})
+    mat73(tmp_path / "v73.mat", {"#refs#/a": X, "#refs#/b": -X, "#refs#/c": 8000, "#refs#/d": 9000})
+    with h5py.File(tmp_path / "v73.mat", "r+") as file:
+        for field, names in (("x", "ab"), ("fs", "cd")):
+            file.create_dataset(
+                f"run/{field}", data=[[file[f"#refs#/{n}"].ref] for n in names], dtype=h5py.ref_dtype
+            )
+    for name in ("v5.mat", "v73.mat"):
+        first, second = entries(tmp_path / name)[0].read()
+        np.testing.assert_array_equal(second.samples, -X)
+        assert (first.channel, first.fs, second.channel, second.fs) == ("run[0].x", 8000, "run[1].x", 9000)
 
 
 def test_lvm_segments_join_only_without_a_gap_and_no_pickle_is_touched(tmp_path):

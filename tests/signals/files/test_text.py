@@ -120,6 +120,9 @@ def test_time_without_a_header_and_numbered_columns(write):
 def test_speed_comes_from_a_title_or_a_column_with_its_unit(write):
     assert mbt.read(write("Speed: 1797 rpm\n" + CLEAN)).rpm == 1797
     assert mbt.read(write("Shaft speed (Hz);29,5\n" + EUROPEAN)).rpm == 1770
+    for title in ("fs=12800, rpm=1500", "Samples per second: 12800 Speed: 25 Hz", "Fs 12.8 kHz RPM 1500"):
+        recording = mbt.read(write(lines(title, VALUES)))
+        assert (recording.fs, recording.rpm) == (FS, 1500)
     assert mbt.read(write("Speed: 30\n" + CLEAN)).rpm is None
     assert mbt.read(write(lines("t,run_1800rpm,RPM", [f"{row},1490" for row in ROWS]))).rpm == 1490
 
