@@ -31,14 +31,13 @@ def vectorised(x):
     p17 = np.sqrt(moment.sum(axis=1) / k)
     return np.column_stack([
         p1, p2, p3, p4, p5, p6, p7, p5 / p4, p5 / p3, p4 / level, p5 / level, total / k, p13,
-        dot(a2, a) / (k * p13**1.5), dot(a2, a2) / (k * p13**2), p16, p17, np.sqrt(f2 / total), np.sqrt(f4 / f2),
-        f2 / np.sqrt(total * f4), p17 / p16, dot(moment, e) / (k * p17**3), dot(moment, e2) / (k * p17**4),
+        dot(a2, a) / (k * p13**1.5), dot(a2, a2) / (k * p13**2), p16, p17, np.sqrt(f2 / total),
+        np.sqrt(f4 / f2), f2 / np.sqrt(total * f4), p17 / p16,
+        dot(moment, e) / (k * p17**3), dot(moment, e2) / (k * p17**4),
     ])  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("rows", "length", "target"), [(512, 8192, 5), (1500, 4800, 2), (1, 8192, 1), (4, 1 << 20, 1)]
-)
+@pytest.mark.parametrize(("rows", "length", "target"), [(512, 8192, 5), (1500, 4800, 2), (4, 1 << 20, 2)])
 def test_features(race, rows, length, target):
     x = np.random.default_rng(0).standard_normal((rows, length), np.float32)
 
@@ -48,3 +47,13 @@ def test_features(race, rows, length, target):
 
     peers = {"numpy": lambda: vectorised(x)}
     race(lambda: mbt.features(x, fs=FS), peers, check=check, target=target, work={"bytes": x.nbytes})
+
+
+def test_features_one_segment_a_call(race):
+    x = np.random.default_rng(0).standard_normal((32, 1, 8192), np.float32)
+
+    def check(found):
+        np.testing.assert_allclose(np.vstack(found), reference.features(x[:, 0], FS), rtol=1e-4)
+
+    peers = {"numpy": lambda: [vectorised(one) for one in x]}
+    race(lambda: [mbt.features(one, fs=FS) for one in x], peers, check=check, target=1)

@@ -1,4 +1,4 @@
-"""Eight-lane vectors for Numba kernels whose loops LLVM would not vectorise by itself.
+"""Vectors, of eight lanes unless stated, for Numba kernels whose loops LLVM would not vectorise.
 
 LLVM maps the type onto whatever the processor has. Numba's cache does not watch this file: after an
 edit here, delete the `__pycache__` folders.
@@ -10,24 +10,26 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 8
 _INDEX = ir.IntType(32)
+intrinsic: Any = extending.intrinsic  # Its own annotation counts the typing context as an argument.
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"vector({dtype})")
+    def __init__(self, dtype: types.Float, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"vector({dtype}, {count})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -44,6 +46,20 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
 
 def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, LANES), order))
+
+
+def emit_repeat(builder: Any, value: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, count)(None))
+
+
+def emit_call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
+    """Call one of LLVM's own functions on vectors."""
+    vector = values[-1].type
+    suffix = f"v{vector.count}f{32 if vector.element == ir.FloatType() else 64}"
+    shape = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+    return builder.call(function, values, fastmath=flags)
 
 
 @intrinsic
@@ -70,8 +86,7 @@ def splat(_: Any, array: Any, index: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = builder.load(builder.gep(context.make_array(array)(context, builder, args[0]).data, args[1:]))
-        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        return _shuffle(builder, builder.insert_element(empty, value, _INDEX(0)), empty, [0] * LANES)
+        return emit_repeat(builder, value, LANES)
 
     return Vector(array.dtype)(array, types.intp), build
 
@@ -108,36 +123,51 @@ def transpose(_: Any, rows: Any) -> Any:
     return rows(rows), build
 
 
-def _lanewise(name: str) -> Any:
-    @intrinsic
-    def apply(_: Any, vector: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            kind = ir.FunctionType(args[0].type, [args[0].type])
-            symbol = f"llvm.{name}.v{LANES}f{vector.dtype.bitwidth}"
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
+def unary(emit: Callable[[Any, Any], Any], *, to_number: bool = False) -> Any:
+    def apply(_: Any, a: Any) -> Any:
+        return (a.dtype if to_number else a)(a), lambda context, builder, signature, args: emit(
+            builder, *args
+        )
 
-        return vector(vector), build
-
-    return apply
+    return intrinsic(apply)
 
 
-def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
-    @intrinsic
+def lanewise(name: str) -> Any:
+    return unary(lambda builder, a: emit_call(builder, name, a.type, a))
+
+
+def binary(emit: Callable[[Any, Any, Any], Any], result: Any = None) -> Any:
+    """An operation on two vectors, of which one may be a number."""
+
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return a(a, a), lambda context, builder, signature, args: emit(builder, *args)
+        kind = a if isinstance(a, Vector) else b
 
-    return apply
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            def widened(value: Any, given: Any) -> Any:
+                if given == kind:
+                    return value
+                return emit_repeat(builder, context.cast(builder, value, given, kind.dtype), kind.count)
+
+            return emit(builder, *map(widened, args, signature.args))
+
+        return (result or kind)(a, b), build
+
+    return intrinsic(apply)
 
 
-def _define(symbol: Any, instruction: str) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+def _define(instruction: str, *symbols: Any) -> None:
+    apply = binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
+    for symbol in symbols:
+        overload(symbol, jit_options={"forceinline": True})(
+            lambda a, b: (lambda a, b: apply(a, b)) if Vector in (type(a), type(b)) else None
+        )
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-absolute = _lanewise("fabs")
-sqrt = _lanewise("sqrt")
-minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
+absolute = lanewise("fabs")
+sqrt = lanewise("sqrt")
+minimum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -116,8 +116,8 @@ def shapley(
     budget, seed = _budget(coalitions, count), whole("seed", seed, 0)
 
     predict = _predictor(owner, method, header)
-    predictions = _in_chunks(predict, rows)
-    base = _in_chunks(predict, background).mean(axis=0)
+    predictions, of_background = np.split(_in_chunks(predict, np.vstack([rows, background])), [len(rows)])
+    base = of_background.mean(axis=0)
     gains = (predictions - base).reshape(len(rows), -1)
     parts = (
         parts_of(owner, method, count) if np.isfinite(rows).all() and np.isfinite(background).all() else None

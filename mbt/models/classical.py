@@ -217,14 +217,10 @@ class ClassicalModel(Model):
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        fields = {name: settings[name] for name in cls._SETTINGS} | {
-            name: arrays[name] for name in cls._ARRAYS
-        }
-        fields |= {
-            "labels": tuple(map(str, settings["labels"])),
-            "familiarity": Familiarity.from_arrays(arrays),
-        }
-        fields |= {"fs": float(settings["fs"]), "length": int(settings["length"])}
+        fields: dict[str, Any] = {name: arrays[name] for name in cls._ARRAYS}
+        fields |= {name: settings[name] for name in cls._SETTINGS}
+        fields |= {"labels": tuple(map(str, settings["labels"])), "fs": float(settings["fs"])}
+        fields |= {"length": int(settings["length"]), "familiarity": Familiarity.from_arrays(arrays)}
         model = cls(**fields)
         model._check()
         return model

@@ -18,7 +18,7 @@ def assert_matches(x):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("length", [5, 64, 1009, 4800, 8192, 70_001])
+@pytest.mark.parametrize("length", [5, 36, 1009, 4800, 8192, 17_640, 70_001])
 def test_any_length_matches_the_table(dtype, length):
     assert_matches(knocks(max(3, 200_000 // max(length, 1000)), length).astype(dtype))
 

@@ -5,9 +5,10 @@ amplitude costs precision. Only the FFT runs in the input's type.
 """
 
 import numpy as np
-import scipy.fft
 
+from mbt_kernels.features import spectrum
 from mbt_kernels.jit import kernel
+from mbt_kernels.simd import LANES, load, maximum, minimum, store
 from mbt_kernels.threads import spread
 
 COUNT = 23
@@ -19,32 +20,31 @@ def features(x: np.ndarray, fs: float, *, centre: bool = False) -> np.ndarray:
 
     A ratio of zero to zero is 0. A row that is not finite has a p5 that is not finite.
     """
-    out = np.empty((len(x), COUNT))
-    rows = max(1, _CHUNK_SAMPLES // x.shape[1])
-    rows += -rows % 4 if x.shape[1] <= _CHUNK_SAMPLES else 0  # SciPy's FFT runs four rows abreast.
-    dtype = np.float32 if np.can_cast(x.dtype, np.float32) else np.float64
+    n = x.shape[1]
+    out, delicate = np.empty((len(x), COUNT)), np.empty(len(x), bool)
+    step = max(1, _CHUNK_SAMPLES // n)
+    step += -step % LANES if n <= spectrum.LONGEST else 0
+
+    def measure(rows: range | np.ndarray, dtype: type) -> None:
+        transform = spectrum.Transform(min(step, len(rows)), n, dtype)
+        for first in range(0, len(rows), step):
+            some = rows[first : first + step]
+            part = slice(some.start, some.stop) if isinstance(some, range) else some
+            chunk: np.ndarray = np.ascontiguousarray(x[part], dtype).view()
+            chunk.flags.writeable = False  # One compiled version then serves read-only input too.
+            found, unit = np.empty((len(chunk), COUNT)), np.empty(len(chunk))
+            _signal_features(chunk, centre, transform.rows, unit, found)
+            delicate[part] = _spectrum_features(transform.magnitudes(len(chunk)), n, fs, unit, found)
+            out[part] = found
 
     def work(start: int, stop: int) -> None:
-        for first in range(start, stop, rows):
-            part = slice(first, min(first + rows, stop))
-            chunk = np.ascontiguousarray(x[part], dtype)
-            out[part], delicate = _measure(chunk, fs, centre)
-            if dtype is np.float32 and delicate.any():
-                out[part][delicate] = _measure(chunk[delicate].astype(np.float64), fs, centre)[0]
+        single = np.can_cast(x.dtype, np.float32)
+        measure(range(start, stop), np.float32 if single else np.float64)
+        if single and delicate[start:stop].any():
+            measure(start + np.flatnonzero(delicate[start:stop]), np.float64)
 
-    spread(work, len(x), grain=rows)
+    spread(work, len(x), grain=step)
     return out
-
-
-def _measure(chunk: np.ndarray, fs: float, centre: bool) -> tuple[np.ndarray, np.ndarray]:
-    out, delicate = np.empty((len(chunk), COUNT)), np.empty(len(chunk), bool)
-    levelled, units = np.empty_like(chunk), np.empty(len(chunk))
-    chunk = chunk.view()
-    chunk.flags.writeable = False  # One compiled version then serves read-only input too.
-    _signal_features(chunk, centre, levelled, units, out)
-    spectrum = scipy.fft.rfft(levelled, workers=1).view(chunk.dtype)
-    _spectrum_features(spectrum, chunk.shape[1], fs, units, out, delicate)
-    return out, delicate
 
 
 @kernel
@@ -52,17 +52,20 @@ def _ratio(above: float, below: float) -> float:
     return above / below if below != 0 else 0.0
 
 
-# `max` vectorises only under full fast-math, so it is kept apart from the sums that must see a NaN.
-@kernel(fastmath=True)
+@kernel
 def _peak(x: np.ndarray, origin: float) -> float:
-    a = b = c = d = 0.0
-    quarter = len(x) // 4
-    for i in range(quarter):
-        a, b = max(a, abs(x[i] - origin)), max(b, abs(x[quarter + i] - origin))
-        c, d = max(c, abs(x[2 * quarter + i] - origin)), max(d, abs(x[3 * quarter + i] - origin))
-    for i in range(4 * quarter, len(x)):
-        a = max(a, abs(x[i] - origin))
-    return max(a, b, c, d)
+    """The largest distance from `origin`. LLVM would not vectorise a plain loop that must respect NaN."""
+    ends, whole = np.full(2 * LANES, x[0]), len(x) - len(x) % LANES
+    low = high = load(ends, 0)
+    for i in range(0, whole, LANES):
+        low, high = minimum(low, load(x, i)), maximum(high, load(x, i))
+    store(ends, 0, low)
+    store(ends, LANES, high)
+    peak = 0.0
+    for rest in (ends, x[whole:].copy()):
+        for value in rest:
+            peak = max(peak, abs(value - origin))
+    return peak
 
 
 @kernel
@@ -107,16 +110,19 @@ def _signal_features(
 
 @kernel
 def _spectrum_features(
-    spectrum: np.ndarray, n: int, fs: float, units: np.ndarray, out: np.ndarray, delicate: np.ndarray
-) -> None:
-    """Fill p12-p23 from (rows, 2 * lines) real and imaginary parts. Frequencies are counted in lines."""
-    lines, step = spectrum.shape[1] // 2, fs / n
+    magnitudes: np.ndarray, n: int, fs: float, units: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Fill p12-p23, and return which rows are too delicate for float32. Frequencies are counted in lines."""
+    delicate = np.empty(len(out), np.bool_)
+    lines, step = n // 2 + 1, fs / n
     s = np.empty(lines)
-    f = np.arange(lines).astype(np.float64)
-    for row in range(len(spectrum)):
-        z, p, unit = spectrum[row], out[row], units[row]
+    f = np.empty(lines)
+    for k in range(lines):
+        f[k] = k
+    for row in range(len(magnitudes)):
+        z, p, unit = magnitudes[row], out[row], units[row]
         for k in range(lines):
-            s[k] = np.sqrt(z[2 * k] * z[2 * k] + z[2 * k + 1] * z[2 * k + 1]) * (2 / n)
+            s[k] = z[k] * (2 / n)
         s[0] = abs(p[0]) / unit
         if n % 2 == 0:
             s[-1] /= 2
@@ -153,3 +159,4 @@ def _spectrum_features(
         flat = variance < 1e-2 * typical * typical or abs(p[13]) < 1e-2
         cancels = c3 * c3 * total < (1e-7 + 1e-3 / lines) * c2**3
         delicate[row] = empty or flat or cancels
+    return delicate

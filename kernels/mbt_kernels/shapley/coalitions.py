@@ -41,7 +41,7 @@ def design(features: int, budget: int, seed: int) -> Design:
             _enumerate(size, every)
             coalitions[stop - count : stop] = rng.permutation(every)[:count]
         elif count:
-            coalitions[stop - count : stop] = _distinct(size, count, features, rng)
+            coalitions[stop - count : stop] = _distinct(int(size), count, features, rng)
     shuffle = rng.permutation(len(coalitions))  # Threads take runs of coalitions, whose cost goes by size.
     coalitions, weights = coalitions[shuffle], np.repeat(mass / np.maximum(counts, 1), counts)[shuffle]
 

@@ -1,13 +1,11 @@
-"""A 64-byte SIMD value for Numba kernels: 16 float32 or 8 float64, with arithmetic as for a number.
+"""What the SHAP kernels add to `simd`: vectors of one cache line (16 float32 or 8 float64), `exp`, tags.
 
-Numba's loop vectoriser cannot hold a tile of sums in registers, nor vectorise `exp`. With this type a
-kernel does both, and LLVM maps it to whatever vector unit the machine has.
+Rows are held in blocks of one such vector per feature, and `distances` is the tile that both models share.
 """
 
 import functools
-import operator
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +13,31 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
 
-from mbt_kernels import jit
+from mbt_kernels import jit, simd
+from mbt_kernels.simd import (
+    Vector,
+    binary,
+    emit_call,
+    emit_repeat,
+    intrinsic,
+    lanewise,
+    maximum,
+    minimum,
+    unary,
+)
 
 WIDTH = 16  # of float32
+FAR = 1e12  # Coordinates are held to this, which keeps their squares inside float32.
+_BACKGROUND_TILE = 128
 
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_FILES = [Path(simd.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 _INT = ir.IntType(32)
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """`jit.kernel`, cached under a name that changes with any file of this folder.
+    """`jit.kernel`, cached under a name that changes with `simd` or any file of this folder.
 
     Numba's cache watches only a function's own file, and these kernels call into their neighbours.
     """
@@ -42,37 +53,14 @@ inlined = functools.partial(helper, forceinline=True)
 def in_blocks(rows: np.ndarray, fill: float | None = None, dtype: type = np.float32) -> np.ndarray:
     """(n, features) to (blocks, features, lanes), padded with `fill` or else with the last row."""
     width = 64 // np.dtype(dtype).itemsize
-    padded = np.empty((len(rows) + -len(rows) % width, rows.shape[1]), dtype)
+    padded: np.ndarray = np.empty((len(rows) + -len(rows) % width, rows.shape[1]), dtype)
     padded[: len(rows)] = rows
     padded[len(rows) :] = rows[-1] if fill is None else fill
     return np.ascontiguousarray(padded.reshape(-1, width, rows.shape[1]).transpose(0, 2, 1))
 
 
-class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 512 // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(
-            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count)
-        )
-
-
-def _repeat(builder: Any, value: Any, count: int) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(_INT, count)(None))
-
-
-def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
-    vector = values[-1].type
-    suffix = f"v{vector.count}f{32 if vector.element == ir.FloatType() else 64}"
-    shape = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
-    return builder.call(function, values, fastmath=flags)
+def _line_of(dtype: Any) -> Vector:
+    return Vector(dtype, 512 // dtype.bitwidth)
 
 
 def _bits(builder: Any, value: Any) -> Any:
@@ -85,7 +73,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
     index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
     first = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(first, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(_line_of(array_type.dtype)).as_pointer())
 
 
 @intrinsic
@@ -96,7 +84,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
         address = _address(context, builder, signature, values)
         return builder.load(address, align=4, typ=context.get_value_type(signature.return_type))
 
-    return Lanes(array.dtype)(array, index), build
+    return _line_of(array.dtype)(array, index), build
 
 
 @intrinsic
@@ -104,7 +92,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return (types.void(array, index, value), build) if value == Lanes(array.dtype) else None
+    return (types.void(array, index, value), build) if value == _line_of(array.dtype) else None
 
 
 @intrinsic
@@ -112,9 +100,11 @@ def full(_: Any, like: Any, number: Any) -> Any:
     """`number` in every lane, in the type of the array `like`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _repeat(builder, context.cast(builder, values[1], number, like.dtype), Lanes(like.dtype).count)
+        return emit_repeat(
+            builder, context.cast(builder, values[1], number, like.dtype), _line_of(like.dtype).count
+        )
 
-    return Lanes(like.dtype)(like, number), build
+    return _line_of(like.dtype)(like, number), build
 
 
 @intrinsic
@@ -128,7 +118,7 @@ def fixed(_: Any, array: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         view, last = context.make_array(array)(context, builder, values[0]), array.ndim - 1
         view.shape = builder.insert_value(
-            view.shape, context.get_constant(types.intp, Lanes(array.dtype).count), last
+            view.shape, context.get_constant(types.intp, _line_of(array.dtype).count), last
         )
         view.strides = builder.insert_value(view.strides, context.get_constant(types.intp, 64), last - 1)
         return view._getvalue()
@@ -147,52 +137,6 @@ def rolled(_: Any) -> Any:
     return types.void(), build
 
 
-def _unary(emit: Callable[[Any, Any], Any], *, to_number: bool = False) -> Any:
-    def typer(_: Any, a: Any) -> Any:
-        return (a.dtype if to_number else a)(a), lambda _, builder, __, values: emit(builder, values[0])
-
-    return intrinsic(typer)
-
-
-def _binary(emit: Callable[[Any, Any, Any], Any], result: Any = None) -> Any:
-    """An operation on two lanes, of which one may be a number."""
-
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        kind = a if isinstance(a, Lanes) else b
-
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            left, right = (
-                value
-                if given == kind
-                else _repeat(builder, context.cast(builder, value, given, kind.dtype), kind.count)
-                for value, given in zip(values, signature.args, strict=True)
-            )
-            return emit(builder, left, right)
-
-        return (result or kind)(a, b), build
-
-    return intrinsic(typer)
-
-
-def _define(instruction: str, *operators: Any) -> None:
-    operation = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
-
-    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's signature, to the letter.
-        return (lambda a, b: operation(a, b)) if isinstance(a, Lanes) or isinstance(b, Lanes) else None
-
-    for each in operators:
-        overload(each, jit_options={"forceinline": True})(choose)
-
-
-_define("fadd", operator.add, operator.iadd)
-_define("fsub", operator.sub, operator.isub)
-_define("fmul", operator.mul, operator.imul)
-_define("fdiv", operator.truediv)
-
-least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-most = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-
-
 def _pick_by_bits(comparison: str) -> Any:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         left, right = _bits(builder, a), _bits(builder, b)
@@ -200,13 +144,13 @@ def _pick_by_bits(comparison: str) -> Any:
             builder.select(builder.icmp_signed(comparison, left, right), left, right), a.type
         )
 
-    return _binary(emit)
+    return binary(emit)
 
 
 # For distances. Floats that are not negative sort as their bits do, and the integer units are quicker.
 nearer, farther = _pick_by_bits("<"), _pick_by_bits(">")
 # 1 where a < b, else 0
-below = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
+below = binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
 
 
 def _emit_any_below(builder: Any, a: Any, b: Any) -> Any:
@@ -218,24 +162,22 @@ def _emit_any_below(builder: Any, a: Any, b: Any) -> Any:
     return builder.icmp_unsigned("!=", signs, signs.type(0))
 
 
-any_below = _binary(_emit_any_below, types.boolean)
+any_below = binary(_emit_any_below, types.boolean)
 # a bit for each lane where a < b
-bits_below = _binary(
+bits_below = binary(
     lambda builder, a, b: builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), types.uint16
 )
-smallest = _unary(
-    lambda builder, a: _call(builder, "vector.reduce.fmin", a.type.element, a, flags=("nnan",)),
+smallest = unary(
+    lambda builder, a: emit_call(builder, "vector.reduce.fmin", a.type.element, a, flags=("nnan",)),
     to_number=True,
 )
-total = _unary(
-    lambda builder, a: _call(
+total = unary(
+    lambda builder, a: emit_call(
         builder, "vector.reduce.fadd", a.type.element, a.type.element(-0.0), a, flags=("reassoc",)
     ),
     to_number=True,
 )
-sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a.type, a))
-log = _unary(lambda builder, a: _call(builder, "log", a.type, a))
-_nearest = _unary(lambda builder, a: _call(builder, "rint", a.type, a))
+log, _nearest = lanewise("log"), lanewise("rint")
 
 
 def _emit_power_of_two(builder: Any, whole: Any) -> Any:
@@ -244,13 +186,13 @@ def _emit_power_of_two(builder: Any, whole: Any) -> Any:
     return builder.bitcast(builder.shl(exponent, integers([23] * WIDTH)), whole.type)
 
 
-_power_of_two = _unary(_emit_power_of_two)
+_power_of_two = unary(_emit_power_of_two)
 
 
 @inlined
 def exp(x: Any) -> Any:
     """For float32, with `x` held to -80..80."""
-    x = least(most(x, -80.0), 80.0)
+    x = minimum(maximum(x, -80.0), 80.0)
     whole = _nearest(x * 1.4426950408889634)
     r = x - whole * 0.6931471805599453
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
@@ -268,7 +210,7 @@ def tagged(_: Any, a: Any, tag: Any, mask: Any) -> Any:
     """`a` with `tag` in place of its lowest bits, those of `mask`: sorting then carries the tag along."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        new, low = (_repeat(builder, value, WIDTH) for value in values[1:])
+        new, low = (emit_repeat(builder, value, WIDTH) for value in values[1:])
         kept = builder.and_(_bits(builder, values[0]), builder.not_(low))
         return builder.bitcast(builder.or_(kept, new), values[0].type)
 
@@ -280,7 +222,7 @@ def has_tag(_: Any, a: Any, tag: Any, mask: Any) -> Any:
     """1 where `a` carries `tag`, else 0."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wanted, low = (_repeat(builder, value, WIDTH) for value in values[1:])
+        wanted, low = (emit_repeat(builder, value, WIDTH) for value in values[1:])
         found = builder.icmp_unsigned("==", builder.and_(_bits(builder, values[0]), low), wanted)
         return builder.uitofp(found, values[0].type)
 
@@ -307,6 +249,13 @@ def distances(lanes: np.ndarray, points: np.ndarray, features: np.ndarray, out: 
         store(out, (i + 1, 0), d1)
         store(out, (i + 2, 0), d2)
         store(out, (i + 3, 0), d3)
+
+
+def background_tiles(background: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Up to 128 rows at a time, in blocks, with each lane's share of the mean: none for padding."""
+    for first in range(0, len(background), _BACKGROUND_TILE):
+        tile = background[first : first + _BACKGROUND_TILE]
+        yield in_blocks(tile), in_blocks(np.full((len(tile), 1), 1 / len(background)), fill=0).ravel()
 
 
 @kernel

@@ -11,12 +11,11 @@ from mbt_kernels.shapley.lanes import (
     exp,
     full,
     helper,
-    least,
     load,
     log,
-    most,
     store,
 )
+from mbt_kernels.simd import absolute, maximum, minimum
 
 IDENTITY, SIGMOID, ISOTONIC, SOFTMAX, SOFTMAX_OF_LOG, COUPLING = range(6)
 
@@ -53,7 +52,7 @@ def class_scores(margins: np.ndarray, count: int, classes: int, scores: np.ndarr
             for other in range(c + 1, classes):
                 margin = load(margins, (_pair(c, other, classes), at))
                 votes, lead = votes + (1 - below(margin, 0)), lead + margin
-            store(scores, (c, at), votes + lead / (3 * (most(lead, 0 - lead) + 1)))
+            store(scores, (c, at), votes + lead / (3 * (absolute(lead) + 1)))
 
 
 @helper
@@ -74,7 +73,7 @@ def calibrate(scores: np.ndarray, count: int, link: Link) -> None:
                 score = load(scores, (c, at))
                 score = log(score + 1e-12) if kind == SOFTMAX_OF_LOG else score
                 store(scores, (c, at), score)
-                top = most(top, score)
+                top = maximum(top, score)
         mass = full(scores, 0)
         for c in range(classes):
             score = load(scores, (c, at))
@@ -86,7 +85,7 @@ def calibrate(scores: np.ndarray, count: int, link: Link) -> None:
                     rise = table[c, knot, 1] - table[c, knot - 1, 1]
                     if rise != 0:
                         slope = 1 / max(table[c, knot, 0] - table[c, knot - 1, 0], np.float32(1e-20))
-                        p += least(most((score - table[c, knot - 1, 0]) * slope, 0), 1) * rise
+                        p += minimum(maximum((score - table[c, knot - 1, 0]) * slope, 0), 1) * rise
             else:
                 p = exp((score - top) * table[0, 0, 0])
             store(scores, (c, at), p)
@@ -112,7 +111,7 @@ def couple(margins: np.ndarray, count: int, link: Link, q: np.ndarray, p: np.nda
                 pair = _pair(i, j, classes)
                 odds = exp(load(margins, (pair, at)) * table[pair, 0, 0] + table[pair, 0, 1])
                 wins = 1 / (1 + odds)
-                wins, loses = most(wins, 1e-7), most(odds * wins, 1e-7)
+                wins, loses = maximum(wins, 1e-7), maximum(odds * wins, 1e-7)
                 store(q, (i, i, 0), load(q, (i, i, 0)) + loses * loses)
                 store(q, (j, j, 0), load(q, (j, j, 0)) + wins * wins)
                 store(q, (i, j, 0), 0 - wins * loses)
@@ -127,7 +126,7 @@ def couple(margins: np.ndarray, count: int, link: Link, q: np.ndarray, p: np.nda
                 energy += product * load(p, (i, at))
             for i in range(classes):
                 gap = load(q, (classes, i, 0)) - energy
-                error = most(error, most(gap, 0 - gap))
+                error = maximum(error, absolute(gap))
             if not any_below(0.005 / classes, error):
                 break
             unsettled = below(0.005 / classes, error)

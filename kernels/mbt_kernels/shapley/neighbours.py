@@ -1,48 +1,33 @@
 """Coalitions' worth for k nearest neighbours.
 
 For one coalition the squared distance from a masked row to a training point is a row's part plus a
-background row's part, so the search is a min-plus product. Points are held in leaves of 16 of one class,
-and each distance carries that class in its lowest bits.
+background row's part, so the search is a min-plus product.
 """
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from mbt_kernels.shapley import links
+from mbt_kernels.shapley import links, nearest
 from mbt_kernels.shapley.lanes import (
+    FAR,
     WIDTH,
-    any_below,
-    bits_below,
-    distances,
-    farther,
-    fixed,
+    background_tiles,
     full,
-    has_tag,
     helper,
     in_blocks,
-    inlined,
     kernel,
     load,
-    lowest_bit,
-    most,
-    nearer,
     rolled,
     smallest,
     split,
-    sqrt,
     store,
-    tagged,
     total,
 )
 from mbt_kernels.threads import spread
 
-_FAR = 1e12  # Keeps squares inside float32, and real rows nearer than the padding.
-_PADDING = 1e15
-_NONE_YET = 1e38
-_BACKGROUND_TILE = 128
+_PADDING = 1e15  # farther than any row
 _FEW_ROWS = 5
 
 
@@ -63,7 +48,7 @@ class Neighbours:
 
     def _placed(self, rows: np.ndarray) -> np.ndarray:
         middle, radius = self._frame
-        return np.clip((rows - middle) / radius, -_FAR, _FAR)
+        return np.clip((rows - middle) / radius, -FAR, FAR)
 
     @functools.cached_property
     def _leaves(self) -> tuple[np.ndarray, np.ndarray]:
@@ -86,21 +71,9 @@ class Neighbours:
         out = np.zeros((len(coalitions), 2, len(rows), self.link.outputs))
 
         def work(start: int, stop: int) -> None:
-            part = slice(start, stop)
-            for first in range(0, len(background), _BACKGROUND_TILE):
-                tile = background[first : first + _BACKGROUND_TILE]
-                shares = in_blocks(np.full((len(tile), 1), 1 / len(background)), fill=0).ravel()
-                search(
-                    queries,
-                    in_blocks(tile),
-                    shares,
-                    leaves,
-                    classes,
-                    rule,
-                    self.link,
-                    coalitions[part],
-                    out[part],
-                )
+            masks, into = coalitions[start:stop], out[start:stop]
+            for others, shares in background_tiles(background):
+                search(queries, others, shares, leaves, classes, rule, self.link, masks, into)
 
         spread(work, len(coalitions))
         return out[:, :, np.argsort(order)]
@@ -127,147 +100,6 @@ def _clustered(rows: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray
     return order
 
 
-@inlined
-def _admit(best: np.ndarray, slot: int, d0: Any, d1: Any, d2: Any, d3: Any, tag: int, mask: int) -> None:
-    """Merge four distances into `best[slot]`, which is (k, lanes) and sorted along k."""
-    d0, d1, d2, d3 = (
-        tagged(d0, tag, mask),
-        tagged(d1, tag, mask),
-        tagged(d2, tag, mask),
-        tagged(d3, tag, mask),
-    )
-    for rank in range(best.shape[1]):
-        rolled()
-        kept = load(best, (slot, rank, 0))
-        kept, d0 = nearer(kept, d0), farther(kept, d0)
-        kept, d1 = nearer(kept, d1), farther(kept, d1)
-        kept, d2 = nearer(kept, d2), farther(kept, d2)
-        kept, d3 = nearer(kept, d3), farther(kept, d3)
-        store(best, (slot, rank, 0), kept)
-
-
-@inlined
-def _offer(best: np.ndarray, slot: int, d0: Any, d1: Any, d2: Any, d3: Any, tag: int, mask: int) -> None:
-    nearest, last = nearer(nearer(d0, d1), nearer(d2, d3)), best.shape[1] - 1
-    if last == 0:
-        store(best, (slot, 0, 0), nearer(load(best, (slot, 0, 0)), tagged(nearest, tag, mask)))
-    elif any_below(nearest, load(best, (slot, last, 0))):
-        _admit(best, slot, d0, d1, d2, d3, tag, mask)
-
-
-@helper
-def _clear(best: np.ndarray) -> None:
-    for slot in range(best.shape[0]):
-        for rank in range(best.shape[1]):
-            rolled()
-            store(best, (slot, rank, 0), full(best, _NONE_YET))
-
-
-@helper
-def _vote(best: np.ndarray, rule: tuple, link: links.Link, scores: np.ndarray) -> None:
-    """scores[class, slot * 16 + lane] = the probability."""
-    k, by_distance, mask = rule
-    for slot in range(len(best)):
-        at, mass = slot * WIDTH, full(scores, 0)
-        for c in range(len(scores)):
-            rolled()
-            store(scores, (c, at), mass)
-        for rank in range(k):
-            rolled()
-            found = load(best, (slot, rank, 0))
-            weight = 1 / sqrt(most(found, 1e-30)) if by_distance else full(scores, 1)
-            mass += weight
-            for c in range(len(scores)):
-                rolled()
-                store(scores, (c, at), load(scores, (c, at)) + weight * has_tag(found, c, mask))
-        for c in range(len(scores)):
-            rolled()
-            store(scores, (c, at), load(scores, (c, at)) / mass)
-    links.calibrate(scores, len(best) * WIDTH, link)
-
-
-@helper
-def _tabulate(block: np.ndarray, leaves: np.ndarray, features: np.ndarray, table: np.ndarray) -> None:
-    """table[leaf, point, lane] = the distance over `features`; point 16 is the least of the leaf."""
-    table = fixed(table)
-    for leaf in range(len(leaves)):
-        distances(block, leaves[leaf], features, table[leaf])
-        nearest = load(table, (leaf, 0, 0))
-        for point in range(1, WIDTH):
-            nearest = nearer(nearest, load(table, (leaf, point, 0)))
-        store(table, (leaf, WIDTH, 0), nearest)
-
-
-@helper
-def _plan(table: np.ndarray, keys: np.ndarray, plan: np.ndarray) -> None:
-    """plan[0] = the leaves, nearest first; plan[1, leaf] = a bit for each row that it is very near to."""
-    first = second = full(table, _NONE_YET)
-    for leaf in range(len(table)):
-        floor = load(table, (leaf, WIDTH, 0))
-        first, second = nearer(first, floor), nearer(second, farther(first, floor))
-    for leaf in range(len(table)):
-        floor = load(table, (leaf, WIDTH, 0))
-        keys[leaf], plan[1, leaf] = smallest(floor), ~bits_below(second, floor)
-    _sort(keys, plan[0])
-
-
-@helper
-def _sort(keys: np.ndarray, visits: np.ndarray) -> None:
-    """Shell's sort, which fills `visits` as `argsort` would but compiles in a fraction of the time."""
-    for leaf in range(len(keys)):
-        visits[leaf] = leaf
-    gap = len(keys)
-    while gap > 1:
-        gap = gap // 3 + 1 if gap > 2 else 1
-        for end in range(gap, len(keys)):
-            key, leaf, at = keys[end], visits[end], end
-            while at >= gap and keys[at - gap] > key:
-                keys[at], visits[at] = keys[at - gap], visits[at - gap]
-                at -= gap
-            keys[at], visits[at] = key, leaf
-
-
-@helper
-def _search(
-    major: np.ndarray,
-    minor: np.ndarray,
-    plan: np.ndarray,
-    classes: np.ndarray,
-    mask: int,
-    best: np.ndarray,
-) -> None:
-    """best[row of `major`, rank, lane of `minor`], skipping leaves whose least distance cannot count."""
-    major, minor, best = fixed(major), fixed(minor), fixed(best)
-    _clear(best)
-    last = best.shape[1] - 1
-    for visit in range(2 * len(classes)):  # A first round, of each row's nearest leaves, sets the bar.
-        first_round = visit < len(classes)
-        leaf = plan[0, visit if first_round else visit - len(classes)]
-        own, theirs, tag = fixed(major[leaf]), fixed(minor[leaf]), classes[leaf]
-        floor, wanted, useful = load(theirs, (WIDTH, 0)), 0, 0
-        if first_round:
-            wanted = np.int64(plan[1, leaf]) & ((1 << len(best)) - 1)
-        else:
-            for row in range(len(best)):  # Bits, not branches: each would be a coin toss.
-                wanted |= any_below(floor + own[WIDTH, row], load(best, (row, last, 0))) << row
-            wanted &= ~np.int64(plan[1, leaf])
-        while wanted:
-            at, wanted = lowest_bit(wanted), wanted & (wanted - 1)
-            nearest = load(theirs, (0, 0)) + own[0, at]
-            for i in range(1, WIDTH):
-                nearest = nearer(nearest, load(theirs, (i, 0)) + own[i, at])
-            if last == 0:
-                _offer(best, at, nearest, nearest, nearest, nearest, tag, mask)
-            else:
-                useful |= any_below(nearest, load(best, (at, last, 0))) << np.int64(at)
-        while useful:
-            at, useful = lowest_bit(useful), useful & (useful - 1)
-            for i in range(0, WIDTH, 4):
-                d0, d1 = load(theirs, (i, 0)) + own[i, at], load(theirs, (i + 1, 0)) + own[i + 1, at]
-                d2, d3 = load(theirs, (i + 2, 0)) + own[i + 2, at], load(theirs, (i + 3, 0)) + own[i + 3, at]
-                _admit(best, at, d0, d1, d2, d3, tag, mask)
-
-
 @kernel
 def _worth_of_many(
     queries: np.ndarray,
@@ -291,23 +123,23 @@ def _worth_of_many(
             present, absent = split(coalitions[pair], side, order)
             rows_lead = len(present) >= len(absent) or out.shape[2] < WIDTH // 2
             for block in range(len(others)):
-                _tabulate(others[block], leaves, absent, theirs[block])
+                nearest.tabulate(others[block], leaves, absent, theirs[block])
                 if not rows_lead:
-                    _plan(theirs[block], keys, plans[block])
+                    nearest.make_plan(theirs[block], keys, plans[block])
             for first in range(0, out.shape[2], WIDTH):
                 into = out[pair, side, first : first + WIDTH]
-                _tabulate(queries[first // WIDTH], leaves, present, own)
+                nearest.tabulate(queries[first // WIDTH], leaves, present, own)
                 if rows_lead:
-                    _plan(own, keys, plans[0])
+                    nearest.make_plan(own, keys, plans[0])
                 for block in range(len(others)):
                     share = shares[block * WIDTH : (block + 1) * WIDTH]
                     if rows_lead:
                         found = best[: len(into)]
-                        _search(own, theirs[block], plans[0], classes, rule[2], found)
+                        nearest.search(own, theirs[block], plans[0], classes, rule[2], found)
                     else:
                         found = best[: _real(share)]
-                        _search(theirs[block], own, plans[block], classes, rule[2], found)
-                    _vote(found, rule, link, scores)
+                        nearest.search(theirs[block], own, plans[block], classes, rule[2], found)
+                    nearest.vote(found, rule, link, scores)
                     _add_means(scores, share, rows_lead, into)
 
 
@@ -360,67 +192,24 @@ def _worth_of_few(
     keys, visits = np.empty(len(leaves), np.float32), np.empty(len(leaves), np.uint32)
     for j in range(features):
         every[j] = j
-    _tabulate(queries[0], leaves, every, own)
+    nearest.tabulate(queries[0], leaves, every, own)
     for block in range(len(others)):
-        _tabulate(others[block], leaves, every, theirs)
+        nearest.tabulate(others[block], leaves, every, theirs)
         for row in range(out.shape[2]):
             for leaf in range(len(leaves)):
                 keys[leaf] = min(own[leaf, WIDTH, row], smallest(load(theirs, (leaf, WIDTH, 0))))
-            _sort(keys, visits)
+            nearest.sort(keys, visits)
             for pair in range(len(coalitions)):
                 present, offset = split(coalitions[pair], 0, order)[0], full(own, 0)
                 for j in present:
                     x, b = queries[0, j, row], load(others, (block, j, 0))
                     store(slopes, (j, 0), 2 * (b - x))
                     offset += (x - b) * (x + b)
-                _swap(
-                    own,
-                    np.uint32(row),
-                    theirs,
-                    leaves,
-                    classes,
-                    visits,
-                    present,
-                    slopes,
-                    offset,
-                    rule[2],
-                    best,
-                )
-                _vote(best, rule, link, scores)
+                tables, move = (own, theirs, leaves, classes), (present, slopes, offset)
+                nearest.swap(tables, np.uint32(row), visits, move, rule[2], best)
+                nearest.vote(best, rule, link, scores)
                 for side in range(2):
                     for c in range(len(scores)):
                         rolled()
                         mean = total(load(scores, (c, side * WIDTH)) * load(shares, (block * WIDTH,)))
                         out[pair, side, row, c] += mean
-
-
-@helper
-def _swap(
-    own: np.ndarray,
-    row: np.uint32,
-    theirs: np.ndarray,
-    leaves: np.ndarray,
-    classes: np.ndarray,
-    visits: np.ndarray,
-    present: np.ndarray,
-    slopes: np.ndarray,
-    offset: Any,
-    mask: int,
-    best: np.ndarray,
-) -> None:
-    slopes, best = fixed(slopes), fixed(best)
-    _clear(best)
-    for leaf in visits:
-        points, x, b, tag = fixed(leaves[leaf]), fixed(own[leaf]), fixed(theirs[leaf]), classes[leaf]
-        for i in range(0, WIDTH, 4):
-            m0 = m1 = m2 = m3 = offset
-            for j in present:
-                rolled()
-                slope = load(slopes, (j, 0))
-                m0, m1 = m0 + slope * points[j, i], m1 + slope * points[j, i + 1]
-                m2, m3 = m2 + slope * points[j, i + 2], m3 + slope * points[j, i + 3]
-            d0, d1 = load(b, (i, 0)) + m0, load(b, (i + 1, 0)) + m1
-            _offer(best, 0, d0, d1, load(b, (i + 2, 0)) + m2, load(b, (i + 3, 0)) + m3, tag, mask)
-            _offer(
-                best, 1, x[i, row] - m0, x[i + 1, row] - m1, x[i + 2, row] - m2, x[i + 3, row] - m3, tag, mask
-            )

@@ -10,7 +10,9 @@ import numpy as np
 
 from mbt_kernels.shapley import links
 from mbt_kernels.shapley.lanes import (
+    FAR,
     WIDTH,
+    background_tiles,
     distances,
     exp,
     fixed,
@@ -18,16 +20,14 @@ from mbt_kernels.shapley.lanes import (
     helper,
     in_blocks,
     kernel,
-    least,
     load,
     split,
     store,
     total,
 )
+from mbt_kernels.simd import minimum
 from mbt_kernels.threads import spread
 
-_FAR = 1e12  # Keeps squares inside float32.
-_BACKGROUND_TILE = 128
 _EXACT_TILE = 1 << 21  # factors held at once
 
 
@@ -57,7 +57,7 @@ class Machine:
         return self.link.kind == links.IDENTITY and not self.per_class
 
     def _placed(self, rows: np.ndarray) -> np.ndarray:
-        return np.clip((rows - self.vectors.mean(axis=0)) * np.sqrt(self.gamma), -_FAR, _FAR)
+        return np.clip((rows - self.vectors.mean(axis=0)) * np.sqrt(self.gamma), -FAR, FAR)
 
     def worth(self, rows: np.ndarray, background: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         """The mean output with `rows` inside each coalition and the background outside it.
@@ -73,25 +73,13 @@ class Machine:
             self.intercepts.astype(np.float32),
         )
         vectors, queries = in_blocks(self._placed(self.vectors)), in_blocks(self._placed(rows))
+        background = self._placed(background)
         out = np.zeros((len(coalitions), 2, len(rows), self.link.outputs))
 
         def work(start: int, stop: int) -> None:
-            for first in range(0, len(background), _BACKGROUND_TILE):
-                tile = background[first : first + _BACKGROUND_TILE]
-                shares = in_blocks(np.full((len(tile), 1), 1 / len(background)), fill=0).ravel()
-                others = in_blocks(self._placed(tile))
-                part = slice(start, stop)
-                _worth(
-                    queries,
-                    others,
-                    shares,
-                    vectors,
-                    terms,
-                    self.per_class,
-                    self.link,
-                    coalitions[part],
-                    out[part],
-                )
+            masks, into = coalitions[start:stop], out[start:stop]
+            for others, shares in background_tiles(background):
+                _worth(queries, others, shares, vectors, terms, self.per_class, self.link, masks, into)
 
         spread(work, len(coalitions))
         return out
@@ -132,7 +120,7 @@ def _factors(block: np.ndarray, vectors: np.ndarray, features: np.ndarray, out: 
         tile = fixed(out[v * WIDTH : (v + 1) * WIDTH])
         distances(block, vectors[v], features, tile)
         for i in range(WIDTH):  # The floor keeps products clear of denormal numbers, which are slow.
-            store(tile, (i, 0), exp(0 - least(load(tile, (i, 0)), 36.0)))
+            store(tile, (i, 0), exp(0 - minimum(load(tile, (i, 0)), 36.0)))
 
 
 @helper

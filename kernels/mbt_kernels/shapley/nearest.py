@@ -1,0 +1,206 @@
+"""The k nearest training points of 16 masked rows at a time, and their vote.
+
+Points are held in leaves of 16 of one class, and each distance carries that class in its lowest bits.
+`best` is (slots, k, lanes): for each slot and lane, the least distances so far in rising order.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mbt_kernels.shapley import links
+from mbt_kernels.shapley.lanes import (
+    WIDTH,
+    any_below,
+    bits_below,
+    distances,
+    farther,
+    fixed,
+    full,
+    has_tag,
+    helper,
+    inlined,
+    load,
+    lowest_bit,
+    nearer,
+    rolled,
+    smallest,
+    store,
+    tagged,
+)
+from mbt_kernels.simd import maximum, sqrt
+
+_NONE_YET = 1e38
+
+
+@inlined
+def _admit(best: np.ndarray, slot: int, d0: Any, d1: Any, d2: Any, d3: Any, tag: int, mask: int) -> None:
+    """Merge four distances into `best[slot]`, which is (k, lanes) and sorted along k."""
+    d0, d1, d2, d3 = (
+        tagged(d0, tag, mask),
+        tagged(d1, tag, mask),
+        tagged(d2, tag, mask),
+        tagged(d3, tag, mask),
+    )
+    for rank in range(best.shape[1]):
+        rolled()
+        kept = load(best, (slot, rank, 0))
+        kept, d0 = nearer(kept, d0), farther(kept, d0)
+        kept, d1 = nearer(kept, d1), farther(kept, d1)
+        kept, d2 = nearer(kept, d2), farther(kept, d2)
+        kept, d3 = nearer(kept, d3), farther(kept, d3)
+        store(best, (slot, rank, 0), kept)
+
+
+@inlined
+def _offer(best: np.ndarray, slot: int, d0: Any, d1: Any, d2: Any, d3: Any, tag: int, mask: int) -> None:
+    nearest, last = nearer(nearer(d0, d1), nearer(d2, d3)), best.shape[1] - 1
+    if last == 0:
+        store(best, (slot, 0, 0), nearer(load(best, (slot, 0, 0)), tagged(nearest, tag, mask)))
+    elif any_below(nearest, load(best, (slot, last, 0))):
+        _admit(best, slot, d0, d1, d2, d3, tag, mask)
+
+
+@helper
+def _clear(best: np.ndarray) -> None:
+    for slot in range(best.shape[0]):
+        for rank in range(best.shape[1]):
+            rolled()
+            store(best, (slot, rank, 0), full(best, _NONE_YET))
+
+
+@helper
+def vote(best: np.ndarray, rule: tuple, link: links.Link, scores: np.ndarray) -> None:
+    """scores[class, slot * 16 + lane] = the probability."""
+    k, by_distance, mask = rule
+    for slot in range(len(best)):
+        at, mass = slot * WIDTH, full(scores, 0)
+        for c in range(len(scores)):
+            rolled()
+            store(scores, (c, at), mass)
+        for rank in range(k):
+            rolled()
+            found = load(best, (slot, rank, 0))
+            weight = 1 / sqrt(maximum(found, 1e-30)) if by_distance else full(scores, 1)
+            mass += weight
+            for c in range(len(scores)):
+                rolled()
+                store(scores, (c, at), load(scores, (c, at)) + weight * has_tag(found, c, mask))
+        for c in range(len(scores)):
+            rolled()
+            store(scores, (c, at), load(scores, (c, at)) / mass)
+    links.calibrate(scores, len(best) * WIDTH, link)
+
+
+@helper
+def tabulate(block: np.ndarray, leaves: np.ndarray, features: np.ndarray, table: np.ndarray) -> None:
+    """table[leaf, point, lane] = the distance over `features`; point 16 is the least of the leaf."""
+    table = fixed(table)
+    for leaf in range(len(leaves)):
+        distances(block, leaves[leaf], features, table[leaf])
+        nearest = load(table, (leaf, 0, 0))
+        for point in range(1, WIDTH):
+            nearest = nearer(nearest, load(table, (leaf, point, 0)))
+        store(table, (leaf, WIDTH, 0), nearest)
+
+
+@helper
+def make_plan(table: np.ndarray, keys: np.ndarray, plan: np.ndarray) -> None:
+    """plan[0] = the leaves, nearest first; plan[1, leaf] = a bit for each row that it is very near to."""
+    first = second = full(table, _NONE_YET)
+    for leaf in range(len(table)):
+        floor = load(table, (leaf, WIDTH, 0))
+        first, second = nearer(first, floor), nearer(second, farther(first, floor))
+    for leaf in range(len(table)):
+        floor = load(table, (leaf, WIDTH, 0))
+        keys[leaf], plan[1, leaf] = smallest(floor), ~bits_below(second, floor)
+    sort(keys, plan[0])
+
+
+@helper
+def sort(keys: np.ndarray, visits: np.ndarray) -> None:
+    """Shell's sort, which fills `visits` as `argsort` would but compiles in a fraction of the time."""
+    for leaf in range(len(keys)):
+        visits[leaf] = leaf
+    gap = len(keys)
+    while gap > 1:
+        gap = gap // 3 + 1 if gap > 2 else 1
+        for end in range(gap, len(keys)):
+            key, leaf, at = keys[end], visits[end], end
+            while at >= gap and keys[at - gap] > key:
+                keys[at], visits[at] = keys[at - gap], visits[at - gap]
+                at -= gap
+            keys[at], visits[at] = key, leaf
+
+
+@helper
+def search(
+    major: np.ndarray,
+    minor: np.ndarray,
+    plan: np.ndarray,
+    classes: np.ndarray,
+    mask: int,
+    best: np.ndarray,
+) -> None:
+    """best[row of `major`, rank, lane of `minor`], skipping leaves whose least distance cannot count."""
+    major, minor, best = fixed(major), fixed(minor), fixed(best)
+    _clear(best)
+    last = best.shape[1] - 1
+    for visit in range(2 * len(classes)):  # A first round, of each row's nearest leaves, sets the bar.
+        first_round = visit < len(classes)
+        leaf = plan[0, visit if first_round else visit - len(classes)]
+        own, theirs, tag = fixed(major[leaf]), fixed(minor[leaf]), classes[leaf]
+        floor, wanted, useful = load(theirs, (WIDTH, 0)), 0, 0
+        if first_round:
+            wanted = plan[1, leaf] & ((1 << len(best)) - 1)
+        else:
+            for row in range(len(best)):  # Bits, not branches: each would be a coin toss.
+                wanted |= any_below(floor + own[WIDTH, row], load(best, (row, last, 0))) << row
+            wanted &= ~plan[1, leaf]
+        while wanted:
+            at, wanted = lowest_bit(wanted), wanted & (wanted - 1)
+            q0, q1 = _nearest_of_four(own, theirs, at, 0), _nearest_of_four(own, theirs, at, 4)
+            q2, q3 = _nearest_of_four(own, theirs, at, 8), _nearest_of_four(own, theirs, at, 12)
+            if last == 0:
+                _offer(best, at, q0, q1, q2, q3, tag, mask)
+            else:
+                bar = load(best, (at, last, 0))
+                low, high = (
+                    any_below(q0, bar) + 2 * any_below(q1, bar),
+                    any_below(q2, bar) + 2 * any_below(q3, bar),
+                )
+                useful |= (low + 4 * high) << 4 * np.int64(at)
+        while useful:  # a bit for each row and quarter of the leaf
+            bit, useful = lowest_bit(useful), useful & (useful - 1)
+            at, i = bit >> np.uint64(2), 4 * np.int64(bit & np.uint64(3))
+            d0, d1 = load(theirs, (i, 0)) + own[i, at], load(theirs, (i + 1, 0)) + own[i + 1, at]
+            d2, d3 = load(theirs, (i + 2, 0)) + own[i + 2, at], load(theirs, (i + 3, 0)) + own[i + 3, at]
+            _admit(best, at, d0, d1, d2, d3, tag, mask)
+
+
+@inlined
+def _nearest_of_four(own: np.ndarray, theirs: np.ndarray, row: int, i: int) -> Any:
+    d0, d1 = load(theirs, (i, 0)) + own[i, row], load(theirs, (i + 1, 0)) + own[i + 1, row]
+    d2, d3 = load(theirs, (i + 2, 0)) + own[i + 2, row], load(theirs, (i + 3, 0)) + own[i + 3, row]
+    return nearer(nearer(d0, d1), nearer(d2, d3))
+
+
+@helper
+def swap(tables: tuple, row: np.uint32, visits: np.ndarray, move: tuple, mask: int, best: np.ndarray) -> None:
+    """best[0] for background rows that take the features `present` from the row, best[1] the other way."""
+    (own, theirs, leaves, classes), (present, slopes, offset) = tables, move
+    slopes, best = fixed(slopes), fixed(best)
+    _clear(best)
+    for leaf in visits:
+        points, x, b, tag = fixed(leaves[leaf]), fixed(own[leaf]), fixed(theirs[leaf]), classes[leaf]
+        for i in range(0, WIDTH, 4):
+            m0 = m1 = m2 = m3 = offset
+            for j in present:
+                rolled()
+                slope = load(slopes, (j, 0))
+                m0, m1 = m0 + slope * points[j, i], m1 + slope * points[j, i + 1]
+                m2, m3 = m2 + slope * points[j, i + 2], m3 + slope * points[j, i + 3]
+            d0, d1 = load(b, (i, 0)) + m0, load(b, (i + 1, 0)) + m1
+            _offer(best, 0, d0, d1, load(b, (i + 2, 0)) + m2, load(b, (i + 3, 0)) + m3, tag, mask)
+            d0, d1 = x[i, row] - m0, x[i + 1, row] - m1
+            _offer(best, 1, d0, d1, x[i + 2, row] - m2, x[i + 3, row] - m3, tag, mask)
