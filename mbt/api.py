@@ -110,7 +110,8 @@ def train(
     groups: per recording, the bearing or run that it came from. Whole groups are held out for validation;
         without them, the last stretch of each recording is.
     checkpoint: a file that is written after each epoch, and resumed from if it exists.
-    options: for transformers, `patch`, `wavelets`, `gate` and the colour of the training `noise`.
+    options: for transformers, `patch`, `wavelets`, `gate` and the colour of the training `noise`;
+        for "svm" and "knn", `segment` in seconds and the `features` to use.
     """
     if not isinstance(model, str) or model not in _TRAINERS:
         raise InputError(f"model must be one of {', '.join(map(repr, _TRAINERS))}, not {model!r}.")

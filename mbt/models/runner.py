@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mbt.explain.traceback import trace
+from mbt.models import int8
 from mbt.models.graphs import Function, Graphed
 from mbt.models.network import Network
 from mbt_kernels.ranges import stage
@@ -21,10 +22,15 @@ CLOSE_CALL = 0.25  # Where the top two logits are nearer than this, reduced prec
 class Runner:
     """Takes images and their channel means on `device`, and answers on it."""
 
-    def __init__(self, network: Network, device: str) -> None:
+    def __init__(self, network: Network, device: str, calibration: int8.Calibration | None = None) -> None:
         self.device = torch.device(device)
         self.exact = copy.deepcopy(network).requires_grad_(False).eval().to(self.device)
-        self.fast = copy.deepcopy(self.exact).half() if self.device.type == "cuda" else self.exact
+        # `real` serves the traceback, which needs gradients, and `fast` serves classes.
+        self.real = copy.deepcopy(self.exact).half() if self.device.type == "cuda" else self.exact
+        self.fast, self.close_call = self.real, CLOSE_CALL
+        if calibration and self.device.type == "cpu" and int8.available():
+            self.fast = int8.quantised(self.exact, calibration.ranges)
+            self.close_call = max(CLOSE_CALL, calibration.close_call)
         self.compiled = False
         self._may_compile = True
         self._seconds, self._items = 0.0, 0
@@ -33,12 +39,13 @@ class Runner:
     def _bind(self) -> None:
         wrap: Any = Graphed if self.device.type == "cuda" else lambda function: function
         self._classify: Function = wrap(lambda *batch: (self.fast(*batch).float(),))
-        self._trace: Function = wrap(lambda *batch: trace(self.fast, *batch))
-        self._trace_best: Function = wrap(lambda *batch: trace(self.fast, *batch))
+        self._trace: Function = wrap(lambda *batch: trace(self.real, *batch))
+        self._trace_best: Function = wrap(lambda *batch: trace(self.real, *batch))
 
     def expect(self, items: int) -> None:
         """Announce a job. It is compiled for only if that would have paid by the job's end."""
-        if self._may_compile and self._items >= 1000:  # Fewer would mostly measure the cold start.
+        # Under 1,000 items would mostly measure the cold start.
+        if self._may_compile and self.fast is self.real and self._items >= 1000:
             saved = self._seconds * (1 + items / self._items) * _COMPILE_SAVING[self.device.type]
             if saved > COMPILE_SECONDS:
                 self.compile()
@@ -48,13 +55,13 @@ class Runner:
         if not self._may_compile:
             return
         self._may_compile, self.compiled = False, True
-        compiled = torch.compile(self.fast.classify, fullgraph=True)
+        compiled = torch.compile(self.real.classify, fullgraph=True)
 
         def classify(tokens: Tensor) -> Tensor:
             torch._dynamo.maybe_mark_dynamic(tokens, 0)
             return compiled(tokens)
 
-        vars(self.fast)["classify"] = classify
+        vars(self.real)["classify"] = classify
         self._bind()
 
     def _run(self, name: str, *batch: Tensor) -> tuple[Tensor, ...]:
@@ -65,7 +72,7 @@ class Runner:
         except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
             cause = str(error).strip().partition("\n")[0]  # most often, no C++ compiler
             warnings.warn(f"torch.compile failed, so the network runs uncompiled: {cause}", stacklevel=2)
-            vars(self.fast).pop("classify", None)
+            vars(self.real).pop("classify", None)
             self.compiled = False
             self._bind()
             return getattr(self, name)(*batch)
@@ -75,26 +82,25 @@ class Runner:
         start = time.perf_counter()
         with stage("network", self.device), torch.no_grad():
             (logits,) = self._run("_classify", images, means)
-            if len(close := self._close_calls(logits)):
+            if len(close := self._close_calls(logits, self.fast)):
                 logits[close] = self.exact(images[close], means[close])
         self._seconds += time.perf_counter() - start
         self._items += len(images)
         return logits
 
     def trace(self, images: Tensor, means: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Logits, and token relevance (n, grid rows, grid columns) to `targets` or to the strongest output."""
+        """Logits, and token relevance (n, grid rows, grid columns) to `targets` or to the top logit."""
         batch = (images, means) if targets is None else (images, means, targets)
         with stage("traceback", self.device):
             logits, relevance = self._run("_trace_best" if targets is None else "_trace", *batch)
-            if len(close := self._close_calls(logits)):
+            if len(close := self._close_calls(logits, self.real)):
                 logits[close], relevance[close] = trace(self.exact, *(each[close] for each in batch))
         return logits, relevance
 
-    def _close_calls(self, logits: Tensor) -> Tensor | tuple[()]:
+    def _close_calls(self, logits: Tensor, source: Network) -> Any:
         """The items to run again in float32, so that reduced precision changes no label."""
-        if self.fast is self.exact:
+        if source is self.exact:
             return ()
         top = logits.topk(2).values
-        return (~(top[:, 0] - top[:, 1] >= CLOSE_CALL)).nonzero()[
-            :, 0
-        ]  # A NaN from an overflow is close too.
+        clear = top[:, 0] - top[:, 1] >= self.close_call  # False for a NaN from an overflow too.
+        return (~clear).nonzero()[:, 0]

@@ -11,7 +11,7 @@ from torch import Tensor
 from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, Diagnosis
 from mbt.evidence.scalogram import ScalogramEvidence
 from mbt.explain.traceback import saliency
-from mbt.models import devices
+from mbt.models import devices, int8
 from mbt.models.base import Model, faults_of
 from mbt.models.familiarity import Familiarity, too_narrow
 from mbt.models.network import Architecture, Network
@@ -33,9 +33,9 @@ def view(windows: Array, wavelets: tuple[str, ...], device: str) -> tuple[Tensor
         return to_tensor(images), to_tensor(means)
 
 
-def chunks(count: int, device: str) -> Iterator[slice]:
+def chunks(count: int, device: str, *, wide: bool = False) -> Iterator[slice]:
     """Windows to take at once: on a CPU few enough to stay in cache, on a GPU enough to fill it."""
-    size = 16 if device == "cpu" else 256
+    size = 256 if device != "cpu" else 4 if wide else 16
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
@@ -66,12 +66,24 @@ class ScalogramModel(Model):
         np.ndarray
     )  # (wavelets, 256), over training windows and time: what "no information" looks like
     validation: dict[str, Any]
+    calibration: int8.Calibration | None = None
     _runners: dict[str, Runner] = field(default_factory=dict, init=False)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the network's matrix products outweigh all else, as in the `paper` preset."""
+        return self.network.architecture.dim >= 256
+
+    def calibrate(self, windows: np.ndarray) -> None:
+        """Let a wide network classify in 8-bit integers on a CPU, if these typical windows show it is safe."""
+        if self.is_wide:
+            self.calibration = int8.calibrate(self.network, *view(windows, self.wavelets, "cpu"))
+            self._runners.clear()
 
     def runner(self, device: str) -> Runner:
         if device not in self._runners:
             with torch.inference_mode(False):  # Weights made in that mode could never be traced through.
-                self._runners[device] = Runner(self.network, device)
+                self._runners[device] = Runner(self.network, device, self.calibration)
         return self._runners[device]
 
     def compile(self, device: str = "auto") -> Self:
@@ -89,7 +101,7 @@ class ScalogramModel(Model):
         runner, count = self.runner(device), len(signals) * len(starts)
         runner.expect(count)
         logits = torch.empty((count, len(self.labels)), dtype=torch.float32, device=device)
-        for chunk in chunks(count, device):
+        for chunk in chunks(count, device, wide=self.is_wide):
             rows, windows = np.divmod(np.arange(chunk.start, chunk.stop), len(starts))
             logits[chunk] = runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
         return logits.double().softmax(1).numpy(force=True).reshape(len(signals), len(starts), -1)
@@ -146,7 +158,7 @@ class ScalogramModel(Model):
         runner = self.runner(device)
         times, frequencies = geometry.times(self.fs), geometry.frequencies(self.fs)
         evidence, probabilities = [], np.empty((len(signals), 1, len(self.labels)))
-        for chunk in chunks(len(signals), device):
+        for chunk in chunks(len(signals), device, wide=self.is_wide):
             windows = cut(signals, np.arange(chunk.start, chunk.stop), starts[chunk])
             images, means = view(windows, self.wavelets, device)
             asked = None if targets is None else torch.as_tensor(targets[chunk], device=device)
@@ -177,6 +189,7 @@ class ScalogramModel(Model):
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {name: getattr(self, name) for name in ("name", "labels", "fs", "wavelets", "validation")}
         settings["architecture"] = asdict(self.network.architecture)
+        settings["calibration"] = self.calibration and asdict(self.calibration)
         return settings, self.network.arrays() | self.familiarity.arrays() | {"mean_image": self.mean_image}
 
     @classmethod
@@ -194,4 +207,5 @@ class ScalogramModel(Model):
             familiarity=Familiarity.from_arrays(arrays),
             mean_image=arrays["mean_image"],
             validation=settings["validation"],
+            calibration=settings.get("calibration") and int8.Calibration(**settings["calibration"]),
         )

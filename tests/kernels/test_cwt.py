@@ -125,7 +125,7 @@ def test_scalogram_equals_the_reference(path, wavelets, emulated, monkeypatch):
     windows = noise(3, 1024) + np.float32(3) * np.eye(3, 1024, 1021, np.float32)
     images, means = path.scalogram(windows, wavelets)
     for item in (1, 2):
-        np.testing.assert_allclose(images[item], reference.scalogram(windows[item], wavelets), atol=1e-5)
+        np.testing.assert_allclose(images[item], reference.scalogram(windows[item], wavelets), atol=5e-5)
     np.testing.assert_allclose(means, images.mean(axis=(2, 3)), atol=1e-5)
     assert (images.min(axis=(2, 3)) < 1e-6).all() and (images.max(axis=(2, 3)) == 1).all()
 

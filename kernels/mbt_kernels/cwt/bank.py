@@ -13,126 +13,155 @@ from mbt_kernels.cwt import filters, geometry
 from mbt_kernels.simd import LANES, aligned
 
 SCALOGRAM_FFT = 2 * geometry.WINDOW  # No lag inside a window wraps round.
+SHORT_FFT = 5 * geometry.WINDOW // 4  # enough for most rows, whose filters die out within a quarter window
+_WRAPPED = 2e-5  # the share of a filter, in L2, that the short FFT may lose
 _CACHED_BYTES = 256 << 20
+_BLOCKING_COST = 2.5e5  # of cutting a signal into blocks, in the units of `_blocking`
 
 
-class Band(NamedTuple):
-    """Up to eight inverse FFTs' worth of neighbouring scales, applied by overlap-save."""
+class Bands(NamedTuple):
+    """Scales that are applied to the same overlap-save blocks. A band is eight inverse FFTs."""
 
-    rows: np.ndarray  # output row of each filter; -1 pads. (2, lanes): real and imaginary part, or (1, lanes)
+    rows: np.ndarray  # (bands, parts, lanes): each filter's output row, or -1. Real wavelets have two parts.
     halo: int  # samples at each end of a block that only feed their neighbours
     hop: int  # samples that a block yields
-    spectra: np.ndarray  # (size, 2, lanes), as `pack` lays them out
+    spectra: np.ndarray  # (bands, size, 2, lanes), as `pack` lays them out
 
 
 @functools.cache
-def bit_reversal(size: int) -> np.ndarray:
+def input_order(size: int) -> np.ndarray:
+    """The bin at each point of the inverse FFT's input. `size` is a power of two, or five times one."""
+    if size % 5 == 0:
+        return (5 * input_order(size // 5) + np.arange(5, dtype=np.int32)[:, None]).ravel()
     return np.arange(size, dtype=np.int32).reshape((2,) * (size.bit_length() - 1)).T.ravel()
 
 
 @functools.cache
 def twiddles(size: int, dtype: np.dtype) -> np.ndarray:
-    """For each radix-4 pass in turn and each butterfly in it: w, w^2 and w^3 as (real, imaginary)."""
-    quarters = [size >> shift for shift in range(2, size.bit_length(), 2)][::-1]
-    turns = np.concatenate([np.outer(np.arange(q), [1, 2, 3]) / (4 * q) for q in quarters])
-    return np.exp(2j * np.pi * turns).view(np.float64).astype(dtype).ravel()
+    """As (real, imaginary): w, w^2 and w^3 of each butterfly of each radix-4 pass in turn.
 
-
-def pack(rows: list[np.ndarray], size: int, dtype: np.dtype, *, paired: bool) -> np.ndarray:
-    """(size, real and imaginary, lanes): spectra over `size`, in the bit-reversed order the FFT reads.
-
-    When `paired`, filter i + 8 rides in the imaginary part of filter i.
+    Where a radix-5 pass comes last, they are followed by its w to w^4, and two fifth roots of unity.
     """
-    packed = aligned((size, 2, LANES), dtype)
+    binary = size & -size
+    quarters = [binary >> shift for shift in range(2, binary.bit_length(), 2)][::-1]
+    turns = [np.outer(np.arange(quarter), [1, 2, 3]) / (4 * quarter) for quarter in quarters]
+    if binary < size:
+        turns += [np.outer(np.arange(binary), [1, 2, 3, 4]) / size, np.array([0.2, 0.4])]
+    return np.exp(2j * np.pi * np.concatenate(turns, axis=None)).view(np.float64).astype(dtype)
+
+
+def pack(rows: list[np.ndarray], packed: np.ndarray) -> None:
+    """Fill (size, real and imaginary, lanes) with the filters' spectra over `size`, in `input_order`.
+
+    Filter i + 8, if there is one, rides in the imaginary part of filter i.
+    """
+    size = len(packed)
     packed[:] = 0
     for lane, centred in enumerate(rows[:LANES]):
-        if paired and lane + LANES < len(rows):
+        if lane + LANES < len(rows):
             partner = rows[lane + LANES]
             width = max(centred.size, partner.size)
             centred, partner = (np.pad(each, (width - each.size) // 2) for each in (centred, partner))
             centred = centred + 1j * partner
-        spectrum = filters.spectrum_of(centred, size)[bit_reversal(size)] / size
+        spectrum = filters.spectrum_of(centred, size)[input_order(size)] / size
         spectrum[np.abs(spectrum) < 1e-12 / size] = 0  # Products of such values would be slow denormals.
         packed[:, 0, lane], packed[:, 1, lane] = spectrum.real, spectrum.imag
-    return packed
 
 
 def _blocking(half: int, length: int) -> tuple[int, int, int]:
     """The FFT size, halo and hop that cost least for filters reaching `half` samples each way."""
-    whole = max(16, 1 << max(length + half - 1, 2 * half).bit_length())
+    least = max(64, length + half, 2 * half + 1)
+    whole = min(1 << (least - 1).bit_length(), 5 << (-(-least // 5) - 1).bit_length())
     options = [(whole, 0, length)]
-    halo = 1 << max(4, (half - 1).bit_length())  # Rounded up, so that bands share their forward FFTs.
-    size = max(512, 4 * halo)
+    halo = 1 << max(5, (half - 1).bit_length())  # Rounded up, so that bands share their forward FFTs.
+    size = max(1024, 4 * halo)
     while size < whole:
         options.append((size, halo, size - 2 * halo))
         size *= 2
-    # A point costs more in a larger FFT: more passes, and slower caches.
-    return min(options, key=lambda o: -(-length // o[2]) * o[0] * o[0].bit_length() ** 2)
+
+    def cost(option: tuple[int, int, int]) -> float:
+        size, halo, hop = option  # A point costs more in a larger FFT: more passes, and slower caches.
+        return -(-length // hop) * size * size.bit_length() ** 2 + _BLOCKING_COST * (halo > 0)
+
+    return min(options, key=cost)
 
 
-_plans: dict[tuple, list[Band]] = {}
+_plans: dict[tuple, list[Bands]] = {}
 
 
-def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype) -> list[Band]:
+def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype) -> list[Bands]:
     """The bands that cover `scales` for signals of `length` samples."""
     key = (name, scales.tobytes(), scales.dtype, length, kind, dtype)
-    if (bands := _plans.get(key)) is not None:
-        return bands
-    paired = filters.wavelet(name).is_real
-    per_band = LANES * (1 + paired)
-    order = np.argsort(scales)
-    bands = []
-    for first in range(0, scales.size, per_band):
-        members = order[first : first + per_band]
-        rows = [filters.taps(name, scales[row], length, kind, dtype) for row in members]
-        size, halo, hop = _blocking(max(row.size for row in rows) // 2, length)
-        outputs = np.pad(members, (0, per_band - members.size), constant_values=-1).reshape(-1, LANES)
-        bands.append(Band(outputs, halo, hop, pack(rows, size, dtype, paired=paired)))
-    if sum(band.spectra.nbytes for kept in [bands, *_plans.values()] for band in kept) > _CACHED_BYTES:
+    if (found := _plans.get(key)) is not None:
+        return found
+    per_band = LANES * (1 + filters.wavelet(name).is_real)
+    order = np.pad(np.argsort(scales), (0, -scales.size % per_band), constant_values=-1)
+    alike: dict[tuple[int, int, int], list] = {}
+    for members in order.reshape(-1, per_band):
+        taps = [filters.taps(name, scales[row], length, kind, dtype) for row in members if row >= 0]
+        blocking = _blocking(max(each.size for each in taps) // 2, length)
+        alike.setdefault(blocking, []).append((members.reshape(-1, LANES), taps))
+    found = []
+    for (size, halo, hop), bands in alike.items():
+        spectra = aligned((len(bands), size, 2, LANES), dtype)
+        for (_, taps), packed in zip(bands, spectra, strict=True):
+            pack(taps, packed)
+        found.append(Bands(np.array([rows for rows, _ in bands]), halo, hop, spectra))
+    if sum(bands.spectra.nbytes for kept in [found, *_plans.values()] for bands in kept) > _CACHED_BYTES:
         _plans.clear()
-    _plans[key] = bands
-    return bands
+    _plans[key] = found
+    return found
 
 
-def block_spectra(x: Array, band: Band, first: int, count: int) -> Array:
-    """(n, time) -> (n, count, size / 2 + 1): spectra of the band's blocks, from block `first` on."""
-    xp, size = namespace(x), len(band.spectra)
-    start = first * band.hop - band.halo
-    padded = xp.zeros((len(x), (count - 1) * band.hop + size), band.spectra.dtype)
+def block_spectra(x: Array, bands: Bands, first: int, count: int) -> Array:
+    """(n, time) -> (n, count, size / 2 + 1): spectra of the blocks, from block `first` on."""
+    xp, size, dtype = namespace(x), bands.spectra.shape[1], bands.spectra.dtype
+    if bands.halo == 0:
+        return xp.fft.rfft(xp.ascontiguousarray(x, dtype), size)[:, None]
+    start = first * bands.hop - bands.halo
+    padded = xp.zeros((len(x), (count - 1) * bands.hop + size), dtype)
     piece = x[:, max(start, 0) : start + padded.shape[1]]
     padded[:, max(-start, 0) :][:, : piece.shape[1]] = piece
-    strides = (padded.strides[0], band.hop * padded.itemsize, padded.itemsize)
+    strides = (padded.strides[0], bands.hop * padded.itemsize, padded.itemsize)
     return xp.fft.rfft(xp.lib.stride_tricks.as_strided(padded, (len(x), count, size), strides))
 
 
 class ScalogramBank(NamedTuple):
     views: np.ndarray  # (transforms, 2): the view in the real and the imaginary part; equal when complex
     spectra: np.ndarray  # (transforms, 16 groups of rows, 2048, 2, lanes)
+    short: np.ndarray  # (transforms, 16): whether a group uses the short FFT, and only that many points
 
 
 @functools.lru_cache(maxsize=8)
-def scalogram_bank(wavelets: tuple[str, ...]) -> ScalogramBank:
+def scalogram_bank(wavelets: tuple[str, ...], *, allow_short: bool) -> ScalogramBank:
     real = [view for view, name in enumerate(wavelets) if filters.wavelet(name).is_real]
     transforms = [real[at : at + 2] for at in range(0, len(real), 2)]
     transforms += [[view] for view in range(len(wavelets)) if view not in real]
     scales = [geometry.row_scales(name).reshape(-1, LANES) for name in wavelets]
     spectra = aligned((len(transforms), len(scales[0]), SCALOGRAM_FFT, 2, LANES), np.float32)
+    short = np.zeros(spectra.shape[:2], bool)
     for index, group in np.ndindex(spectra.shape[:2]):
         rows = [
             filters.exact_taps(wavelets[view], scale, geometry.WINDOW)
             for view in transforms[index]
             for scale in scales[view][group]
         ]
-        spectra[index, group] = pack(rows, SCALOGRAM_FFT, spectra.dtype, paired=True)
+        cropped = [filters.cropped(row, SHORT_FFT - geometry.WINDOW) for row in rows]
+        kept = min(np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(cropped, rows, strict=True))
+        short[index, group] = allow_short and 1 - kept**2 < _WRAPPED**2
+        if short[index, group]:
+            pack(cropped, spectra[index, group, :SHORT_FFT])
+        else:
+            pack(rows, spectra[index, group])
     # A real wavelet alone has no imaginary part, so it is read like a complex one.
-    return ScalogramBank(np.array([(views[0], views[-1]) for views in transforms], np.int32), spectra)
+    return ScalogramBank(np.array([(views[0], views[-1]) for views in transforms], np.int32), spectra, short)
 
 
-def window_spectra(windows: Array) -> Array:
-    """(n, 1024) of any type, offset and gain -> (n, 1025) complex64, centred and scaled to a peak of 1."""
+def window_spectra(windows: Array, *sizes: int) -> tuple[Array, ...]:
+    """Half spectra in complex64 of (n, 1024) windows of any type, offset and gain, centred and scaled."""
     xp = namespace(windows)
-    centred = windows.astype(xp.float64, order="C")
-    centred -= centred[:, :1].copy()  # Exact, so that a constant window becomes zeros and not rounding error.
-    centred /= xp.maximum(xp.abs(centred).max(axis=1, keepdims=True), 1e-300)
-    centred -= centred.mean(axis=1, keepdims=True)
-    return xp.ascontiguousarray(xp.fft.rfft(centred, SCALOGRAM_FFT), xp.complex64)
+    # Taking the first sample away is exact, so a constant window becomes zeros and not rounding error.
+    centred = xp.subtract(windows, windows[:, :1], dtype=xp.float64)
+    centred /= xp.abs(centred).max(axis=1, keepdims=True) + 1e-300
+    centred -= centred.sum(axis=1, keepdims=True) / geometry.WINDOW
+    return tuple(xp.fft.rfft(centred, size).astype(xp.complex64, order="C") for size in sizes)

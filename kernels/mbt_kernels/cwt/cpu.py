@@ -81,11 +81,39 @@ def _radix4(work: Floats, start: int, stop: int, quarter: int, twiddles: Floats,
 
 
 @kernel
+def _radix5(work: Floats, fifth: int, twiddles: Floats) -> None:
+    """The last pass of a size that is five times a power of two."""
+    roots = len(twiddles) - 4
+    cos1, sin1 = splat(twiddles, roots), splat(twiddles, roots + 1)
+    cos2, sin2 = splat(twiddles, roots + 2), splat(twiddles, roots + 3)
+    gap = fifth * _POINT
+    for k in range(fifth):
+        at, w = k * _POINT, roots - 8 * (fifth - k)
+        re, im = load(work, at), load(work, at + LANES)
+        b, e = _twiddled(work, at + gap, twiddles, w), _twiddled(work, at + 4 * gap, twiddles, w + 6)
+        c, d = _twiddled(work, at + 2 * gap, twiddles, w + 2), _twiddled(work, at + 3 * gap, twiddles, w + 4)
+        outer, outer_turn = (b[0] + e[0], b[1] + e[1]), (e[1] - b[1], b[0] - e[0])
+        inner, inner_turn = (c[0] + d[0], c[1] + d[1]), (d[1] - c[1], c[0] - d[0])
+        for part, first in ((0, re), (1, im)):
+            here = at + part * LANES
+            near = first + outer[part] * cos1 + inner[part] * cos2
+            far = first + outer[part] * cos2 + inner[part] * cos1
+            near_turn = outer_turn[part] * sin1 + inner_turn[part] * sin2
+            far_turn = outer_turn[part] * sin2 - inner_turn[part] * sin1
+            store(work, here, first + outer[part] + inner[part])
+            store(work, here + gap, near + near_turn)
+            store(work, here + 2 * gap, far + far_turn)
+            store(work, here + 3 * gap, far - far_turn)
+            store(work, here + 4 * gap, near - near_turn)
+
+
+@kernel
 def _convolve(signal: Floats, spectra: Floats, twiddles: Floats, work: Floats) -> None:
     """Multiply and invert, depth first: each pass runs as soon as its inputs are done, while in cache."""
     size = len(spectra)
-    tile = min(size, _TILE)
-    even = size & 0x55555555 != 0  # a power of four; otherwise one radix-2 pass comes first
+    binary = size & -size
+    tile = min(binary, _TILE)
+    even = binary & 0x55555555 != 0  # a power of four; otherwise one radix-2 pass comes first
     for start in range(0, size, tile):
         stop = start + tile
         if even:
@@ -101,18 +129,20 @@ def _convolve(signal: Floats, spectra: Floats, twiddles: Floats, work: Floats) -
                 store(work, (p + 1) * _POINT, a[0] - b[0])
                 store(work, (p + 1) * _POINT + LANES, a[1] - b[1])
         quarter, table = (4, 6) if even else (2, 0)
-        while quarter < size and stop % (4 * quarter) == 0:
+        while quarter < binary and stop % (4 * quarter) == 0:
             _radix4(work, min(start, stop - 4 * quarter), stop, quarter, twiddles, table)
             table += 6 * quarter
             quarter *= 4
+    if binary < size:
+        _radix5(work, binary, twiddles)
 
 
 @kernel
-def _unfold(half: Floats, reversal: np.ndarray, signal: Floats) -> None:
-    """A real signal's half spectrum to its whole one, in bit-reversed order."""
-    size = len(reversal)
+def _unfold(half: Floats, order: np.ndarray, signal: Floats) -> None:
+    """A real signal's half spectrum to its whole one, in the order that the inverse FFT reads."""
+    size = len(order)
     for point in range(size):
-        k = reversal[point]
+        k = order[point]
         mirrored = 2 * k > size
         value = half[size - k if mirrored else k]
         signal[2 * point] = value.real
@@ -158,49 +188,60 @@ def _emit(work: Floats, halo: int, count: int, rows: np.ndarray, out: Floats, ti
 
 @kernel
 def _transform(
-    halves: Any, band: Any, tables: Any, scratch: Floats, out: Floats, first: int, end: int
+    halves: Any, bands: Any, tables: Any, scratch: Floats, out: Floats, first: int, end: int
 ) -> None:
-    """One band of the blocks in `halves`, (n, blocks, bins), which start at block `first`."""
-    rows, halo, hop, spectra = band
-    work, signal = scratch[: spectra.size], scratch[spectra.size :]
+    """Filter the blocks in `halves`, (n, blocks, bins), which start at block `first`."""
+    rows, halo, hop, spectra = bands
+    work, signal = scratch[: spectra[0].size], scratch[spectra[0].size :]
     for item in range(halves.shape[0]):
         for block in range(halves.shape[1]):
             time = (first + block) * hop
             _unfold(halves[item, block], tables[0], signal)
-            _convolve(signal, spectra, tables[1], work)
-            _emit(work, halo, min(hop, end - time), rows, out[item], time)
+            for band in range(len(rows)):
+                _convolve(signal, spectra[band], tables[1], work)
+                _emit(work, halo, min(hop, end - time), rows[band], out[item], time)
 
 
 def _tables(size: int, dtype: np.dtype) -> tuple[np.ndarray, Floats]:
-    return bank.bit_reversal(size), bank.twiddles(size, dtype)
+    return bank.input_order(size), bank.twiddles(size, dtype)
 
 
 def cwt(x: np.ndarray, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) -> np.ndarray:
     """(n, time) -> (n, scales, time), computed in `dtype`."""
     n, length = x.shape
     out = np.empty((n, scales.size, length), dtype if wavelet(name).is_real else np.result_type(dtype, 1j))
-    bands = bank.plan(name, scales, length, filters, dtype)
-    workers = thread_count() if out.size > 1 << 18 else 1
+    plan = bank.plan(name, scales, length, filters, dtype)
+    workers = thread_count() if out.size > 1 << 17 else 1
+    scratch_size = max(bands.spectra.shape[1] for bands in plan) * (_POINT + 2)
 
-    def run(worker: int) -> None:
-        # Threads share out the signals, or else the bands.
-        by_signal = n >= 4 * workers
-        low, high = (n * worker // workers, n * (worker + 1) // workers) if by_signal else (0, n)
-        blockings: dict[tuple[int, int], list[bank.Band]] = {}
-        for band in bands if by_signal else bands[worker::workers]:
-            blockings.setdefault((len(band.spectra), band.hop), []).append(band)
-        for (size, hop), alike in blockings.items():
-            scratch = aligned((size * (_POINT + 2),), dtype)
-            blocks, held = -(-length // hop), max(1, _CHUNK_POINTS // size)
-            for item in range(low, high, max(1, held // blocks)):
-                items = slice(item, min(high, item + max(1, held // blocks)))
-                for first in range(0, blocks, held):
-                    halves = bank.block_spectra(x[items], alike[0], first, min(held, blocks - first))
-                    target = out[items].view(dtype)
-                    for band in alike:
-                        _transform(halves, tuple(band), _tables(size, dtype), scratch, target, first, length)
+    def run(start: int, stop: int) -> None:
+        scratch = aligned((scratch_size,), dtype)
+        for turn, bands in enumerate(plan):
+            size = bands.spectra.shape[1]
+            # Threads share out the signals, or else the blocks, or else the bands.
+            spans = [range(n), range(-(-length // bands.hop)), range(len(bands.rows))]
+            axis = next((i for i in (0, 1) if len(spans[i]) >= 4 * workers), 2)
+            count = len(spans[axis])
+            spans[axis] = range(
+                (count * start + turn % workers) // workers, (count * stop + turn % workers) // workers
+            )
+            items, blocks, chosen = spans
+            mine = (
+                bands.rows[chosen.start : chosen.stop],
+                *bands[1:3],
+                bands.spectra[chosen.start : chosen.stop],
+            )
+            held = max(1, _CHUNK_POINTS // size)
+            together = max(1, held // len(blocks))
+            for item in items[::together] if chosen else ():
+                some = slice(item, min(items.stop, item + together))
+                for first in blocks[::held]:
+                    halves = bank.block_spectra(x[some], bands, first, min(held, blocks.stop - first))
+                    _transform(
+                        halves, mine, _tables(size, dtype), scratch, out[some].view(dtype), first, length
+                    )
 
-    spread(lambda start, stop: [run(worker) for worker in range(start, stop)], workers)
+    spread(run, workers)
     return out
 
 
@@ -278,17 +319,20 @@ def _scalograms(
     stop: int,
 ) -> None:
     """Jobs `start` to `stop`, where a job is one transform (one or two views) of one window."""
-    views, spectra = filters
+    views, spectra, short = filters
     size = spectra.shape[2]
-    work, rest = scratch[: size * _POINT], scratch[size * _POINT :]
-    signal, pooled = rest[: 2 * size], rest[2 * size :][: SIDE * _POINT]
+    work, pooled = scratch[: size * _POINT], scratch[size * _POINT :][: SIDE * _POINT]
     rows = scratch[-2 * ROWS * SIDE :].reshape(2, ROWS, SIDE)
+    signals = np.empty((2, 2 * size), np.float32)
     for job in range(start, stop):
         item, transform = divmod(job, len(views))
         parts = 1 if views[transform, 0] == views[transform, 1] else 2
-        _unfold(halves[item], tables[0], signal)
+        for kind in range(2):
+            _unfold(halves[kind][item], tables[kind][0], signals[kind])
         for group in range(ROWS // LANES):
-            _convolve(signal, spectra[transform, group], tables[1], work)
+            kind = 1 if short[transform, group] else 0
+            order, twiddles = tables[kind]
+            _convolve(signals[kind], spectra[transform, group][: len(order)], twiddles, work)
             _pool(work, parts == 2, pooled)
             for part in range(parts):
                 for column in range(0, SIDE, LANES):
@@ -302,14 +346,17 @@ def _scalograms(
 
 def scalogram(windows: np.ndarray, wavelets: Sequence[str] = WAVELETS) -> tuple[Floats, Floats]:
     """(n, 1024) -> float32 images (n, wavelets, 256, 256) and their means (n, wavelets)."""
-    filters = bank.scalogram_bank(tuple(wavelets))
-    tables = _tables(bank.SCALOGRAM_FFT, np.dtype(np.float32))
+    filters, sizes = (
+        bank.scalogram_bank(tuple(wavelets), allow_short=True),
+        (bank.SCALOGRAM_FFT, bank.SHORT_FFT),
+    )
+    tables = tuple(_tables(size, filters.spectra.dtype) for size in sizes)
     images = aligned((len(windows), len(wavelets), SIDE, SIDE), np.float32)
     means = np.empty(images.shape[:2], np.float32)
-    halves, each = bank.window_spectra(windows), len(filters.views)
+    halves, each = bank.window_spectra(windows, *sizes), len(filters.views)
 
     def run(start: int, stop: int) -> None:
-        scratch = aligned((bank.SCALOGRAM_FFT * (_POINT + 2) + SIDE * _POINT + 2 * ROWS * SIDE,), np.float32)
+        scratch = aligned(((sizes[0] + SIDE) * _POINT + 2 * ROWS * SIDE,), np.float32)
         _scalograms(halves, tuple(filters), tables, scratch, images, means, start, stop)
 
     spread(run, len(windows) * each)

@@ -100,9 +100,13 @@ def pywt_taps(name: str, scale: np.floating, length: int, dtype: np.dtype) -> np
     if sampled.size < 2:
         raise ValueError(f"Scale {scale} is too small for PyWavelets' filters.")
     taps = -math.sqrt(scale) * np.diff(sampled, prepend=0, append=0)
-    taps = np.pad(taps, (1 - taps.size % 2, 0))
-    surplus = max(0, taps.size // 2 - (length - 1))
-    return taps[surplus : taps.size - surplus]
+    return cropped(np.pad(taps, (1 - taps.size % 2, 0)), length - 1)
+
+
+def cropped(centred: np.ndarray, half: int) -> np.ndarray:
+    """A centred filter without its lags beyond `half`."""
+    surplus = max(0, centred.size // 2 - half)
+    return centred[surplus : centred.size - surplus]
 
 
 def taps(name: str, scale: np.floating, length: int, filters: str, dtype: np.dtype) -> np.ndarray:

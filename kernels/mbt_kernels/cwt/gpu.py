@@ -22,9 +22,9 @@ _CHUNK_WINDOWS = 256
 _CHUNK_POINTS = 1 << 22
 
 
-def _complex_rows(spectra: np.ndarray) -> np.ndarray:
+def _complex_rows(spectra: Array) -> Array:
     """(..., size, 2, lanes) -> complex (..., lanes, size)."""
-    return np.ascontiguousarray(np.swapaxes(spectra[..., 0, :] + 1j * spectra[..., 1, :], -1, -2))
+    return (spectra[..., 0, :] + 1j * spectra[..., 1, :]).swapaxes(-1, -2).copy()
 
 
 def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) -> Array:
@@ -32,18 +32,24 @@ def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) 
     xp, (n, length) = namespace(x), x.shape
     is_real = wavelet(name).is_real
     out = xp.empty((n, scales.size, length), dtype if is_real else np.result_type(dtype, 1j))
-    for band in bank.plan(name, scales, length, filters, dtype):
-        size, blocks = len(band.spectra), -(-length // band.hop)
-        spectra = xp.asarray(_complex_rows(band.spectra))[:, None, xp.asarray(bank.bit_reversal(size))]
+    for bands in bank.plan(name, scales, length, filters, dtype):
+        size, blocks = bands.spectra.shape[1], -(-length // bands.hop)
+        natural = xp.asarray(np.argsort(bank.input_order(size)))
+        spectra = _complex_rows(xp.asarray(bands.spectra))[..., None, natural]  # (bands, lanes, 1, size)
         step = max(1, _CHUNK_POINTS // (blocks * size))
         for start in range(0, n, step):
-            halves = bank.block_spectra(x[start : start + step], band, 0, blocks)
+            halves = bank.block_spectra(x[start : start + step], bands, 0, blocks)
             whole = xp.concatenate([halves, halves[..., -2:0:-1].conj()], axis=-1)
-            rows = xp.fft.ifft(whole[:, None] * spectra, norm="forward")  # (n, lanes, blocks, size)
-            rows = rows[..., band.halo : band.halo + band.hop].reshape(*rows.shape[:2], -1)[..., :length]
-            for outputs, part in zip(band.rows, (rows.real, rows.imag) if is_real else (rows,), strict=True):
-                used = outputs[outputs >= 0]
-                out[start : start + step, xp.asarray(used)] = part[:, : used.size]
+            for band, band_rows in zip(spectra, bands.rows, strict=True):
+                rows = xp.fft.ifft(whole[:, None] * band, norm="forward")  # (n, lanes, blocks, size)
+                rows = rows[..., bands.halo : bands.halo + bands.hop].reshape(*rows.shape[:2], -1)[
+                    ..., :length
+                ]
+                for outputs, part in zip(
+                    band_rows, (rows.real, rows.imag) if is_real else (rows,), strict=True
+                ):
+                    used = outputs[outputs >= 0]
+                    out[start : start + step, xp.asarray(used)] = part[:, : used.size]
     return out
 
 
@@ -57,8 +63,8 @@ def _compiled() -> Any:
 @functools.lru_cache(maxsize=16)
 def _resident(xp: ModuleType, device: object, wavelets: tuple[str, ...]) -> tuple[Array, ...]:
     """The filter bank and the FFT's tables, kept on `device`."""
-    filters, size = bank.scalogram_bank(wavelets), bank.SCALOGRAM_FFT
-    tables = bank.bit_reversal(size), bank.twiddles(size, np.dtype(np.float32))
+    filters, size = bank.scalogram_bank(wavelets, allow_short=False), bank.SCALOGRAM_FFT
+    tables = bank.input_order(size), bank.twiddles(size, np.dtype(np.float32))
     # Blocking, because another stream may be the next to read them.
     upload = {} if xp is np else {"blocking": True}
     return tuple(
@@ -76,7 +82,7 @@ def scalogram(windows: Array, wavelets: Sequence[str] = WAVELETS) -> tuple[Array
     filter_rows, finish_views = map(_compiled().get_function, ("filter_rows", "finish_views"))
     for start in range(0, len(windows), _CHUNK_WINDOWS):
         chunk = slice(start, start + _CHUNK_WINDOWS)
-        halves = bank.window_spectra(windows[chunk])
+        (halves,) = bank.window_spectra(windows[chunk], bank.SCALOGRAM_FFT)
         filter_rows(
             (ROWS, len(constants[0]), len(halves)), (256,), (halves, *constants, rows, np.int32(views))
         )

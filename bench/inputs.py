@@ -1,0 +1,42 @@
+"""Signals and models to time."""
+
+import functools
+import os
+from dataclasses import replace
+
+import numpy as np
+
+import mbt
+from mbt.models.scalogram_training import PRESETS
+
+FS = 12000
+FAULTS = "normal", "inner", "outer", "ball"
+
+
+@functools.cache
+def recordings():
+    return [mbt.simulate(fault, fs=FS, seconds=10, seed=seed) for seed, fault in enumerate(FAULTS)]
+
+
+def windows(count):
+    starts = np.random.default_rng(count).integers(100_000, size=count)
+    return np.array([recordings()[i % 4].samples[at : at + 1024] for i, at in enumerate(starts)], np.float32)
+
+
+@functools.cache
+def model(name):
+    """The model file named by MBT_PAPER or MBT_COMPACT, or else the preset after one small step."""
+    if path := os.environ.get(f"MBT_{name.upper()}"):
+        return mbt.load(path)
+    preset = PRESETS[name]
+    PRESETS[name] = replace(
+        preset, recipe=replace(preset.recipe, batch_size=4), steps=(1, 1), validation_windows=4
+    )
+    try:
+        stand_in = mbt.train(recordings(), FAULTS, model=name, epochs=1, progress=False)
+    finally:
+        PRESETS[name] = preset
+    stand_in.network.head.bias[0] += 3  # A trained network is rarely undecided, and close calls run twice.
+    stand_in = stand_in.restore(*stand_in.state())
+    stand_in.calibrate(windows(6))
+    return stand_in

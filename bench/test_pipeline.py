@@ -1,0 +1,92 @@
+"""Signal to class on a CPU, beside the same network in a stock pipeline."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+import mbt
+from bench import inputs, peers
+from mbt.models import training
+from mbt.models.scalogram import view
+from mbt.models.scalogram_training import PRESETS, Conditioned
+
+
+def flops(network):
+    """Of one window. The counter sees attention only in its unfused form."""
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network(torch.zeros(1, *network.architecture.image))
+    return counter.get_total_flops()
+
+
+def agrees_with_stock(model, windows):
+    def check(results):
+        with torch.no_grad():
+            images = peers.torch_scalogram(torch.from_numpy(windows[:4]))
+            expected = peers.StockNetwork(model.network)(images).softmax(1)
+        np.testing.assert_allclose(
+            [list(each.probabilities.values()) for each in results[:4]], expected, atol=0.03
+        )
+
+    return check
+
+
+def test_paper_flops(benchmark):
+    tokens, dim = 256, 320
+    counted = benchmark.extra_info["flops"] = benchmark.pedantic(flops, (inputs.model("paper").network,))
+    assert counted == pytest.approx(2 * tokens * dim * (768 + 8 * (12 * dim + 2 * tokens)), rel=1e-5)
+    assert counted <= 10.7e9
+
+
+@pytest.mark.parametrize("batch", [1, 32])
+@pytest.mark.parametrize(("name", "target"), [("compact", 3), ("paper", 2)])
+def test_signal_to_class(race, name, target, batch):
+    model, windows = inputs.model(name), inputs.windows(batch)
+    stock, images = peers.StockNetwork(model.network), peers.fcwt_scalogram(windows)
+    exact, int8 = peers.onnx_runs(stock, images())
+    race(
+        lambda: mbt.diagnose(windows, fs=inputs.FS, model=model, device="cpu"),
+        {"eager": torch.inference_mode()(lambda: stock(images())), "ONNX Runtime": lambda: exact(images())},
+        shown={"ONNX Runtime int8": lambda: int8(images())},
+        check=agrees_with_stock(model, windows),
+        target=target,
+        work={"flops": batch * flops(model.network)},
+    )
+
+
+def test_compact_training_step(race):
+    model, windows, targets = inputs.model("compact"), inputs.windows(32), torch.arange(32) % 4
+    ours = Conditioned(copy.deepcopy(model.network).requires_grad_(), model.mean_image)
+    optimisers = training.make_optimisers(ours, PRESETS["compact"].recipe)
+    stock, images = peers.StockNetwork(model.network).requires_grad_().train(), peers.fcwt_scalogram(windows)
+    adam, before = [torch.optim.AdamW(stock.parameters(), fused=True)], ours.weight.detach().clone()
+
+    def check(_):
+        assert ours.weight.isfinite().all() and not torch.equal(ours.weight, before)
+
+    race(
+        lambda: training.step(ours, optimisers, (view(windows, model.wavelets, "cpu"), targets)),
+        {"eager": lambda: training.step(stock, adam, ((images(),), targets))},
+        check=check,
+        target=2,
+        work={"flops": 3 * 32 * flops(model.network)},
+    )
+
+
+@pytest.mark.parametrize(("name", "batch"), [("compact", 1), ("compact", 32), ("paper", 1), ("paper", 8)])
+def test_class_with_traceback(race, name, batch):
+    """At most 2.5 times the class alone is a ratio of at least 0.4."""
+    model, windows = replace(inputs.model(name), calibration=None), inputs.windows(batch)
+
+    def check(results):
+        agrees_with_stock(model, windows)(results)
+        assert all(each.evidence.saliency.max() == 1 for each in results)
+
+    def run(explain):
+        return lambda: mbt.diagnose(windows, fs=inputs.FS, model=model, explain=explain, device="cpu")
+
+    race(run(True), {"class alone": run(False)}, check=check, target=0.4)

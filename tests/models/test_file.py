@@ -1,0 +1,69 @@
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+import mbt
+from mbt.models import file
+from tests.models.machines import FS, machine
+
+
+@pytest.fixture
+def saved(compact, tmp_path):
+    compact.save(tmp_path / "rig.mbt")
+    return tmp_path / "rig.mbt"
+
+
+def test_a_saved_or_pickled_model_answers_as_before(compact, saved):
+    expected = mbt.diagnose(machine("inner"), fs=FS, model=compact)
+    for model in (saved, pickle.loads(pickle.dumps(compact))):
+        assert mbt.diagnose(machine("inner"), fs=FS, model=model) == expected
+    assert mbt.load(saved).validation == compact.validation
+
+
+def test_a_failed_save_leaves_the_old_file(compact, saved, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    saved.write_bytes(b"older")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(mbt.MbtError, match="No space"):
+        compact.save(saved)
+    assert saved.read_bytes() == b"older" and list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_damage_is_refused_or_harmless(compact, saved, seed):
+    rng, content = np.random.default_rng(seed), bytearray(saved.read_bytes())
+    place = rng.integers(len(content)) if seed % 2 else -rng.integers(1, 3000)  # The directory is at the end.
+    content[place] ^= 1 << rng.integers(8)
+    saved.write_bytes(content if seed % 5 else content[:place])
+    try:
+        loaded = mbt.load(saved)
+    except mbt.InputError as error:
+        assert "damaged" in str(error)
+    else:  # a field that nothing reads, such as a date
+        np.testing.assert_equal(loaded.state(), compact.state())
+
+
+def test_a_newer_format_is_named(compact, saved, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(file, "FORMAT_VERSION", 99)
+        compact.save(saved)
+    with pytest.raises(mbt.InputError, match="newer mbt"):
+        mbt.load(saved)
+
+
+def test_loading_runs_no_code(saved):
+    class Trap:
+        def __reduce__(self):
+            return os.remove, (str(saved),)
+
+    with np.load(saved) as archive:
+        np.savez(saved.with_suffix(".npz"), **archive, trap=np.array([Trap()]))
+    saved.with_suffix(".pkl").write_bytes(pickle.dumps(Trap()))
+    for suffix in (".npz", ".pkl"):
+        with pytest.raises(mbt.InputError, match="not an mbt model"):
+            mbt.load(saved.with_suffix(suffix))
+    assert saved.exists()
