@@ -3,6 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,16 +12,28 @@ if TYPE_CHECKING:
     from mbt.models.network import Network
 
 
+def blank_image(mean_image: np.ndarray, width: int) -> Tensor:
+    """(channels, height, width) with no information in it, from a model's (channels, height) mean."""
+    return torch.tensor(mean_image, dtype=torch.float32)[..., None].expand(-1, -1, width)
+
+
 def trace(
-    network: "Network", images: Tensor, means: Tensor | None = None, targets: Tensor | None = None
+    network: "Network",
+    images: Tensor,
+    means: Tensor | None = None,
+    targets: Tensor | None = None,
+    *,
+    rest: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Logits (n, outputs), and each token's relevance (n, grid rows, grid columns) to its item's target.
 
     Targets default to the strongest output. One backward pass serves the batch, because items do not
     interact, and it stops at the tokens, so no weight gets a gradient.
 
-    Tokens are read at the patch embedding, less their position. Later ones will not do: gradient times
-    activation is zero ahead of the last LayerNorm, and after it no better than a random order.
+    Tokens are read at the patch embedding. Later ones will not do: gradient times activation is zero ahead
+    of the last LayerNorm, and after it no better than a random order. They are measured from `rest`, the
+    tokens of a blank image, so that relevance is to first order what blanking the token would lose.
+    By default that is their position, which suits an image that is zero where it says nothing.
     """
     with torch.inference_mode(False):
         with torch.no_grad():
@@ -31,7 +44,7 @@ def trace(
             # Mean pooling divides every gradient by the token count. Undone here, float16 can hold them.
             score = logits.gather(1, chosen[:, None]).sum() * tokens.shape[1]
             (gradient,) = torch.autograd.grad(score, tokens)
-    content = (tokens.detach() - network.position.detach()).float()
+    content = tokens.detach().float() - (network.position if rest is None else rest).detach()
     relevance = (gradient.float() * content).sum(2).relu()
     relevance = relevance / (relevance.sum(1, keepdim=True) + 1e-12)
     return logits.detach().float(), relevance.unflatten(1, network.architecture.grid)
