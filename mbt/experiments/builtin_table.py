@@ -3,7 +3,7 @@
 import argparse
 import csv
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ def table(
     folder: holds `manifest.csv`, with the columns `rig` and `grade`. None leaves out the real recordings.
     synthetic: records without a bearing fault. The simulated checks use 0.3 times as many.
     """
-    real = _real_rows(cases(folder), seed, model) if folder is not None else iter(())
+    real = real_rows(folder, seed, model) if folder is not None else iter(())
     return [*real, *_synthetic_rows(synthetic, seed, model)]
 
 
@@ -61,7 +61,9 @@ def cases(folder: str | os.PathLike[str]) -> list[Case]:
     ]
 
 
-def _real_rows(found: Sequence[Case], seed: int, model: Model | None) -> Iterator[Row]:
+def real_rows(folder: str | os.PathLike[str], seed: int = 0, model: Model | None = None) -> Iterator[Row]:
+    found = cases(folder)
+
     def labels(change: Callable[[Recording], Recording], chosen: np.ndarray) -> np.ndarray:
         changed = (change(case.recording) for case, wanted in zip(found, chosen, strict=True) if wanted)
         return np.array([diagnose(recording, model=model)[0].label for recording in changed], str)

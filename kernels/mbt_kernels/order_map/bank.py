@@ -12,6 +12,10 @@ GROUP = 4  # bands per transform: SciPy's FFT takes four float32 rows at once in
 CUT_OFF = 0.03  # A filter ends where its gain falls below this share of its peak.
 DYNAMIC_RANGE = 1e-8  # Below this share of the mean power lies rounding, which repeats as a tone does.
 LEAST_FLOOR = 0.05  # share of the floor that Gaussian noise would give; stops 0/0 on noiseless input
+# A floor is a mean of power cut at CLIP times that mean, starting from the mean of fourth roots.
+CLIP = 3.0
+CLIPPED_MEAN = 0.9405  # what that settles at for exponential noise of mean 1
+FOURTH_ROOT_MEAN = 0.9064  # of the same noise
 
 
 class View(NamedTuple):
@@ -52,3 +56,10 @@ def filters(length: int, fs: float) -> tuple[Filter, ...]:
             gain = response(name, peak, bins / centre, analytic=True) / shape.max()
             bank.append(Filter(int(bins[0]), gain.astype(np.float32)))
     return tuple(bank)
+
+
+def empty_means(widths: np.ndarray) -> np.ndarray:
+    """What is added to each mean envelope, so that a band holding only rounding shows no modulation."""
+    flattened, squared = np.repeat(list(VIEWS.values()), BANDS, axis=0).T
+    power = widths * np.where(flattened, 1e-3, DYNAMIC_RANGE)
+    return np.where(squared, power, np.sqrt(power)).astype(np.float32)

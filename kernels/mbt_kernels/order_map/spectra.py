@@ -15,9 +15,6 @@ from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
 from mbt_kernels.order_map import bank
 from mbt_kernels.threads import spread
 
-_CLIP = 3.0
-_CLIPPED_MEAN = 0.9405  # the m at which unit exponential noise, cut at _CLIP times m, has mean m
-_FOURTH_ROOT_MEAN = 0.9064  # of unit exponential noise
 _SHARED_FROM = 30_000  # samples; below it a second thread costs more than it saves
 
 
@@ -48,10 +45,10 @@ def block_floors(power: Array, block: int) -> Array:
     xp = namespace(power)
     blocks = power.reshape(*power.shape[:-1], -1, block)
     average = xp.full(block, 1 / block, np.float32)
-    floors = (xp.sqrt(xp.sqrt(blocks)) @ average / _FOURTH_ROOT_MEAN) ** 4 * _CLIPPED_MEAN
+    floors = (xp.sqrt(xp.sqrt(blocks)) @ average / bank.FOURTH_ROOT_MEAN) ** 4 * bank.CLIPPED_MEAN
     for _ in range(2):
-        floors = xp.minimum(blocks, _CLIP * floors[..., None]) @ average
-    return floors / _CLIPPED_MEAN
+        floors = xp.minimum(blocks, bank.CLIP * floors[..., None]) @ average
+    return floors / bank.CLIPPED_MEAN
 
 
 def _reciprocal_curve(floors: Array, block: int) -> Array:
@@ -64,7 +61,7 @@ def _reciprocal_curve(floors: Array, block: int) -> Array:
     return (ends @ xp.stack([1 - along, along])).reshape(*floors.shape[:-1], -1)
 
 
-def carriers(x: Array, block: int) -> tuple[list[Array], Array, Array]:
+def _carriers(x: Array, block: int) -> tuple[list[Array], Array, Array]:
     """The spectrum of `x` as each wavelet takes it, its levels, and its floor per block."""
     xp = namespace(x)
     centred = x.astype(np.float64)
@@ -107,10 +104,9 @@ def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
     The floor is estimated per `block` bins. A length with small prime factors is fastest.
     """
     xp = namespace(x)
-    prepared, signal_levels, signal_floors = carriers(x, block)
+    prepared, signal_levels, signal_floors = _carriers(x, block)
     filters, views = bank.filters(len(x), fs), list(bank.VIEWS.values())
     envelopes = xp.zeros((len(filters), block * blocks), np.complex64)
-    # Wide groups alternate with narrow ones, so that any share of the list is about equal work.
     firsts = range(0, len(filters), bank.GROUP)
 
     def work(start: int, stop: int) -> None:
@@ -121,7 +117,7 @@ def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
     spread(work, len(firsts), grain=len(firsts) if on_gpu(x) or len(x) < _SHARED_FROM else 1)
 
     widths = np.array([len(gain) for _, gain in filters], np.float32)
-    means = envelopes[:, 0].real + xp.asarray(empty_means(widths))
+    means = envelopes[:, 0].real + xp.asarray(bank.empty_means(widths))
     power = xp.abs(envelopes)
     power /= means[:, None]
     power *= power
@@ -131,10 +127,3 @@ def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
     wide = envelopes.reshape(*shape, bins)[bank.WIDE]
     parts = (power.reshape(*shape, -1), floors.reshape(*shape, -1), means.reshape(shape), wide)
     return Spectra(*map(to_host, (*parts, prepared[bank.PLAIN][:bins], signal_levels[:bins], signal_floors)))
-
-
-def empty_means(widths: np.ndarray) -> np.ndarray:
-    """What is added to each mean envelope, so that a band holding only rounding shows no modulation."""
-    flattened, squared = np.repeat(list(bank.VIEWS.values()), bank.BANDS, axis=0).T
-    power = widths * np.where(flattened, 1e-3, bank.DYNAMIC_RANGE)
-    return np.where(squared, power, np.sqrt(power)).astype(np.float32)
