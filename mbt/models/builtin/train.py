@@ -48,8 +48,8 @@ def records(rng: np.random.Generator) -> Iterator[tuple[Simulation, float]]:
                 rpm = rng.choice([each for each in motors if each < fastest]) * (1 - 0.04 * rng.random() ** 2)
             if bearing.bpfi * rpm / 60 > fs / 7:
                 continue
-            faults = list(rng.permutation(PARTS)[: rng.choice(3, p=[0.27, 0.63, 0.1])])
-            snr_db = rng.uniform(-14, 8) if rng.random() < 0.7 else rng.uniform(8, 35)
+            faults = list(rng.permutation(PARTS)[: rng.choice(3, p=[0.22, 0.66, 0.12])])
+            snr_db = rng.uniform(-12, 6) if rng.random() < 0.72 else rng.uniform(6, 35)
             error = rng.uniform(-0.045, 0.045) if rng.random() < 0.45 else rng.normal(0, 0.004)
             options = {"fs": fs, "rpm": rpm, "bearing": bearing, "seconds": length / fs, "snr_db": snr_db}
             yield simulate(faults, seed=int(rng.integers(2**62)), harsh=True, **options), rpm * (1 + error)
@@ -62,14 +62,18 @@ def examples(count: int, seed: int, lot: int) -> Examples:
     for record, stated in itertools.islice(records(rng), count):
         assert record.fs and record.bearing
         seen = view.look(record.samples, record.fs, stated, record.bearing)
-        for part, rate, score, image in zip(PARTS, seen.rates, seen.scores, seen.images, strict=True):
+        combs = zip(PARTS, seen.rates, seen.scores, seen.depths, seen.images, strict=True)
+        for part, rate, score, depth, image in combs:
             visible = score > view.VISIBLE
             if part in record.faults:
                 # A fault that is buried, or whose comb was not the one found, is not in this image.
                 true = record.strike_hz[part] * seen.stretch.seconds
                 keep = visible and abs(rate - true) < 1 + true * (0.02 if part == "ball" else 0.012)
             else:  # Most images of an absent fault are plain noise, and a few of those are enough.
-                keep = visible or rng.random() < 0.25
+                keep = visible or rng.random() < 0.2
+                # Nor can a stranger's impacts be told from a fault's when nothing shows the true speed.
+                order = record.bearing.strike_orders[part]
+                keep &= bool(seen.speed.support or depth < 0.4 or abs(order / round(order) - 1) < 0.05)
             if keep:
                 images.append(image.astype(np.float16))
                 targets.append(part in record.faults)
@@ -83,13 +87,15 @@ def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
 
 def fit(data: Examples, held_out: Examples, epochs: int, seed: int) -> BuiltinModel:
     network = Network.seeded(ARCHITECTURE, seed)
-    recipe = training.Recipe(epochs, batch_size=64, learning_rate=3e-3, weight_decay=0.05, schedule="cosine")
+    recipe = training.Recipe(epochs, 128, learning_rate=2e-3, weight_decay=0.05, schedule="cosine", muon_rate=3e-3)
     images, targets = map(torch.from_numpy, data)
     steps = len(images) // recipe.batch_size
 
     def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
         for chosen in torch.from_numpy(rng.permutation(len(images))).split(recipe.batch_size)[:steps]:
-            yield (images[chosen].float(),), targets[chosen]
+            # Impacts may ring in any band, so the bands' order is no evidence. Shuffling it curbs overfitting.
+            bands = torch.from_numpy(rng.permutation(view.SHAPE[1]))
+            yield (images[chosen][:, :, bands].float(),), targets[chosen]
 
     def validate() -> dict[str, float]:
         logits = torch.cat([network(each.float()) for each in torch.from_numpy(held_out[0]).split(256)])

@@ -19,12 +19,14 @@ from mbt_kernels.order_map.spectra import Spectra, envelope_spectra
 HARMONICS = 5
 SLIP = 0.025  # how far a real strike rate may lie from the kinematic one
 CELLS, CELL_ORDERS = 7, 0.05  # the window round each harmonic
-PATCH = 29  # columns per harmonic: the window, then the lines and facts that `_images` lists
+# Columns per harmonic: the window and other levels, two depths, four contrasts, the floor, then facts.
+LEVELS, DEPTH, CONTRASTS, FLOOR, PATCH = 24, 24, 26, 30, 36
 SHAPE = (len(bank.VIEWS), bank.BANDS, HARMONICS * PATCH)
 COMB_WEIGHTS = np.linspace(1, 0.6, HARMONICS, dtype=np.float32)
 MULTIPLES = np.arange(1, HARMONICS + 1)
 VISIBLE = 5.5  # comb score under which no fault is claimed: about three harmonics at 12 dB
 LEAST_SAMPLES = 256
+_DEPTH_UNIT = 0.15
 _LEAST_BLOCK = 24  # bins that a floor is estimated from
 
 
@@ -73,6 +75,19 @@ class View:
     rates: np.ndarray  # (parts,) position of the first harmonic of each part's comb
     scores: np.ndarray  # (parts,) how far each comb stands out
     images: np.ndarray  # (parts, *SHAPE)
+
+    @property
+    def depths(self) -> np.ndarray:
+        """(parts,) how deeply each comb's first harmonic modulates the wide, flattened envelope."""
+        return _DEPTH_UNIT * np.expm1(self.images[:, bank.WIDE, :, DEPTH].max(axis=1))
+
+
+def blank(image: np.ndarray) -> np.ndarray:
+    """`image`, of SHAPE, with its lines sunk to the floor and its facts kept."""
+    columns = image.reshape(*SHAPE[:2], HARMONICS, PATCH).copy()
+    columns[..., :LEVELS] = np.minimum(columns[..., :LEVELS], _squash(np.float32(1)))
+    columns[..., LEVELS:FLOOR] = 0
+    return columns.reshape(SHAPE)
 
 
 def tops(levels: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -189,17 +204,25 @@ def _images(
         widest(own, centre - rate / 2, np.maximum(0, rate / 2 - 4 * cell)),  # the highest line in between
         widest(stretch.levels, centre, 2 * cell),  # what was erased nearby
         widest(stretch.levels, load * MULTIPLES[:, None], 0.6 + 0.015 * shaft),
+        np.broadcast_to(own[:, int(1.2 * shaft) :].max(axis=1)[:, None, None, None], (rows, *centre.shape)),
     ]
     images = np.empty((len(bank.VIEWS), bank.BANDS, len(PARTS), HARMONICS, PATCH), np.float32)
     levels = _squash(np.concatenate(seen, axis=-1))
-    count = levels.shape[-1]
-    images[..., :count] = levels.reshape(*images.shape[:-1], count)
+    images[..., :LEVELS] = levels.reshape(*images.shape[:-1], LEVELS)
+    # A fault's own line tops its sidebands, the other parts' lines, and whatever lies between.
+    for column, others in enumerate((slice(8, 10), slice(10, 12), slice(17, 19), slice(20, 21)), CONTRASTS):
+        images[..., column] = np.tanh(2 * (images[..., CELLS] - images[..., others].max(axis=-1))) / 2
     # With the floor, a level gives the depth of modulation, which unlike a level does not grow with length.
     floors, width = stretch.floors(centre[..., 0]), 4 * cell + 1
     excess = (_windows(own, centre[..., 0], width) - 3) * math.sqrt(2 * width) / 1.5
     depths = 2 * np.sqrt(np.maximum(excess, seen[1][..., 0] - 4).clip(0) * floors)
-    images[..., count] = (np.log10(floors) / 2 + 2).reshape(images.shape[:-1])
-    images[..., count + 1] = np.log1p(np.minimum(depths, 3) / 0.15).reshape(images.shape[:-1])
+    depths = np.minimum(depths, 3).reshape(images.shape[:-1])
+    # Deep modulation means little in a band that carries little of the vibration.
+    power = stretch.spectra.means[bank.PLAIN, :, None, None]
+    share = power / power.max()
+    images[..., DEPTH] = np.log1p(depths / _DEPTH_UNIT)
+    images[..., DEPTH + 1] = np.log1p(depths * share / _DEPTH_UNIT)
+    images[..., FLOOR] = (np.log10(floors) / 2 + 2).reshape(images.shape[:-1])
 
     centre = centre[..., 0]
     carriers = bank.centres(stretch.fs)[:, None, None] * stretch.seconds
@@ -214,8 +237,11 @@ def _images(
         np.log(np.minimum(carriers / centre, 100)) / 2 - 1,
         math.log(shaft / 80),
         min(speed.support, 12) / 6,
+        share,
+        np.log10(np.maximum(share, 1e-4)) / 2 + 0.5,
+        min(speed.swing / 0.02, 2),
     ]
     # The last columns hold three facts each, one in the place of each wavelet.
     for index, fact in enumerate(facts):
-        images[index % 3, ..., count + 2 + index // 3] = fact
+        images[index % 3, ..., FLOOR + 1 + index // 3] = fact
     return np.ascontiguousarray(images.transpose(2, 0, 1, 3, 4)).reshape(len(PARTS), *SHAPE)

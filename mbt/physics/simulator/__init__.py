@@ -10,7 +10,7 @@ import numpy as np
 from mbt.errors import InputError, positive, whole
 from mbt.physics.bearing import PARTS, Bearing, as_bearing
 from mbt.physics.simulator.background import background
-from mbt.physics.simulator.faults import cage_slip, strike
+from mbt.physics.simulator.faults import strike
 from mbt.physics.simulator.machine import Machine, at_level
 from mbt.signals.recording import Recording
 
@@ -71,9 +71,9 @@ def simulate(
 
     rng = np.random.default_rng(whole("seed", seed, least=0))
     machine = Machine(rng, fs, round(seconds * fs), rpm / 60, bearing, drift, harsh)
-    modes, slip = machine.modes(resonance), cage_slip(machine)
+    modes = machine.modes(resonance)
     samples = background(machine, modes).astype(np.float64)
-    faults = {part: strike(machine, part, slip, modes) for part in parts}
+    faults = {part: strike(machine, part, modes) for part in parts}
     for index, each in enumerate(faults.values()):
         samples += at_level(each.signal, snr_db - (rng.uniform(0, machine.either(0, 10)) if index else 0))
     return Simulation(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mbt.physics.bearing import PARTS
 from mbt.physics.simulator.machine import HIGHEST, Machine, Mode, at_level
 
 # Impacts this near a fault order are that fault, for all that any instrument could tell.
@@ -55,10 +56,10 @@ def _noise(machine: Machine, modes: list[Mode]) -> np.ndarray:
 def _rolling(machine: Machine, noise: np.ndarray) -> np.ndarray:
     """Even a sound bearing is a few percent louder as each element takes the load, in some band or in all."""
     rng, gain = machine.rng, np.zeros(machine.length, np.float32)
-    for part, order in machine.bearing.strike_orders.items():
+    for part in PARTS:
         if machine.chance(0.7 if part == "outer" else 0.5):
-            cycles = machine.turns * order * (1 + rng.normal(0, 0.005))
-            swell = _swell(machine, cycles, rng.uniform(0.1, 1) * machine.either(0.015, 0.085)) - 1
+            cycles = machine.turns * machine.order(part)
+            swell = _swell(machine, cycles, rng.uniform(0.1, 1) * machine.either(0.015, 0.075)) - 1
             if machine.chance(0.6):
                 load = machine.turns * (machine.bearing.sideband_orders[part] or 1)
                 swell *= _swell(machine, load, rng.uniform(0.3, 1.6))
@@ -132,8 +133,7 @@ def _shaft(machine: Machine) -> Sources:
                 yield mesh, -15, machine.either(0, 15)
     for _ in range(2):  # Waviness of sound races gives the fault orders as smooth tones, never as impacts.
         if machine.chance(0.1, 0.25):
-            order = machine.bearing.bpfo if machine.chance(0.5) else machine.fault_order()
-            order *= 1 + rng.normal(0, 0.005)
+            order = machine.order("outer") if machine.chance(0.3) else machine.fault_order()
             heights = machine.harmonics(order * shaft_hz, int(machine.spread(2, 60)), rng.uniform(-0.5, 1))
             wave = machine.tones(heights, machine.turns * order)
             if machine.chance(0.3):  # A few neighbouring harmonics may fall into step, and then beat deeply.
@@ -141,7 +141,7 @@ def _shaft(machine: Machine) -> Sources:
                 wave = _family(machine, centre, order * shaft_hz, 5, turning=True)
             if machine.chance(0.5):
                 wave *= _swell(machine, machine.turns, rng.uniform(0, 1))
-            yield wave, -22, machine.either(-10, 6)
+            yield wave, -22, machine.either(-10, 0)
 
 
 def _electrical(machine: Machine, mains_hz: float) -> Sources:
@@ -181,7 +181,7 @@ def _strangers(machine: Machine) -> Sources:
         spectrum[places.astype(int) + 1] = machine.random_heights(count, 1.0)
         yield np.fft.irfft(spectrum, machine.size)[: machine.length], -15, machine.either(-3, 15)
     for _ in range(2):
-        if machine.chance(0, 0.2):
+        if machine.chance(0, 0.13):
             spacing = machine.fault_order() * machine.shaft_hz * (1 + rng.normal(0, 0.01))
             centre = machine.spread(0.02, 0.45) * machine.fs
             yield _family(machine, centre, spacing, int(rng.choice([1, 3, 8])), turning=False), -15, 15
@@ -214,8 +214,8 @@ def _knocks(machine: Machine) -> Sources:
         yield machine.ring(times, heights, machine.modes(), lasting), -25, machine.either(-12, 6)
     if machine.chance(0, 0.25):
         yield _impacts(machine, _per_revolution(machine) * machine.shaft_hz, turning=True), -20, 10
-    if machine.chance(0, 0.15):  # a belt, a valve, the next shaft
+    if machine.chance(0, 0.1):  # a belt, a valve, the next shaft
         yield _impacts(machine, _foreign_order(machine) * machine.shaft_hz, machine.chance(0.5)), -20, 10
-    if machine.chance(0, 0.15):  # A cage rattles once a turn, and one of its harmonics is BPFO.
-        cage_hz = machine.bearing.ftf * machine.shaft_hz * (1 + rng.normal(0, 0.005))
+    if machine.chance(0, 0.1):  # A cage rattles once a turn, and one of its harmonics is BPFO.
+        cage_hz = machine.bearing.ftf * machine.shaft_hz * (1 - machine.slip)
         yield _impacts(machine, cage_hz, turning=True), -22, 0

@@ -13,22 +13,12 @@ class Fault(NamedTuple):
     order: float  # impacts per revolution, slip included
 
 
-def cage_slip(machine: Machine) -> float:
-    """The share by which the cage falls behind pure rolling."""
-    if machine.harsh and machine.chance(0.25):  # Also stands for orders taken from a similar bearing.
-        return machine.rng.uniform(-0.02, 0.02)
-    return machine.rng.normal(0.001, machine.either(0.002, 0.004))
-
-
-def strike(machine: Machine, part: str, slip: float, modes: list[Mode]) -> Fault:
-    bearing, rng = machine.bearing, machine.rng
-    # What the outer race loses to slip, the inner race gains.
-    order = bearing.strike_orders[part]
-    order += slip * bearing.bpfo if part == "inner" else -slip * order
+def strike(machine: Machine, part: str, modes: list[Mode]) -> Fault:
+    order, rng = machine.order(part), machine.rng
     count = int(machine.turns[-1] * order) + 2
     turns = (np.arange(count) + rng.random() + _jitter(machine, part, count)) / order
     times = machine.times_of(turns)
-    heights = _heights(machine, part, turns, times, bearing.ftf * (1 - slip))
+    heights = _heights(machine, part, turns, times, machine.bearing.ftf * (1 - machine.slip))
     felt = (times >= 0) & (times < machine.seconds) & (heights > 0)
     times, heights = times[felt], heights[felt]
 
@@ -49,18 +39,18 @@ def _jitter(machine: Machine, part: str, count: int) -> np.ndarray:
     if machine.chance(0, 0.12):
         return np.zeros(count)
     rng = machine.rng
-    steps = rng.standard_normal(count) * machine.spread(5e-4, machine.either(0.01, 0.025))
+    steps = rng.standard_normal(count) * machine.spread(machine.either(5e-4, 5e-5), machine.either(0.01, 0.025))
     if part == "ball" and machine.chance(0, 0.5):  # The ball's axis wanders, and the defect comes back late.
         steps += rng.uniform(-0.5, 0.5, count) * (rng.random(count) < machine.spread(0.003, 0.08))
     walk = np.cumsum(steps - steps.mean())
-    return walk + rng.standard_normal(count) * machine.spread(1e-3, machine.either(0.01, 0.04))
+    return walk + rng.standard_normal(count) * machine.spread(machine.either(1e-3, 3e-4), machine.either(0.01, 0.04))
 
 
 def _load_zone(machine: Machine, cycles: np.ndarray) -> np.ndarray:
     rng = machine.rng
     cosine = np.cos(2 * np.pi * (cycles + rng.random()))
     if machine.chance(0.5):
-        return 1 + rng.uniform(machine.either(0.4, 0), 1) * cosine
+        return 1 + max(machine.either(0.4, 0), rng.uniform(-0.1, 1)) * cosine
     # Stribeck's distribution; a width of 0.5 loads half the ring.
     width = machine.spread(machine.either(0.5, 0.2), 1.5)
     return np.maximum(0, 1 - (1 - cosine) / (2 * width)) ** 1.5 + machine.spread(0.01, 0.3)
@@ -68,7 +58,7 @@ def _load_zone(machine: Machine, cycles: np.ndarray) -> np.ndarray:
 
 def _heights(machine: Machine, part: str, turns: np.ndarray, times: np.ndarray, cage: float) -> np.ndarray:
     rng, count = machine.rng, len(turns)
-    heights = np.exp(rng.standard_normal(count) * rng.uniform(0, machine.either(0.25, 0.6)))
+    heights = np.exp(rng.standard_normal(count) * machine.spread(0.03, machine.either(0.25, 0.7)))
     if part == "inner":
         heights *= _load_zone(machine, turns)
     elif part == "ball":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 
-from mbt.physics.bearing import Bearing
+from mbt.physics.bearing import PARTS, Bearing
 
 _TAPS = np.arange(-3, 5)  # of the windowed sinc that places an impulse between samples
 HIGHEST = 0.47  # share of the sampling rate that a tone may reach
@@ -36,6 +36,9 @@ class Machine:
         self.shaft_hz, self.bearing = shaft_hz, bearing
         self.time = np.arange(length) / fs
         self.seconds = length / fs
+        # The share by which the cage falls behind pure rolling. The wide range stands for borrowed orders.
+        wide = harsh and self.chance(0.2)
+        self.slip = rng.uniform(-0.02, 0.02) if wide else rng.normal(0, self.either(0.002, 0.005))
         self.size = scipy.fft.next_fast_len(length, real=True)
         self.frequencies = scipy.fft.rfftfreq(self.size, 1 / fs).astype(np.float32)
         if drift is None:
@@ -56,9 +59,14 @@ class Machine:
         """A draw that is uniform on a log scale."""
         return low * (high / low) ** self.rng.random()
 
+    def order(self, part: str) -> float:
+        """A part's impacts per revolution. What the outer race loses to slip, the inner race gains."""
+        order = self.bearing.strike_orders[part]
+        return order + self.slip * (self.bearing.bpfo if part == "inner" else -order)
+
     def fault_order(self) -> float:
         """The strike order of a random part."""
-        return float(self.rng.choice(list(self.bearing.strike_orders.values())))
+        return self.order(PARTS[self.rng.integers(len(PARTS))])
 
     def slow(self, cycles: float, at: np.ndarray) -> np.ndarray:
         """A random curve of about unit spread, with some `cycles` turns in the record, at the times `at`."""
