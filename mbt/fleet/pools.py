@@ -4,6 +4,7 @@ import importlib.util
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -23,6 +24,7 @@ from mbt_kernels.threads import thread_count
 
 Numbered = list[tuple[int, Entry]]  # entries with their places in the result
 
+PATIENCE = 600.0  # seconds to wait for a cluster without workers, which may be scaling up
 _FILES_PER_TASK = 8  # enough to hide the cost of sending a task, and little to lose in an interruption
 _FILES_PER_PROCESS = 4  # Fewer do not repay the start of a process; the kernels' threads take over.
 _DEATHS_IN_A_ROW = 5  # Beyond this it is not the files that are at fault.
@@ -77,7 +79,7 @@ class Pool:
             ):
                 count = min(_FILES_PER_TASK, len(waiting) // (2 * capacity) + 1)  # smaller towards the end
                 start([waiting.popleft() for _ in range(count)], False)
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                 files, alone = running.pop(future)
                 try:
                     results, deaths = future.result(), 0
@@ -172,13 +174,22 @@ class Cluster(Pool):
 
         super().__init__(job, model)
         self.deaths, self.client = (KilledWorker,), client
+        self.staffed, self.told = time.monotonic(), False  # when it last had a worker
         self.executor = client.get_executor(pure=False)
         # A task's result, unlike scattered data, can be made again after every worker that held it has died.
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about its size
             self.shared = model and client.submit(bytes, pickle.dumps(model), pure=False)
 
     def capacity(self) -> int:
-        return 2 * max(2, sum(self.client.nthreads().values()))  # asked anew, since a cluster may grow
+        threads = sum(self.client.nthreads().values())  # asked anew, since a cluster grows and shrinks
+        if threads:
+            self.staffed, self.told = time.monotonic(), False
+        elif time.monotonic() - self.staffed > PATIENCE:
+            raise MbtError(f"The cluster has had no workers for {PATIENCE:g} seconds.")
+        elif time.monotonic() - self.staffed > 10 and not self.told:
+            self.told = True
+            print("The cluster has no workers; waiting for one.", file=sys.stderr)
+        return 2 * max(2, threads)
 
     def submit(self, task: Task) -> Future[list[list[Diagnosis]]]:
         return self.executor.submit(work.run, task, self.shared)

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import mbt
+from mbt.fleet import pools
 from mbt_kernels.threads import thread_count
 from tests.fleet.probe import FATAL, RAISES, Probe, write
 
@@ -151,3 +152,14 @@ def test_killing_a_cluster_worker_loses_and_repeats_no_row(tmp_path, client):
     assert killed and [one.strength for one in results] == list(range(60))
     loads = model.events("load")
     assert len(loads) == len(set(loads)) >= 2
+
+
+def test_a_cluster_without_workers_does_not_hang(tmp_path, client, monkeypatch):
+    monkeypatch.setattr(pools, "PATIENCE", 0.5)
+    options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        type(client.cluster)(**options) as empty,
+        empty.get_client() as idle,
+        pytest.raises(mbt.MbtError, match="no workers"),
+    ):
+        mbt.diagnose_files(write(tmp_path / "in", range(2)), fs=8000, client=idle)
