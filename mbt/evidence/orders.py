@@ -30,6 +30,10 @@ class OrderMap:
     # the part's order, so the axis jumps between windows.
     orders: np.ndarray = field(repr=False)
     gate: dict[str, float]  # CCA's weight for each wavelet, in the order of `image`
+    # The network's own input, (parts, wavelets, bands, columns) for inner, outer and ball: beside each
+    # harmonic's window it holds sidebands, depths and facts about the speed.
+    inputs: np.ndarray = field(repr=False)
+    blank: np.ndarray = field(repr=False)  # the traced part's input with its lines sunk to the floor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

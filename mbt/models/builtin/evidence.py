@@ -85,6 +85,8 @@ def _order_map(seen: view.View, part: int, relevance: np.ndarray, shaft: float, 
         bands=band_edges(seen.stretch.fs),
         orders=positions / shaft,
         gate=dict(zip(bank.VIEWS, gate.tolist(), strict=True)),
+        inputs=seen.images,
+        blank=view.blank(seen.images[part]),
     )
 
 

@@ -31,7 +31,11 @@ class Finding:
 
 def relevance_of(seen: view.View, part: int, network: Network) -> np.ndarray:
     """TST on one part's image, (bands, harmonics). Uniform if no token speaks for the fault."""
-    relevance = trace(network, torch.from_numpy(seen.images[part : part + 1]))[1][0].numpy()
+    image = torch.from_numpy(seen.images[part : part + 1])
+    means = image.mean((2, 3))  # The blank passes the same gate, so that only the lines differ.
+    with torch.no_grad():
+        rest = network.embed(torch.from_numpy(view.blank(seen.images[part]))[None], means)
+    relevance = trace(network, image, means, rest=rest)[1][0].numpy()
     return relevance if relevance.any() else np.full_like(relevance, 1 / relevance.size)
 
 

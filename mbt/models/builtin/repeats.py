@@ -28,7 +28,7 @@ def measure(stretch: view.Stretch, levels: np.ndarray, rates: np.ndarray) -> lis
     tops = lines.pool(levels[FLATTENED], flat, reaches, False).reshape(-1, *positions.shape)
     scores = np.log(np.maximum(tops, 2) / 2) @ view.COMB_WEIGHTS
     scores[(tops[..., 0] < 10) | ((tops > 8).sum(axis=-1) < 2)] = 0
-    depths = 2 * np.sqrt(tops[..., 0] * stretch.floors(rates)[FLATTENED])
+    depths = 2 * np.sqrt(tops[..., 0] * stretch.floors(rates)[FLATTENED]) * (scores > _RUN)
     return [
         Repeat(float(rate), int(row), float(scores[row, index]), float(depths[:, index].max()))
         for index, (rate, row) in enumerate(zip(rates, scores.argmax(axis=0), strict=True))

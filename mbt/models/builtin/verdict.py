@@ -25,7 +25,7 @@ LEAST_REVOLUTIONS = ENOUGH_REVOLUTIONS * (1 - speed.SPEED_RANGE)  # The stated s
 MOST_SAMPLES = 1 << 24  # that those revolutions may take
 LEAST_BANDWIDTH_HZ = 3200.0  # Housings seldom ring lower, so a narrower recording can miss a fault.
 UNSTEADY, UNUSABLE = 0.03, 0.06  # swings of speed that forbid `normal`, and any answer
-DEEP = 0.15  # modulation that the passing of sound rolling elements does not reach
+DEEP = 0.3  # modulation of a flattened envelope: twice what sound rolling elements reach as they pass
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 
 
@@ -87,27 +87,34 @@ def _strength(levels: np.ndarray, rate: float) -> float:
     return float(10 * np.log10(max(mean, 1)))
 
 
-def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> Finding:
-    stretch = seen.stretch
+def _chances(seen: view.View, orders: np.ndarray, network: Network) -> np.ndarray:
+    """(parts,) the probability that each part has a fault."""
     with torch.inference_mode():
         chances = network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
-    # Training had no fault this faint, so here the network's word is a guess.
-    chances[seen.scores <= view.VISIBLE] *= SUSPECT / 2
-    orders = np.array([bearing.strike_orders[part] for part in PARTS])
+    # Training had no fault this faint, so the network's word may raise a doubt here, but name no part.
+    depths = seen.depths
+    chances *= np.where(seen.scores > view.VISIBLE, 1, np.where(depths > 2 * DEEP, 0.7, 0.25))
     misfits = np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
     for part, rate in enumerate(seen.rates):  # One comb is one fault, even where two parts' ranges overlap.
         rivals = (np.abs(seen.rates - rate) < 1 + 0.005 * rate) & (chances >= SUSPECT)
         if (misfits[rivals] < misfits[part]).any():
             chances[part] = 0
-    strengths = np.array([_strength(seen.own, rate) for rate in seen.rates])
-    named = sorted(np.flatnonzero(chances >= NAMED).tolist(), key=lambda part: -strengths[part])[:2]
-    part = named[0] if named else int(chances.argmax())
+    # One damaged part shakes the others, so a shallow comb beside a deep one is not a second fault.
+    chances[depths < min(DEEP, depths[chances >= NAMED].max(initial=0) / 3)] *= SUSPECT
+    return chances
+
+
+def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> Finding:
+    stretch, orders = seen.stretch, np.array([bearing.strike_orders[part] for part in PARTS])
+    chances = _chances(seen, orders, network)
+    ranking = np.argsort(-np.where(chances >= NAMED, 1 + seen.depths, chances)).tolist()
+    named, part = [part for part in ranking[:2] if chances[part] >= NAMED], ranking[0]
     rpm = seen.speed.shaft / stretch.seconds * 60
-    diagnosis = Diagnosis(label=INCONCLUSIVE, reason="", probabilities=_shares(chances, strengths), rpm=rpm)
+    diagnosis = Diagnosis(label=INCONCLUSIVE, reason="", probabilities=_shares(chances, ranking), rpm=rpm)
     finding = Finding(diagnosis, span, stretch, seen, part, clarity=float(chances[part]))
     if named and seen.speed.swing <= UNUSABLE:
         _name(finding, seen, named, bearing, network)
-        diagnosis.strength = finding.clarity = float(strengths[part])
+        diagnosis.strength = finding.clarity = _strength(seen.own, seen.rates[part])
     elif doubt := _doubt(finding, seen, chances[part], bearing):
         diagnosis.reason = doubt
         diagnosis.strength = finding.rate and _strength(stretch.levels, finding.rate)
@@ -121,10 +128,10 @@ def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> F
     return finding
 
 
-def _shares(chances: np.ndarray, strengths: np.ndarray) -> dict[str, float]:
+def _shares(chances: np.ndarray, ranking: list[int]) -> dict[str, float]:
     """The parts' separate chances as one distribution: that each is the strongest fault, or none is there."""
     shares, left = dict.fromkeys((NORMAL, *PARTS), 0.0), 1.0
-    for part in np.lexsort((-strengths, chances < NAMED)):
+    for part in ranking:
         shares[PARTS[part]] = left * float(chances[part])
         left -= shares[PARTS[part]]
     return shares | {NORMAL: left}
@@ -181,7 +188,7 @@ def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -
             if abs(rate / expected - 1) > reach + 1 / expected:
                 continue
             for run in repeats.measure(stretch, stretch.levels, np.array([rate])):
-                if run.depth >= DEEP:
+                if run.depth >= DEEP / 2:
                     finding.part, finding.rate, finding.row = part, rate, run.row
                     remedy = "for longer and under load" if source == "shaft" else "at another speed"
                     return (
@@ -189,7 +196,11 @@ def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -
                         f"{source} harmonic: record again {remedy}, so that the two move apart."
                     )
     assert finding.part is not None
-    if chance >= SUSPECT:
+    stray = repeats.strongest(stretch, seen.own, slowest=1.2 * shaft)
+    stray = stray if stray and stray.depth >= DEEP and not _inverter(stray.rate / shaft) else None
+    fits = np.flatnonzero(np.abs(seen.rates - stray.rate) < 1 + 0.005 * stray.rate) if stray else []
+    if chance >= SUSPECT or len(fits):
+        finding.part = finding.part if chance >= SUSPECT else int(fits[0])
         finding.rate = float(seen.rates[finding.part])
         return (
             f"A line at {finding.rate / seconds:.1f} Hz may come from the {_NAMES[PARTS[finding.part]]} but is "
@@ -202,8 +213,7 @@ def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -
             f"The signal has too little bandwidth (about {usable:,.0f} Hz) to rule out a fault: record "
             f"unfiltered acceleration at {_needed_rate(fastest):,.0f} Hz or more."
         )
-    stray = repeats.strongest(stretch, seen.own, slowest=1.2 * shaft)
-    if stray and stray.depth >= DEEP and not _inverter(stray.rate / shaft):
+    if stray:
         finding.rate, finding.row = stray.rate, stray.row
         return (
             f"Impacts repeat at {stray.rate / seconds:.1f} Hz ({stray.rate / shaft:.2f} times shaft speed) "
