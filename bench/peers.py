@@ -66,7 +66,17 @@ def fcwt_scalogram(windows):
 
     runs = three_bare_transforms(windows).values()
     run = min(runs, key=lambda run: min(seconds(run)[0] for _ in range(3)))
-    return lambda: to_image(torch.from_numpy(run())[:, None].expand(-1, 3, -1, -1).abs())
+    magnitudes = np.empty((1, 3, geometry.ROWS, geometry.WINDOW), np.float32)
+
+    def images():  # NumPy's complex magnitude is the faster, and one window at a time stays in cache.
+        return torch.cat([image(rows) for rows in run()])
+
+    def image(rows):
+        for view in magnitudes[0]:
+            np.abs(rows, out=view)
+        return to_image(torch.from_numpy(magnitudes))
+
+    return images
 
 
 @functools.cache

@@ -2,11 +2,15 @@
 
 import functools
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
 
+Item, Result = TypeVar("Item"), TypeVar("Result")
 _inside = threading.local()
+_torch_setting = threading.Lock()
 
 
 def cores() -> int:
@@ -21,8 +25,8 @@ def thread_count() -> int:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(cores(), thread_count()), thread_name_prefix="mbt")
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, thread_name_prefix="mbt")
 
 
 if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.
@@ -48,10 +52,41 @@ def spread(work: Callable[[int, int], object], count: int, *, grain: int = 1) ->
             work(0, count)
         return
     edges = [count * share // shares for share in range(shares + 1)]
-    others = [_pool().submit(_run_share, work, edges[i], edges[i + 1]) for i in range(1, shares)]
+    others = [
+        _pool(thread_count()).submit(_run_share, work, edges[i], edges[i + 1]) for i in range(1, shares)
+    ]
     try:
         _run_share(work, 0, edges[1])
     finally:
         wait(others)
     for other in others:
         other.result()
+
+
+def _keep_torch_on_this_thread() -> None:
+    if "torch" not in sys.modules or getattr(_inside, "torch", False):
+        return
+    torch, _inside.torch = sys.modules["torch"], True
+    with _torch_setting:
+        # The call sets this thread's count and also the default of later threads. Another thread restores that.
+        restore = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
+        torch.set_num_threads(1)
+        restore.start()
+        restore.join()
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on every item, an item to a thread, with kernels and torch inside it kept to that thread.
+
+    A pipeline of small steps runs far faster so than with each step threaded: nothing waits at the end of a
+    step, data stays in one core's cache, and OpenMP's idle threads do not spin against the kernels.
+    """
+    if min(len(items), thread_count()) <= 1 or getattr(_inside, "share", False):
+        return [work(item) for item in items]
+
+    def run(item: Item) -> Result:
+        _keep_torch_on_this_thread()
+        _inside.share = True  # Whatever a pool thread runs is a share of something.
+        return work(item)
+
+    return list(_pool(thread_count()).map(run, items))

@@ -13,6 +13,7 @@ from mbt.models import int8
 from mbt.models.graphs import Function, Graphed
 from mbt.models.network import Network
 from mbt_kernels.ranges import stage
+from mbt_kernels.threads import thread_count
 
 COMPILE_SECONDS = 30.0
 _COMPILE_SAVING = {"cpu": 0.1, "cuda": 0.3}  # of the network's time; the CUDA share is an estimate
@@ -47,7 +48,7 @@ class Runner:
         # Under 1,000 items would mostly measure the cold start.
         if self._may_compile and self.fast is self.real and self._items >= 1000:
             saved = self._seconds * (1 + items / self._items) * _COMPILE_SAVING[self.device.type]
-            if saved > COMPILE_SECONDS:
+            if saved > COMPILE_SECONDS * (thread_count() if self.device.type == "cpu" else 1):
                 self.compile()
 
     def compile(self) -> None:
@@ -84,7 +85,7 @@ class Runner:
             (logits,) = self._run("_classify", images, means)
             if len(close := self._close_calls(logits, self.fast)):
                 logits[close] = self.exact(images[close], means[close])
-        self._seconds += time.perf_counter() - start
+        self._seconds += time.perf_counter() - start  # Summed over threads, as `_items` is.
         self._items += len(images)
         return logits
 

@@ -1,6 +1,6 @@
 """The `paper` and `compact` models: scalograms of 1,024-sample windows, through CCA and a ViT."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from mbt.models.runner import Runner
 from mbt.signals.recording import Block
 from mbt.signals.resample import resample
 from mbt.signals.transforms import wavelet_names
+from mbt_kernels import threads
 from mbt_kernels.arrays import Array, namespace, to_host, to_tensor, torch_stream
 from mbt_kernels.cwt import fast_path, geometry
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
@@ -33,10 +34,10 @@ def view(windows: Array, wavelets: tuple[str, ...], device: str) -> tuple[Tensor
         return to_tensor(images), to_tensor(means)
 
 
-def chunks(count: int, device: str, *, wide: bool = False) -> Iterator[slice]:
+def chunks(count: int, device: str, *, wide: bool = False) -> list[slice]:
     """Windows to take at once: on a CPU few enough to stay in cache, on a GPU enough to fill it."""
-    size = 256 if device != "cpu" else 4 if wide else 16
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+    size = 256 if device != "cpu" else min(2 if wide else 8, max(1, count // threads.thread_count()))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def window_starts(length: int) -> np.ndarray:
@@ -50,6 +51,10 @@ def cut(signals: Array, rows: np.ndarray, starts: np.ndarray) -> Array:
     if signals.shape[1] == WINDOW and rows[-1] - rows[0] == len(rows) - 1:
         return signals[rows[0] : rows[-1] + 1]
     return signals[xp.asarray(rows)[:, None], xp.asarray(starts)[:, None] + xp.arange(WINDOW)]
+
+
+def _softmax(logits: Tensor) -> np.ndarray:
+    return logits.cpu().softmax(1, dtype=torch.float64).numpy()
 
 
 @dataclass(eq=False, repr=False)
@@ -75,7 +80,7 @@ class ScalogramModel(Model):
         return self.network.architecture.dim >= 256
 
     def calibrate(self, windows: np.ndarray) -> None:
-        """Let a wide network classify in 8-bit integers on a CPU, if these typical windows show it is safe."""
+        """Let a wide network classify in 8-bit integers on a CPU, if typical windows show it is safe."""
         if self.is_wide:
             self.calibration = int8.calibrate(self.network, *view(windows, self.wavelets, "cpu"))
             self._runners.clear()
@@ -100,11 +105,17 @@ class ScalogramModel(Model):
         """(n, windows, classes)."""
         runner, count = self.runner(device), len(signals) * len(starts)
         runner.expect(count)
-        logits = torch.empty((count, len(self.labels)), dtype=torch.float32, device=device)
-        for chunk in chunks(count, device, wide=self.is_wide):
+
+        def classify(chunk: slice) -> Tensor:
             rows, windows = np.divmod(np.arange(chunk.start, chunk.stop), len(starts))
-            logits[chunk] = runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
-        return logits.double().softmax(1).numpy(force=True).reshape(len(signals), len(starts), -1)
+            return runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
+
+        logits = torch.cat(self._in_chunks(classify, count, device))
+        return _softmax(logits).reshape(len(signals), len(starts), -1)
+
+    def _in_chunks(self, work: Callable[[slice], Any], count: int, device: str) -> list[Any]:
+        parts = chunks(count, device, wide=self.is_wide)
+        return threads.each(work, parts) if device == "cpu" else [work(part) for part in parts]
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
         count, length = block.samples.shape
@@ -157,17 +168,18 @@ class ScalogramModel(Model):
         """The evidence of one window of each signal, and its probabilities (n, 1, classes)."""
         runner = self.runner(device)
         times, frequencies = geometry.times(self.fs), geometry.frequencies(self.fs)
-        evidence, probabilities = [], np.empty((len(signals), 1, len(self.labels)))
-        for chunk in chunks(len(signals), device, wide=self.is_wide):
+        probabilities = np.empty((len(signals), 1, len(self.labels)))
+
+        def explain(chunk: slice) -> list[ScalogramEvidence]:
             windows = cut(signals, np.arange(chunk.start, chunk.stop), starts[chunk])
             images, means = view(windows, self.wavelets, device)
             asked = None if targets is None else torch.as_tensor(targets[chunk], device=device)
             logits, relevance = runner.trace(images, means, asked)
             tensors = images, relevance, saliency(relevance, (SIDE, SIDE)), runner.exact.gate(means)
-            probabilities[chunk, 0] = logits.double().softmax(1).numpy(force=True)
+            probabilities[chunk, 0] = _softmax(logits)
             traced = probabilities[chunk, 0].argmax(1) if targets is None else targets[chunk]
             rows = starts[chunk] / self.fs, traced, to_host(windows).copy()
-            evidence += [
+            return [
                 ScalogramEvidence(
                     samples=samples,
                     fs=self.fs,
@@ -184,7 +196,8 @@ class ScalogramModel(Model):
                     *rows, *(tensor.numpy(force=True) for tensor in tensors), strict=True
                 )
             ]
-        return evidence, probabilities
+
+        return [one for part in self._in_chunks(explain, len(signals), device) for one in part], probabilities
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {name: getattr(self, name) for name in ("name", "labels", "fs", "wavelets", "validation")}

@@ -148,7 +148,7 @@ def test_threads_and_forked_workers_answer_as_one_call_does(compact, tmp_path, f
             result = mbt.diagnose(x, fs=FS, model=model, explain=True, device="cpu")[0]
             built_in = mbt.diagnose(mbt.simulate("outer", seconds=2, seed=seed), device="cpu")[0]
             rows = result.evidence.relevance, mbt.cwt(x, range(1, 40), "morl")[:, 99], mbt.features(x, fs=FS)
-            return [*result.probabilities.values(), *built_in.probabilities.values(), *np.concatenate(rows, None)]
+            return np.concatenate([*rows, *([*r.probabilities.values()] for r in (result, built_in))], None)
 
         torch.set_num_threads(2)
         expected = [answer(seed) for seed in range(4)]
@@ -156,13 +156,10 @@ def test_threads_and_forked_workers_answer_as_one_call_does(compact, tmp_path, f
             print(np.allclose(list(threads.map(answer, range(4))), expected, atol=1e-4))
         with multiprocessing.get_context("fork").Pool(2) as workers:
             print(np.allclose(workers.map_async(answer, range(4)).get(200), expected, atol=1e-4))
-        print(torch.get_num_threads())
+        with concurrent.futures.ThreadPoolExecutor(1) as later:
+            print(torch.get_num_threads(), later.submit(torch.get_num_threads).result())
     """
-    assert fresh_python(script, OMP_NUM_THREADS="3", OMP_WAIT_POLICY="PASSIVE").split() == [
-        "True",
-        "True",
-        "2",
-    ]
+    assert fresh_python(script, OMP_NUM_THREADS="3", OMP_WAIT_POLICY="PASSIVE") == "True\nTrue\n2 2\n"
 
 
 def test_compact_meets_its_targets_on_cwru_and_refuses_other_rigs(data):

@@ -1,0 +1,106 @@
+"""The GPU gates. Without a GPU each is "not measured"; tests/test_gpu_gates.py checks their logic on a CPU."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import mbt
+from bench import inputs, peers
+from bench.test_pipeline import agrees_with_stock, flops
+from mbt_kernels.cwt import reference
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="not measured: no CUDA GPU")
+
+
+@pytest.fixture
+def device():
+    return "cuda"
+
+
+def on_h100(limit_ms, device):
+    return limit_ms if device == "cuda" and "H100" in torch.cuda.get_device_name() else None
+
+
+def signal_to_class(device, batch, *, explain=False):
+    """A warm call from host windows to labels, with its check and its work."""
+    model, windows = inputs.model("paper"), inputs.windows(batch)
+    if device == "cuda":
+        model.compile(device)
+
+    def ours():
+        return mbt.diagnose(windows, fs=inputs.FS, model=model, explain=explain, device=device)
+
+    def check(results):
+        agrees_with_stock(model, windows)(results)
+        for _ in range(5):  # past the capture of its CUDA graph, which must answer the same
+            later = ours()
+        agrees_with_stock(model, windows)(later)
+
+    return {"ours": ours, "check": check, "device": device, "work": {"flops": batch * flops(model.network)}}
+
+
+def stock_pipeline(device, batch, dtype):
+    stock = peers.StockNetwork(inputs.model("paper").network).to(device, dtype)
+    windows = torch.from_numpy(inputs.windows(batch))
+
+    @torch.inference_mode()
+    def run():
+        return stock(peers.torch_scalogram(windows.to(device)).to(dtype)).argmax(1).cpu()
+
+    return {"torch.fft and eager": run}
+
+
+def test_latency_of_the_paper(race, device):
+    """The paper's own target, on any CUDA device. Its reference card is the RTX 3060."""
+    race(**signal_to_class(device, 1), limit_ms=14.7)
+
+
+def test_batch_1(race, device):
+    rivals = stock_pipeline(device, 1, torch.float32)
+    race(**signal_to_class(device, 1), peers=rivals, target=3, limit_ms=on_h100(0.7, device))
+
+
+def test_batch_1_with_traceback(race, device):
+    alone = signal_to_class(device, 1)
+    alone["check"](alone["ours"]())
+    traced = signal_to_class(device, 1, explain=True)
+    race(**traced, peers={"class alone": alone["ours"]}, target=0.4, limit_ms=on_h100(1.5, device))
+
+
+def test_batch_256(race, device, batch=256):
+    rivals = stock_pipeline(device, batch, torch.float16)
+    race(**signal_to_class(device, batch), peers=rivals, target=2, limit_ms=on_h100(batch / 20, device))
+
+
+def test_scalogram(race, device, batch=256):
+    host = inputs.windows(batch)
+    windows = torch.from_numpy(host).to(device)
+    race(
+        lambda: mbt.scalogram(windows, fs=inputs.FS),
+        {"torch.fft": lambda: peers.torch_scalogram(windows)},
+        check=lambda images: np.testing.assert_allclose(
+            images[-1].cpu(), reference.scalogram(host[-1]), atol=1e-4
+        ),
+        target=3,
+        device=device,
+        work={"bytes": batch * 3 * 256 * 256 * 4},
+    )
+
+
+def test_gate_and_embedding(race, device, batch=256):
+    network = copy.deepcopy(inputs.model("paper").network).to(device, torch.float16)
+    stock = peers.StockNetwork(network)
+    images = mbt.scalogram(torch.from_numpy(inputs.windows(batch)).to(device), fs=inputs.FS)
+    means = images.mean((2, 3))  # The scalogram kernel gives these for nothing.
+    race(
+        lambda: network.embed(images, means),
+        {"eager": lambda: stock.embed(images.half())},
+        check=lambda tokens: torch.testing.assert_close(
+            tokens, stock.embed(images.half()), atol=1e-2, rtol=0
+        ),
+        target=2,
+        device=device,
+        work={"bytes": images.nbytes + batch * 256 * 320 * 2},
+    )

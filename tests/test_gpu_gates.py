@@ -1,0 +1,22 @@
+"""The GPU gates' own logic, with the CPU as the device and nothing timed."""
+
+import inspect
+
+import pytest
+
+from bench import test_gpu as gates
+
+
+@pytest.mark.parametrize("name", [name for name in vars(gates) if name.startswith("test_")])
+def test_gate_checks_its_output_and_has_a_target(name):
+    raced = []
+
+    def race(ours, peers=None, *, check, target=None, limit_ms=None, **_):
+        check(ours())
+        for peer in (peers or {}).values():
+            peer()
+        raced.append(target or limit_ms)
+
+    gate = getattr(gates, name)
+    gate(race, "cpu", *([2] if "batch" in inspect.signature(gate).parameters else []))
+    assert len(raced) == 1 and raced[0] > 0
