@@ -1,5 +1,6 @@
 """The command line: its start-up, many files, and a large report."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -34,18 +35,19 @@ def plant(folder, count):
     return folder
 
 
-def watched(command):
-    """Seconds, and the peak bytes of the command's own process and of its largest worker."""
-    start, peaks = time.perf_counter(), {}
+def watched(command, journal):
+    """Seconds in all, seconds for the last four fifths of the rows, and peak bytes of parent and worker."""
+    start, peaks, times, sizes = time.perf_counter(), {}, [], []
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            try:
+            with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
                 for one in (process, *process.children()):
                     peaks[one.pid] = max(peaks.get(one.pid, 0), one.memory_info().rss)
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.1)
-    return time.perf_counter() - start, peaks.pop(process.pid), max(peaks.values(), default=0)
+                sizes.append(journal.stat().st_size)
+                times.append(time.perf_counter())
+            time.sleep(0.05)
+    steady = times[sizes.index(max(sizes))] - np.interp(0.2 * max(sizes), sizes, times)
+    return time.perf_counter() - start, steady, peaks.pop(process.pid), max(peaks.values())
 
 
 def test_help_starts_in_a_tenth_of_the_imports(race):
@@ -79,38 +81,32 @@ def test_diagnose_one_file_costs_little_more_than_the_imports(race, tmp_path, su
 
 
 def test_ten_times_the_files_cost_the_same_each(benchmark, tmp_path, capsys):
-    measured = {}
-
     def run(count):
         results = tmp_path / f"{count}.json"
-        measured[count] = watched(
-            [*MBT, "diagnose", str(tmp_path / str(count)), *SETTINGS, "--out", str(results)]
-        )
+        command = [*MBT, "diagnose", str(tmp_path / str(count)), *SETTINGS, "--out", str(results)]
+        seconds, steady, parent, worker = watched(command, tmp_path / f"{count}.json.journal")
         assert sum(row["model"] is not None for row in json.loads(results.read_text())) == count
+        # Start-up flatters the larger run, so the pace once under way is gated too.
+        ms = {"ms_each": 1e3 * seconds / count, "ms_each_under_way": 1e3 * steady / (0.8 * count)}
+        return ms | {"parent_mb": parent / 1e6, "worker_mb": worker / 1e6}
 
-    for count in (40, 1000, 10_000):
+    for count in (1000, 10_000):
         plant(tmp_path / str(count), count)
-    run(40)  # fills Numba's caches, and shows what starting the workers costs
-    run(40)
-    run(1000)
-    benchmark.pedantic(run, (10_000,))
-    start, few, many = measured.values()
-    each = (few[0] - start[0]) / 960, (many[0] - start[0]) / 9960  # Start-up would flatter the larger run.
-    per_row = (many[1] - few[1]) / 9000
-    benchmark.extra_info.update(ms_per_file=[1e3 * seconds for seconds in each], bytes_per_row=per_row)
+    before, many, after = run(1000), benchmark.pedantic(run, (10_000,)), run(1000)
+    few = {name: (before[name] + after[name]) / 2 for name in many}  # evens out the machine's drift
+    benchmark.extra_info.update({"1,000 files": few, "10,000 files": many})
     with capsys.disabled():
-        print(
-            f"\n1,000 files: {few[0]:.1f} s, {each[0] * 1e3:.2f} ms each, worker {few[2] / 1e6:.0f} MB. "
-            f"10,000 files: {many[0]:.1f} s, {each[1] * 1e3:.2f} ms each, worker {many[2] / 1e6:.0f} MB. "
-            f"Start {start[0]:.1f} s. Results take {per_row / 1e3:.1f} kB a row."
-        )
-    assert each[1] <= 1.2 * each[0] and many[2] <= 1.05 * few[2] and per_row < 10_000
+        for name in many:
+            print(f"\n{name}: {few[name]:.1f} at 1,000 files, {many[name]:.1f} at 10,000", end="")
+    assert all(many[name] <= 1.2 * few[name] for name in ("ms_each", "ms_each_under_way"))
+    assert many["worker_mb"] <= 1.05 * few["worker_mb"]
+    assert many["parent_mb"] - few["parent_mb"] < 9000 * 0.008  # 8 kB for each further row
 
 
 def test_a_report_of_a_thousand_recordings_is_under_25_mb(benchmark, tmp_path, capsys):
     report = tmp_path / "report.html"
     command = [*MBT, "diagnose", str(plant(tmp_path / "in", 1000)), *SETTINGS, "--report", str(report)]
-    seconds, _, _ = benchmark.pedantic(watched, (command,))
+    seconds, *_ = benchmark.pedantic(watched, (command, tmp_path / "report.html.journal"))
     assert report.read_text().count("<desc>") == 1000
     benchmark.extra_info.update(megabytes=report.stat().st_size / 1e6)
     with capsys.disabled():

@@ -113,7 +113,8 @@ class Diagnosis:
             raise InputError(f"There is no evidence to plot. {cause}")
         from mbt.figures import canvas, panels
 
-        return canvas.draw(panels.of(self), title=": ".join(filter(None, (self.name, self.verdict))))
+        title = f"Verdict: {self.verdict}" + f" ({self.name})" * bool(self.name)
+        return canvas.draw(panels.of(self), title)
 
     def to_svg(self) -> str | None:
         """The report's figure as SVG text, or None where there is no evidence."""
@@ -164,8 +165,9 @@ class Diagnoses(list[Diagnosis]):
         return pd.DataFrame(rows, columns=columns)
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
-        """A JSON list of `Diagnosis.to_dict`, also written to `path` if one is given."""
-        return _written(json.dumps([diagnosis.to_dict() for diagnosis in self], indent=1) + "\n", path)
+        """A JSON list of `Diagnosis.to_dict`, one a line, also written to `path` if one is given."""
+        rows = ",\n".join(json.dumps(diagnosis.to_dict()) for diagnosis in self)
+        return _written(f"[\n{rows}\n]\n", path)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
         """The table of `to_frame` for a spreadsheet, also written to `path` if one is given."""

@@ -76,7 +76,8 @@ def _outline(saliency: np.ndarray, x: Axis, y: Axis) -> Curve:
     """Where the traceback, whose first row is on top, passes the threshold."""
     from contourpy import contour_generator
 
-    coarse = saliency[:: max(1, saliency.shape[0] // 64), :: max(1, saliency.shape[1] // 64)]
+    step = max(1, len(saliency) // 32)  # The traceback is smooth, and a finer outline only costs bytes.
+    coarse = saliency[step // 2 :: step, step // 2 :: step]
     rows, columns = coarse.shape
     # A border of zeros closes the outlines that touch an edge.
     across = np.r_[0, np.arange(columns) + 0.5, columns] / columns * (x.high - x.low) + x.low
