@@ -1,4 +1,4 @@
-"""The GPU gates. Without a GPU each is "not measured"; tests/test_gpu_gates.py checks their logic on a CPU."""
+"""The GPU gates: "not measured" without a GPU. tests/test_gpu_gates.py checks their logic on a CPU."""
 
 import copy
 

@@ -18,7 +18,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return lambda later: kernel(later, **options)
-    options = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy"} | options
+    options = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy", **options}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the home folder is writable.

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _inside = threading.local()
 _torch_setting = threading.Lock()
 
@@ -68,7 +69,7 @@ def _keep_torch_on_this_thread() -> None:
         return
     torch, _inside.torch = sys.modules["torch"], True
     with _torch_setting:
-        # The call sets this thread's count and also the default of later threads. Another thread restores that.
+        # The call also sets the default of later threads, which another thread then restores.
         restore = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
         torch.set_num_threads(1)
         restore.start()

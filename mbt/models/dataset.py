@@ -36,7 +36,8 @@ def gather(
     batch: Any, labels: Any, groups: Any, *, fs: float | None, channel: str | int | None, any_units: bool
 ) -> Dataset:
     """Check what the user gave to `train`, and bring it to its lowest rate."""
-    signals, rates, units, entries = [], [], set(), []
+    signals: list[np.ndarray] = []
+    rates, units, entries = [], set(), []
     for item in items(batch, fs=fs, rpm=None, bearing=None, channel=channel):
         if isinstance(item, Unreadable):
             raise InputError(item.reason)

@@ -89,8 +89,8 @@ def _with_options(
         notes.append("The given bearing is used in place of the recording's own.")
     if not (fs or rpm or bearing):
         return recording
-    given = {"rpm": rpm or recording.rpm, "bearing": bearing or recording.bearing, "notes": tuple(notes)}
-    return replace(recording, fs=recording.fs or fs, **given)
+    rpm, bearing = rpm or recording.rpm, bearing or recording.bearing
+    return replace(recording, fs=recording.fs or fs, rpm=rpm, bearing=bearing, notes=tuple(notes))
 
 
 def _item(recording: Recording, entry: files.Entry | None = None) -> Item:

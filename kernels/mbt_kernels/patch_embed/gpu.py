@@ -19,7 +19,7 @@ def embed_kernel(
     CHANNELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, TALL: tl.constexpr, WIDE: tl.constexpr,
     DIM: tl.constexpr, PRECISION: tl.constexpr,
     TOKEN_TILE: tl.constexpr, DIM_TILE: tl.constexpr, PIXEL_TILE: tl.constexpr,
-):  # fmt: skip  # type: ignore[no-untyped-def]
+) -> None:  # fmt: skip
     # Loop bounds are constants: Triton 3.6's interpreter cannot run any other kind under NumPy 2.4.
     ACROSS: tl.constexpr = WIDTH // WIDE
     TOKENS: tl.constexpr = ACROSS * (HEIGHT // TALL)
