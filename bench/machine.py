@@ -1,5 +1,6 @@
 """What this machine is, and the most that it can do."""
 
+import contextlib
 import functools
 import importlib.metadata
 import platform
@@ -37,6 +38,16 @@ def limits(device):
     copy = min(seconds(lambda: target.copy_(source), device)[0] for _ in range(4))
     product = min(seconds(lambda: matrix @ matrix, device)[0] for _ in range(4))
     return {"bytes": 2 * source.nbytes / copy, "flops": 2 * side**3 / product}
+
+
+@contextlib.contextmanager
+def one_torch_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def describe():

@@ -37,7 +37,8 @@ def agrees_with_stock(model, windows):
 
 def test_paper_flops(benchmark):
     tokens, dim = 256, 320
-    counted = benchmark.extra_info["flops"] = benchmark.pedantic(flops, (inputs.model("paper").network,))
+    counted = benchmark.pedantic(flops, (inputs.model("paper").network,))
+    benchmark.extra_info["measured"] = f"{counted / 1e9:.2f} GFLOPs, of 10.7 allowed"
     assert counted == pytest.approx(2 * tokens * dim * (768 + 8 * (12 * dim + 2 * tokens)), rel=1e-5)
     assert counted <= 10.7e9
 

@@ -47,12 +47,11 @@ def peer_of(name):
         ("svm", 500, 300),
         ("margin", 500, 800),
         ("1nn", 500, 100),
-        ("5nn", 500, 60),
+        ("5nn", 500, 100),
         ("svm", 1, 20),
         ("margin", 1, 20),
-        # A lone row shares no distance tables, and scikit-learn's own search is a tuned matrix product.
-        ("1nn", 1, 8),
-        ("5nn", 1, 8),
+        ("1nn", 1, 20),
+        ("5nn", 1, 20),
     ],
 )
 def test_shapley(race, name, rows, target):
