@@ -73,10 +73,9 @@ def main(paths):
     runs = {run["name"]: run for result in results for run in result["benchmarks"]}
     machine = results[-1]["machine_info"]["mbt"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["libraries"].items())
-    lines = [
-        f"{results[-1]['machine_info']['cpu']['brand_raw']} with {machine['vector unit']}, {machine['threads']} threads. "
-        f"GPU: {machine['gpu'] or 'none'}. Python {machine['python']}, {versions}."
-    ]
+    processor = f"{results[-1]['machine_info']['cpu']['brand_raw']} with {machine['vector unit']}"
+    lines = [f"{processor}, {machine['threads']} threads. GPU: {machine['gpu'] or 'none'}."]
+    lines += [f"Python {machine['python']}, {versions}."]
     for file in sorted({run["fullname"].split("::")[0] for run in runs.values()}):
         lines += [
             "",

@@ -67,9 +67,10 @@ def test_number_types(race, name, form):
 
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "scalogram"])
 def test_prime_length(race, name):
+    """A whole-signal FFT of prime length costs three of twice the size, so up to six times as much."""
     prime, round_ = signal(119_993), signal(120_000)
     peers = {"120,000 samples": lambda: CALLS[name](round_)}
-    race(lambda: CALLS[name](prime), peers, check=answered, target=1 / 5, rounds=1)
+    race(lambda: CALLS[name](prime), peers, check=answered, target=1 / 8, rounds=1)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,14 @@ CLOSE_CALL = 0.25  # Where the top two logits are nearer than this, reduced prec
 class Runner:
     """Takes images and their channel means on `device`, and answers on it."""
 
-    def __init__(self, network: Network, device: str, calibration: int8.Calibration | None = None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        device: str,
+        calibration: int8.Calibration | None = None,
+        blank: Tensor | None = None,
+    ) -> None:
+        """blank: the image that holds no information, from which the traceback measures each token."""
         self.device = torch.device(device)
         self.exact = copy.deepcopy(network).requires_grad_(False).eval().to(self.device)
         # `real` serves the traceback, which needs gradients, and `fast` serves classes.
@@ -32,6 +39,7 @@ class Runner:
         if calibration and self.device.type == "cpu" and int8.available():
             self.fast = int8.quantised(self.exact, calibration.ranges)
             self.close_call = max(CLOSE_CALL, calibration.close_call)
+        self.rest = None if blank is None else self.exact.embed(blank[None].to(self.device).contiguous())
         self.compiled = False
         self._may_compile = True
         self._seconds, self._items = 0.0, 0
@@ -40,8 +48,8 @@ class Runner:
     def _bind(self) -> None:
         wrap: Any = Graphed if self.device.type == "cuda" else lambda function: function
         self._classify: Function = wrap(lambda *batch: (self.fast(*batch).float(),))
-        self._trace: Function = wrap(lambda *batch: trace(self.real, *batch))
-        self._trace_best: Function = wrap(lambda *batch: trace(self.real, *batch))
+        self._trace: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest))
+        self._trace_best: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest))
 
     def expect(self, items: int) -> None:
         """Announce a job. It is compiled for only if that would have paid by the job's end."""
@@ -95,7 +103,9 @@ class Runner:
         with stage("traceback", self.device):
             logits, relevance = self._run("_trace_best" if targets is None else "_trace", *batch)
             if len(close := self._close_calls(logits, self.real)):
-                logits[close], relevance[close] = trace(self.exact, *(each[close] for each in batch))
+                logits[close], relevance[close] = trace(
+                    self.exact, *(each[close] for each in batch), rest=self.rest
+                )
         return logits, relevance
 
     def _close_calls(self, logits: Tensor, source: Network) -> Any:

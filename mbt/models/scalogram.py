@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, Diagnosis
 from mbt.evidence.scalogram import ScalogramEvidence
-from mbt.explain.traceback import saliency
+from mbt.explain.traceback import blank_image, saliency
 from mbt.models import devices, int8
 from mbt.models.base import Model, faults_of
 from mbt.models.familiarity import Familiarity, too_narrow
@@ -88,7 +88,8 @@ class ScalogramModel(Model):
     def runner(self, device: str) -> Runner:
         if device not in self._runners:
             with torch.inference_mode(False):  # Weights made in that mode could never be traced through.
-                self._runners[device] = Runner(self.network, device, self.calibration)
+                blank = blank_image(self.mean_image, SIDE)
+                self._runners[device] = Runner(self.network, device, self.calibration, blank)
         return self._runners[device]
 
     def compile(self, device: str = "auto") -> Self:

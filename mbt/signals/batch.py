@@ -74,6 +74,8 @@ def _rows(member: Any) -> Any:
         raise InputError(f"A signal must have the shape (time,) or (n, time), not {tuple(samples.shape)}.")
     if samples.ndim == 2 and 0 < samples.shape[1] < 64 and len(samples) >= 1024:
         raise InputError(f"Time belongs on the last axis, but the shape is {samples.shape}: transpose it.")
+    if samples.ndim == 2 and abs(samples.strides[0]) < abs(samples.strides[1]):
+        return samples.copy(order="C")  # A transposed table: passes along time would be many times slower.
     return samples[None] if samples.ndim == 1 else samples
 
 
