@@ -37,7 +37,8 @@ def from_tensor(tensor: Any) -> Array:
     if tensor.is_cuda:
         import cupy
 
-        return cupy.from_dlpack(tensor)
+        with cupy.cuda.Device(tensor.device.index):  # torch exports from the current device only.
+            return cupy.from_dlpack(tensor)
     return tensor.numpy(force=True)
 
 

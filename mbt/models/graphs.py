@@ -41,7 +41,7 @@ class Graphed:
         self._uses[size] += 1
         if self._uses[size] <= _USES_BEFORE_CAPTURE:
             return self._function(*batch)
-        with self._lock, torch.inference_mode(False):
+        with self._lock, torch.inference_mode(False), torch.no_grad():
             if batch[0].is_cuda:  # A caller on another stream may still be reading the buffers.
                 previous, self._stream = self._stream, torch.cuda.current_stream()
                 if previous is not None and previous != self._stream:

@@ -25,6 +25,8 @@ from mbt_kernels.cwt import fast_path, geometry
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
 from mbt_kernels.ranges import stage
 
+_MOST_ON_DEVICE = 1 << 27  # samples
+
 
 def view(windows: Array, wavelets: tuple[str, ...], device: str) -> tuple[Tensor, Tensor]:
     """The network's input on `device`: scalograms of (n, 1024) windows, and their channel means."""
@@ -127,8 +129,12 @@ class ScalogramModel(Model):
         if narrow := too_narrow(block.fs, self.fs):
             return [Diagnosis(label=INCONCLUSIVE, reason=narrow) for _ in range(count)]
 
+        signals = block.samples
+        # A few windows are checked sooner on the host, and a huge block goes over a chunk at a time.
+        if device == "cpu" or 8 * WINDOW < signals.size < _MOST_ON_DEVICE:
+            signals = devices.place(signals, device)
         with stage("resample", device):
-            signals = resample(block.samples, block.fs, self.fs)
+            signals = resample(signals, block.fs, self.fs)
         if signals.shape[1] < WINDOW:  # by one sample, where the ratio of the rates was rounded down
             signals = namespace(signals).concatenate([signals, signals[:, -1:]], axis=1)
         starts = window_starts(signals.shape[1])
