@@ -36,6 +36,7 @@ class Preset:
     steps: tuple[int, int]  # An epoch is one pass over the signal, kept within this many steps.
     validation_windows: int
     conditioned: bool
+    wavelets: tuple[str, ...] = WAVELETS
 
 
 PRESETS = {
@@ -51,10 +52,13 @@ PRESETS = {
         Architecture(
             (3, SIDE, SIDE), (32, 16), dim=64, depth=2, heads=1, outputs=4, mlp_ratio=2, pool=(2, 4)
         ),
-        Recipe(24, batch_size=32, learning_rate=2e-3, weight_decay=0.01, schedule="cosine", muon_rate=3e-3),
+        Recipe(12, batch_size=32, learning_rate=4e-3, weight_decay=0.01, schedule="cosine", muon_rate=1e-2),
         steps=(64, 256),
         validation_windows=320,
         conditioned=True,
+        # The usual complex Morlet is nearly the real one over again. This one's bands are a quarter as wide,
+        # so it resolves the lines that tell similar faults apart, and the other two keep the timing.
+        wavelets=("morl", "mexh", "cmor24-1.0"),
     ),
 }
 
@@ -153,6 +157,20 @@ def fit_network(
     return training.fit(network, recipe, batches, steps, validate, seed=seed, **options)
 
 
+def fit_transformer(
+    see: View, train: Windows, held_out: Windows, preset: Preset, *, seed: int, device: str, **options: Any
+) -> tuple[Network, np.ndarray, list[dict[str, float]]]:
+    """The network trained on any view, frozen and on the CPU, with the mean image and the history."""
+    sample, _ = train.noisy(128, np.random.default_rng(seed))
+    mean_image = see(sample)[0].mean((0, 3)).numpy(force=True)
+    network = Network.seeded(preset.architecture, seed)
+    trained = (Conditioned(network, mean_image) if preset.conditioned else network).to(device)
+    history = fit_network(trained, see, train, held_out, preset, seed=seed, **options)
+    if isinstance(trained, Conditioned):
+        trained.fold()
+    return network.cpu().requires_grad_(False), mean_image, history
+
+
 def fit(dataset: Dataset, name: str, *, seed: int, **options: Any) -> ScalogramModel:
     lengths = [len(signal) for signal in dataset.signals]
     if min(lengths) < WINDOW:
@@ -175,7 +193,7 @@ def fit_split(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
     patch: int | tuple[int, int] | None = None,
-    wavelets: Sequence[str] = WAVELETS,
+    wavelets: Sequence[str] | None = None,
     gate: bool = True,
     noise: str = "white",
     **unknown: Any,
@@ -184,7 +202,8 @@ def fit_split(
         raise InputError(
             f"Unknown option {next(iter(unknown))!r}: {name} takes patch, wavelets, gate and noise."
         )
-    preset, wavelets = PRESETS[name], wavelet_names(wavelets)
+    preset = PRESETS[name]
+    wavelets = wavelet_names(preset.wavelets if wavelets is None else wavelets)
     if epochs is not None:
         preset = replace(preset, recipe=replace(preset.recipe, epochs=whole("epochs", epochs)))
     architecture = replace(
@@ -194,30 +213,42 @@ def fit_split(
         outputs=len(dataset.labels),
         gate=bool(gate),
     )
+    preset = replace(preset, architecture=architecture, wavelets=wavelets)
+    how: dict[str, Any] = {"seed": seed, "device": device, "checkpoint": checkpoint, "progress": progress}
+    return fit_preset(dataset, parts, name, preset, noise, **how)
+
+
+def fit_preset(
+    dataset: Dataset,
+    parts: splits.Split,
+    name: str,
+    preset: Preset,
+    noise: str,
+    *,
+    seed: int,
+    device: str,
+    checkpoint: str | os.PathLike[str] | None,
+    progress: bool,
+) -> ScalogramModel:
+    """The preset's architecture already fits the labels and the wavelets."""
+    wavelets = preset.wavelets
     train, held_out = (
         Windows([p.of(dataset.signals) for p in side], dataset.targets[[p.recording for p in side]], noise)
         for side in (parts.train, parts.held_out)
     )
-
+    # The plateau schedule does not look ahead, so such a run may be resumed with more epochs.
+    recipe = replace(preset.recipe, epochs=0) if preset.recipe.schedule == "plateau" else preset.recipe
+    run = dataset.fingerprint() if checkpoint else "", preset.architecture, recipe, wavelets, noise, seed
     with torch_stream(device), torch.inference_mode(False):
-        sample, _ = train.noisy(128, np.random.default_rng(seed))
-        mean_image = view(sample, wavelets, device)[0].mean((0, 3)).numpy(force=True)
-        network = Network.seeded(architecture, seed)
-        trained = (Conditioned(network, mean_image) if preset.conditioned else network).to(device)
-        # The plateau schedule does not look ahead, so such a run may be resumed with more epochs.
-        recipe = replace(preset.recipe, epochs=0) if preset.recipe.schedule == "plateau" else preset.recipe
-        run = dataset.fingerprint() if checkpoint else "", architecture, recipe, wavelets, noise, seed
-        history = fit_network(
-            trained, lambda windows: view(windows, wavelets, device), train, held_out, preset,
-            seed=seed, checkpoint=checkpoint, fingerprint=repr(run), progress=progress,
+        network, mean_image, history = fit_transformer(
+            lambda windows: view(windows, wavelets, device), train, held_out, preset,
+            seed=seed, device=device, checkpoint=checkpoint, fingerprint=repr(run), progress=progress,
         )  # fmt: skip
-        if isinstance(trained, Conditioned):
-            trained.fold()
         familiarity = Familiarity.fit(train.signals, train.targets)
-        network.cpu().requires_grad_(False)
         model = ScalogramModel(
             name, dataset.labels, dataset.fs, wavelets, network, familiarity, mean_image, {}
         )
+        model.calibrate(held_out.noisy(48, np.random.default_rng(seed))[0])
         _admit_held_out(model, held_out, device)
         model.validation = _validation(model, held_out, preset, seed, device) | {
             "split": parts.method,
