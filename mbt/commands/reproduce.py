@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mbt.experiments.reproduce import EXPERIMENTS, reproduce
+    from mbt.experiments.reproduce import EXPERIMENTS, TAKE_ESTIMATORS, reproduce
 
     names = [arguments.name]
     if arguments.name == "all":
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
             runs=arguments.runs,
             epochs=arguments.epochs,
             classes=arguments.classes,
-            estimators=arguments.estimator,
+            estimators=arguments.estimator if len(names) == 1 or name in TAKE_ESTIMATORS else (),
             seed=arguments.seed,
             device=arguments.device,
             progress=not arguments.quiet,

@@ -1,0 +1,81 @@
+"""Saliency times energy, summed on to the time axis (STIM) or the frequency axis (S(f))."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mbt.diagnosis import Diagnosis
+from mbt.errors import InputError
+from mbt.evidence.scalogram import ScalogramEvidence
+from mbt.explain.checks.seen import traceback_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PROMINENCE = 0.5  # of the curve's range: how far a peak must stand above the valleys beside it
+
+
+@dataclass(frozen=True, eq=False)
+class Stim:
+    """The spectral-temporal integral mapping of one window. Each curve is scaled to a peak of 1."""
+
+    evidence: ScalogramEvidence = field(repr=False)
+    times: np.ndarray = field(repr=False)  # seconds from the start of the recording
+    curve: np.ndarray = field(repr=False)
+    uniform: np.ndarray = field(repr=False)  # the control: the same with a saliency of 1 everywhere
+    peaks: np.ndarray  # seconds
+    uniform_peaks: np.ndarray
+
+    def plot(self, impacts: np.ndarray | None = None) -> "Figure":
+        """impacts: true times in seconds, to mark."""
+        from mbt.figures import checks
+
+        return checks.stim(self.evidence, self.curve, self.uniform, self.peaks, impacts)
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralEvidence:
+    """Both curves are in one unit, in which `power` peaks at 1."""
+
+    frequencies: np.ndarray = field(repr=False)  # Hz, falling
+    evidence: np.ndarray = field(repr=False)  # S(f)
+    power: np.ndarray = field(repr=False)  # P(f), which is also S(f) under uniform saliency
+    retained: float  # the share of the power that the saliency lets through
+    similarity: float  # the overlap of the two curves, each of area 1. Uniform saliency gives 1.
+
+    def plot(self) -> "Figure":
+        from mbt.figures import checks
+
+        return checks.spectra({"": (self.frequencies, self.evidence, self.power, None)})
+
+
+def _energy(diagnosis: Diagnosis, what: str) -> tuple[ScalogramEvidence, np.ndarray]:
+    evidence = traceback_of(diagnosis)
+    if not isinstance(evidence, ScalogramEvidence):
+        raise InputError(
+            f"{what} needs a map with a time axis, as the 'paper' and 'compact' models have. "
+            "The built-in model's evidence holds `impact_times` and `envelope_spectrum` instead."
+        )
+    return evidence, np.square(evidence.image, dtype=np.float64).mean(axis=0)
+
+
+def stim(diagnosis: Diagnosis) -> Stim:
+    """When the model's evidence occurred."""
+    from scipy.signal import find_peaks
+
+    evidence, energy = _energy(diagnosis, "STIM")
+    curves = [each / (each.max() or 1) for each in ((evidence.saliency * energy).sum(0), energy.sum(0))]
+    peaks = [evidence.times[find_peaks(each, prominence=PROMINENCE * np.ptp(each))[0]] for each in curves]
+    return Stim(evidence, evidence.times, *curves, *peaks)
+
+
+def spectral_evidence(diagnosis: Diagnosis) -> SpectralEvidence:
+    """At which frequencies the model's evidence lies, beside where the energy does."""
+    evidence, energy = _energy(diagnosis, "Spectral evidence")
+    power = energy.sum(1)
+    weighted, power = (evidence.saliency * energy).sum(1) / power.max(), power / power.max()
+    similarity = np.minimum(weighted / (weighted.sum() or 1), power / power.sum()).sum()
+    return SpectralEvidence(
+        evidence.frequencies, weighted, power, float(weighted.sum() / power.sum()), float(similarity)
+    )
