@@ -40,6 +40,15 @@ def _taper(length: int) -> np.ndarray:
     return np.sin(np.arange(0.5, length) * (np.pi / length)).astype(np.float32)
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning the work arrays to the system after each call, which doubles its time.
+
+    It raises its limit for that to twice the largest block freed so far, if the block is under 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def block_floors(power: Array, block: int) -> Array:
     """The noise power under each `block` bins of the last axis, which lines of any height barely raise."""
     xp = namespace(power)
@@ -104,6 +113,7 @@ def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
     The floor is estimated per `block` bins. A length with small prime factors is fastest.
     """
     xp = namespace(x)
+    _keep_freed_memory()
     prepared, signal_levels, signal_floors = _carriers(x, block)
     filters, views = bank.filters(len(x), fs), list(bank.VIEWS.values())
     envelopes = xp.zeros((len(filters), block * blocks), np.complex64)

@@ -18,7 +18,7 @@ from mbt.signals.recording import Block
 from mbt_kernels.arrays import Array
 from mbt_kernels.order_map import bank
 
-NAMED = 0.9  # probability from which a part is named
+NAMED = 0.8  # probability from which a part is named
 SUSPECT = 0.5
 ENOUGH_REVOLUTIONS = 30
 LEAST_REVOLUTIONS = ENOUGH_REVOLUTIONS * (1 - speed.SPEED_RANGE)  # The stated speed may be that much low.
@@ -26,6 +26,7 @@ MOST_SAMPLES = 1 << 24  # that those revolutions may take
 LEAST_BANDWIDTH_HZ = 3200.0  # Housings seldom ring lower, so a narrower recording can miss a fault.
 UNSTEADY, UNUSABLE = 0.03, 0.06  # swings of speed that forbid `normal`, and any answer
 DEEP = 0.3  # modulation of a flattened envelope: twice what sound rolling elements reach as they pass
+_SURE_SPEED = 8.0  # support of several clear shaft harmonics
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 
 
@@ -91,23 +92,27 @@ def _chances(seen: view.View, orders: np.ndarray, network: Network) -> np.ndarra
     """(parts,) the probability that each part has a fault."""
     with torch.inference_mode():
         chances = network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
-    # Training had no fault this faint, so the network's word may raise a doubt here, but name no part.
-    depths = seen.depths
-    chances *= np.where(seen.scores > view.VISIBLE, 1, np.where(depths > 2 * DEEP, 0.7, 0.25))
-    misfits = np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
+    # Sound bearings modulate their noise too, and in a long recording that makes tall lines. So a part is
+    # named only for a deep comb, or for a shallower one that no other source outshines.
+    depths, misfits = seen.severities, np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
+    needed = DEEP * np.where(seen.leading, 2 / 3, 1)
+    visible = seen.scores > view.VISIBLE  # Training had no fault fainter than that.
+    possible = (misfits <= view.SLIP) | (seen.speed.support < _SURE_SPEED)
+    doubtful = np.where(visible, depths >= needed / 2, depths >= 2 * DEEP)
+    chances *= np.where(visible & possible & (depths >= needed), 1, np.where(doubtful, 0.65, 0.25))
     for part, rate in enumerate(seen.rates):  # One comb is one fault, even where two parts' ranges overlap.
         rivals = (np.abs(seen.rates - rate) < 1 + 0.005 * rate) & (chances >= SUSPECT)
         if (misfits[rivals] < misfits[part]).any():
             chances[part] = 0
     # One damaged part shakes the others, so a shallow comb beside a deep one is not a second fault.
-    chances[depths < min(DEEP, depths[chances >= NAMED].max(initial=0) / 3)] *= SUSPECT
+    chances[depths < min(2 * DEEP, depths[chances >= NAMED].max(initial=0) / 2)] *= SUSPECT
     return chances
 
 
 def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> Finding:
     stretch, orders = seen.stretch, np.array([bearing.strike_orders[part] for part in PARTS])
     chances = _chances(seen, orders, network)
-    ranking = np.argsort(-np.where(chances >= NAMED, 1 + seen.depths, chances)).tolist()
+    ranking = np.argsort(-np.where(chances >= NAMED, 1 + seen.severities, chances)).tolist()
     named, part = [part for part in ranking[:2] if chances[part] >= NAMED], ranking[0]
     rpm = seen.speed.shaft / stretch.seconds * 60
     diagnosis = Diagnosis(label=INCONCLUSIVE, reason="", probabilities=_shares(chances, ranking), rpm=rpm)

@@ -81,6 +81,18 @@ class View:
         """(parts,) how deeply each comb's first harmonic modulates the wide, flattened envelope."""
         return _DEPTH_UNIT * np.expm1(self.images[:, bank.WIDE, :, DEPTH].max(axis=1))
 
+    @property
+    def severities(self) -> np.ndarray:
+        """(parts,) the same, or the unflattened depth times the band's share of the power if that is more."""
+        plain = _DEPTH_UNIT * np.expm1(self.images[:, bank.PLAIN, :, DEPTH + 1].max(axis=1))
+        return np.maximum(self.depths, plain)
+
+    @property
+    def leading(self) -> np.ndarray:
+        """(parts,) whether each comb holds the highest line of the flattened envelopes, to about 2 dB."""
+        columns = self.images[:, : bank.PLAIN].reshape(len(PARTS), -1, PATCH).max(axis=1)
+        return columns[:, CELLS] > columns[:, LEVELS - 1] - 0.2
+
 
 def blank(image: np.ndarray) -> np.ndarray:
     """`image`, of SHAPE, with its lines sunk to the floor and its facts kept."""
