@@ -40,11 +40,13 @@ class OrderMap:
 class OrderEvidence(Evidence):
     """The envelope analysis behind an answer. `samples` is the stretch of the recording that decided it."""
 
-    # The part described: the label if that is a fault, else the likeliest part. None without speed or bearing.
+    # The part described: the label if that is a fault, else the likeliest. None without speed or bearing.
     target: str | None
     band: tuple[float, float]  # the carrier band in Hz
     frequencies: np.ndarray = field(repr=False)  # (lines,) Hz
-    envelope_spectrum: np.ndarray = field(repr=False)  # (lines,) amplitude over the local floor, so 1 is noise
+    envelope_spectrum: np.ndarray = field(
+        repr=False
+    )  # (lines,) amplitude over the local floor, so 1 is noise
     shaft_hz: float | None  # the speed used
     fault_hz: dict[str, float]  # each part's strike rate without slip; empty without speed or bearing
     rate_hz: float | None  # measured rate of the repeating impacts; None where there are none

@@ -1,4 +1,4 @@
-"""The model that needs no labels: a network on the order map, trained on simulation, inside physical rules."""
+"""The model that needs no labels: a network trained on simulated order maps, inside physical rules."""
 
 import functools
 import itertools
@@ -18,9 +18,9 @@ from mbt.models.builtin import evidence, verdict, view
 from mbt.models.builtin.finding import Finding
 from mbt.models.devices import place
 from mbt.models.network import Architecture, Network
-from mbt.physics.bearing import PARTS
+from mbt.physics.bearing import PARTS, Bearing
 from mbt.signals.recording import Block
-from mbt_kernels.arrays import Array
+from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.ranges import stage
 
 WEIGHTS = Path(__file__).with_name("weights.mbt")
@@ -60,11 +60,19 @@ class BuiltinModel(Model):
             with stage("order_map", device):
                 stretch = place(samples[span], device)
                 if block.rpm and block.bearing:
-                    seen = view.look(stretch, block.fs, block.rpm, block.bearing)
-                    finding = verdict.judge(seen, span, block.bearing, self.network)
+                    finding = self._judged(stretch, span, block.fs, block.rpm, block.bearing)
                 else:
                     finding = verdict.without_kinematics(stretch, span, block)
             yield finding
+
+    def _judged(self, samples: Array, span: slice, fs: float, rpm: float, bearing: Bearing) -> Finding:
+        finding = verdict.judge(view.look(samples, fs, rpm, bearing), span, bearing, self.network)
+        if share := verdict.masking_noise(finding, bearing):
+            noise = namespace(samples).asarray(np.random.default_rng(0).standard_normal(len(samples)))
+            masked = samples + share * samples.std(dtype=np.float64) * noise
+            second = verdict.judge(view.look(masked, fs, rpm, bearing), span, bearing, self.network)
+            return second if second.diagnosis.faults else finding
+        return finding
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {"architecture": asdict(self.network.architecture), "validation": self.validation}

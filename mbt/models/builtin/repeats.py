@@ -20,7 +20,9 @@ class Repeat(NamedTuple):
     depth: float  # of the modulation, as a share of the mean envelope
 
 
-def measure(stretch: view.Stretch, levels: np.ndarray, rates: np.ndarray) -> list[Repeat]:
+def measure(
+    stretch: view.Stretch, levels: np.ndarray, rates: np.ndarray, least: float = _RUN
+) -> list[Repeat]:
     """The combs among `rates` that show as a run of harmonics, each in its best row."""
     positions = rates[:, None] * view.MULTIPLES
     flat = positions.ravel()
@@ -28,11 +30,11 @@ def measure(stretch: view.Stretch, levels: np.ndarray, rates: np.ndarray) -> lis
     tops = lines.pool(levels[FLATTENED], flat, reaches, False).reshape(-1, *positions.shape)
     scores = np.log(np.maximum(tops, 2) / 2) @ view.COMB_WEIGHTS
     scores[(tops[..., 0] < 10) | ((tops > 8).sum(axis=-1) < 2)] = 0
-    depths = 2 * np.sqrt(tops[..., 0] * stretch.floors(rates)[FLATTENED]) * (scores > _RUN)
+    depths = 2 * np.sqrt(tops[..., 0] * stretch.floors(rates)[FLATTENED]) * (scores > least)
     return [
         Repeat(float(rate), int(row), float(scores[row, index]), float(depths[:, index].max()))
         for index, (rate, row) in enumerate(zip(rates, scores.argmax(axis=0), strict=True))
-        if scores[row, index] > _RUN
+        if scores[row, index] > least
     ]
 
 

@@ -87,13 +87,15 @@ def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
 
 def fit(data: Examples, held_out: Examples, epochs: int, seed: int) -> BuiltinModel:
     network = Network.seeded(ARCHITECTURE, seed)
-    recipe = training.Recipe(epochs, 128, learning_rate=2e-3, weight_decay=0.05, schedule="cosine", muon_rate=3e-3)
+    recipe = training.Recipe(
+        epochs, 128, learning_rate=2e-3, weight_decay=0.05, schedule="cosine", muon_rate=3e-3
+    )
     images, targets = map(torch.from_numpy, data)
     steps = len(images) // recipe.batch_size
 
     def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
         for chosen in torch.from_numpy(rng.permutation(len(images))).split(recipe.batch_size)[:steps]:
-            # Impacts may ring in any band, so the bands' order is no evidence. Shuffling it curbs overfitting.
+            # Impacts may ring in any band, so their order is no evidence. Shuffling it curbs overfitting.
             bands = torch.from_numpy(rng.permutation(view.SHAPE[1]))
             yield (images[chosen][:, :, bands].float(),), targets[chosen]
 

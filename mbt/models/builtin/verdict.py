@@ -38,7 +38,7 @@ def obstacle(length: int, block: Block) -> str | None:
         fastest = max(block.bearing.strike_orders.values()) * rpm / 60
         if fs < 5 * fastest:
             return (
-                f"A sampling rate of {fs:,.0f} Hz gives too little bandwidth for impacts at {fastest:,.0f} Hz: "
+                f"Sampling at {fs:,.0f} Hz gives too little bandwidth for impacts at {fastest:,.0f} Hz: "
                 f"sample at {_needed_rate(fastest):,.0f} Hz or more."
             )
         if revolutions < LEAST_REVOLUTIONS:
@@ -96,9 +96,13 @@ def _chances(seen: view.View, orders: np.ndarray, network: Network) -> np.ndarra
     # named only for a deep comb, or for a shallower one that no other source outshines.
     depths, misfits = seen.severities, np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
     needed = DEEP * np.where(seen.leading, 2 / 3, 1)
-    visible = seen.scores > view.VISIBLE  # Training had no fault fainter than that.
+    # Training had no fault under VISIBLE, and the network is trusted a little below it only on a deep comb.
+    visible = seen.scores > view.VISIBLE - (depths >= needed)
     possible = (misfits <= view.SLIP) | (seen.speed.support < _SURE_SPEED)
-    doubtful = np.where(visible, depths >= needed / 2, depths >= 2 * DEEP)
+    # Training makes lookalikes far commoner than any plant does, which understates the odds of a plain case.
+    odds = np.where(seen.leading & (depths >= 2 * DEEP), 4, 1)
+    chances *= odds / (1 + (odds - 1) * chances)
+    doubtful = np.where(visible, depths >= needed / 2, depths >= needed)
     chances *= np.where(visible & possible & (depths >= needed), 1, np.where(doubtful, 0.65, 0.25))
     for part, rate in enumerate(seen.rates):  # One comb is one fault, even where two parts' ranges overlap.
         rivals = (np.abs(seen.rates - rate) < 1 + 0.005 * rate) & (chances >= SUSPECT)
@@ -127,10 +131,33 @@ def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> F
         diagnosis.label, finding.clarity = NORMAL, 1 - finding.clarity
         hz = orders * rpm / 60
         diagnosis.reason = (
-            f"No impacts repeat at the rate of the inner race ({hz[0]:.1f} Hz), the outer race ({hz[1]:.1f} Hz) "
-            f"or a rolling element ({hz[2]:.1f} Hz), in {seen.speed.shaft:.0f} revolutions at {rpm:,.0f} rpm."
+            f"No impacts repeat at the rate of the inner race ({hz[0]:.1f} Hz), the outer race "
+            f"({hz[1]:.1f} Hz) or a rolling element ({hz[2]:.1f} Hz), at {rpm:,.0f} rpm."
         )
     return finding
+
+
+def masking_noise(finding: Finding, bearing: Bearing) -> float:
+    """The noise, as a share of the signal's spread, under which a stretch deserves a second look; or 0.
+
+    Impacts that are almost free of noise and jitter leave faint lines everywhere, and whitening lifts those
+    until they pass for the shaft or another part. A little noise drowns them and spares the impacts.
+    """
+    assert finding.seen
+    seen, stretch, faults = finding.seen, finding.seen.stretch, finding.diagnosis.faults
+    power = stretch.spectra.means[bank.PLAIN]
+    band = int(power.argmax())
+    row, centre = bank.PLAIN * bank.BANDS + band, bank.centres(stretch.fs)[band] * stretch.seconds
+    first = int(1.2 * seen.speed.shaft)
+    line = np.array([first + stretch.levels[row, first:].argmax()])
+    depth = 2 * math.sqrt(stretch.levels[row, line[0]] * stretch.floors(line)[row, 0])
+    noise = stretch.spectra.signal_floors[int(centre / stretch.block)] * centre / 3  # The band is that wide.
+    if depth < 1 or power[band] < 10 * noise:
+        return 0.0
+    expected = bearing.strike_orders[faults[0]] * seen.speed.shaft if len(faults) == 1 else 0
+    if finding.rate and abs(finding.rate - line[0]) < 1 and abs(expected / finding.rate - 1) < 0.01:
+        return 0.0  # That line is already the one fault named.
+    return 0.5 * math.sqrt(power[band] / (stretch.length / 2))  # The spectrum's mean power is 1.
 
 
 def _shares(chances: np.ndarray, ranking: list[int]) -> dict[str, float]:
@@ -192,24 +219,24 @@ def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -
             reach = view.SLIP + (0 if seen.speed.support or source == "shaft" else speed.SPEED_RANGE / 2)
             if abs(rate / expected - 1) > reach + 1 / expected:
                 continue
-            for run in repeats.measure(stretch, stretch.levels, np.array([rate])):
-                if run.depth >= DEEP / 2:
+            for run in repeats.measure(stretch, stretch.levels, np.array([rate]), view.VISIBLE - 2):
+                if run.depth >= DEEP / (2 if run.score > view.VISIBLE else 1):
                     finding.part, finding.rate, finding.row = part, rate, run.row
                     remedy = "for longer and under load" if source == "shaft" else "at another speed"
                     return (
-                        f"A line at {rate / seconds:.1f} Hz fits the {_NAMES[name]} but cannot be told from a "
-                        f"{source} harmonic: record again {remedy}, so that the two move apart."
+                        f"A line at {rate / seconds:.1f} Hz fits the {_NAMES[name]} but cannot be told from "
+                        f"a {source} harmonic: record again {remedy}, so that the two move apart."
                     )
     assert finding.part is not None
     stray = repeats.strongest(stretch, seen.own, slowest=1.2 * shaft)
     stray = stray if stray and stray.depth >= DEEP and not _inverter(stray.rate / shaft) else None
-    fits = np.flatnonzero(np.abs(seen.rates - stray.rate) < 1 + 0.005 * stray.rate) if stray else []
+    fits = np.flatnonzero(np.abs(seen.rates - (stray.rate if stray else 0)) < 1 + 0.005 * seen.rates)
     if chance >= SUSPECT or len(fits):
         finding.part = finding.part if chance >= SUSPECT else int(fits[0])
         finding.rate = float(seen.rates[finding.part])
         return (
-            f"A line at {finding.rate / seconds:.1f} Hz may come from the {_NAMES[PARTS[finding.part]]} but is "
-            "too unclear to name it: record for longer, or nearer the bearing."
+            f"A line at {finding.rate / seconds:.1f} Hz may come from the {_NAMES[PARTS[finding.part]]} "
+            "but is too unclear to name it: record for longer, or nearer the bearing."
         )
     fastest = max(bearing.strike_orders.values()) * shaft / seconds
     usable = _bandwidth(stretch)
@@ -248,8 +275,8 @@ def passing(finding: Finding, count: int, total: int) -> Finding:
     """A part that too few stretches of a long recording name."""
     assert finding.stretch
     reason = (
-        f"Impacts match the {_NAMES[finding.diagnosis.label]} in only {count} of {total} stretches, most clearly "
-        f"from {finding.span.start / finding.stretch.fs:,.0f} s: diagnose that time alone, or record again."
+        f"Impacts match the {_NAMES[finding.diagnosis.label]} in only {count} of {total} stretches, most "
+        f"clearly from {finding.span.start / finding.stretch.fs:,.0f} s: diagnose that time, or record again."
     )
     return replace(
         finding, diagnosis=replace(finding.diagnosis, label=INCONCLUSIVE, faults=(), reason=reason)

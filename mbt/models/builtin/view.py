@@ -97,7 +97,7 @@ class View:
 def blank(image: np.ndarray) -> np.ndarray:
     """`image`, of SHAPE, with its lines sunk to the floor and its facts kept."""
     columns = image.reshape(*SHAPE[:2], HARMONICS, PATCH).copy()
-    columns[..., :LEVELS] = np.minimum(columns[..., :LEVELS], _squash(np.float32(1)))
+    columns[..., :LEVELS] = np.minimum(columns[..., :LEVELS], _squash(np.ones(1)))
     columns[..., LEVELS:FLOOR] = 0
     return columns.reshape(SHAPE)
 
@@ -155,7 +155,9 @@ def look(samples: Array, fs: float, rpm: float, bearing: Bearing) -> View:
     return View(stretch, speed, own, rates, scores, images)
 
 
-def _best_comb(tall: tuple[np.ndarray, ...], order: float, stated: float, speed: speeds.Speed) -> tuple[float, float]:
+def _best_comb(
+    tall: tuple[np.ndarray, ...], order: float, stated: float, speed: speeds.Speed
+) -> tuple[float, float]:
     """The rate near `order` whose multiples stand highest, and its score."""
     # The range round the stated speed stays open, because a neighbour's 1x can pass for this shaft's.
     low = min(stated * (1 - speeds.SPEED_RANGE), speed.shaft * (1 - SLIP))

@@ -100,7 +100,7 @@ def _family(machine: Machine, centre_hz: float, spacing_hz: float, most: int, tu
     rng = machine.rng
     centre_hz = min(centre_hz, HIGHEST * machine.fs)
     room = min(centre_hz, HIGHEST * machine.fs - centre_hz) / spacing_hz
-    side = int(min(rng.integers(1, most + 1), room))
+    side = min(int(rng.integers(1, most + 1)), int(room))
     offsets = np.abs(np.arange(-side, side + 1))
     heights = machine.random_heights(len(offsets), 0.6)
     if side <= 3 and machine.chance(0.5):  # in phase: the line's amplitude is modulated
