@@ -80,15 +80,17 @@ def fcwt_scalogram(windows):
 
 
 @functools.cache
-def _spectra(device):
+def _spectra(device, wavelets):
     frequencies = np.fft.fftfreq(2048)
-    gains = [response(name, geometry.row_scales(name)[:, None], frequencies) for name in WAVELETS]
+    gains = [response(name, geometry.row_scales(name)[:, None], frequencies) for name in wavelets]
     return torch.tensor(np.array(gains), dtype=torch.float32, device=device)
 
 
-def torch_scalogram(windows):
+def torch_scalogram(windows, wavelets=WAVELETS):
     spectrum = torch.fft.fft(windows - windows.mean(1, keepdim=True), 2048)
-    return to_image(torch.fft.ifft(spectrum[:, None, None] * _spectra(windows.device))[..., :1024].abs())
+    return to_image(
+        torch.fft.ifft(spectrum[:, None, None] * _spectra(windows.device, wavelets))[..., :1024].abs()
+    )
 
 
 class StockNetwork(torch.nn.Module):

@@ -26,7 +26,7 @@ def flops(network):
 def agrees_with_stock(model, windows):
     def check(results):
         with torch.no_grad():
-            images = peers.torch_scalogram(torch.from_numpy(windows[:4]))
+            images = peers.torch_scalogram(torch.from_numpy(windows[:4]), model.wavelets)
             expected = peers.StockNetwork(model.network)(images).softmax(1)
         np.testing.assert_allclose(
             [list(each.probabilities.values()) for each in results[:4]], expected, atol=0.03

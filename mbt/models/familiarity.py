@@ -5,6 +5,7 @@ a recording's spectrum, which gain does not change, must also match a training r
 alone or under white noise.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
@@ -36,15 +37,18 @@ def too_narrow(fs: float, model_fs: float) -> str | None:
     )
 
 
+@functools.lru_cache(maxsize=8)
+def _taper(frame: int) -> np.ndarray:
+    """Over an eighth at each end: enough against leakage, while most samples keep their weight."""
+    from_end = 1 + np.minimum(np.arange(frame), np.arange(frame)[::-1])
+    return np.sin(np.pi / 2 * np.minimum(1, 8 * from_end / frame)) ** 2
+
+
 def _band_powers(samples: Array, frame: int) -> np.ndarray:
     """(n, time) -> (n, bands) with a mean of 1, over whole frames."""
     xp, count = namespace(samples), samples.shape[1] // frame
     bands = max(1, int(_TOP * frame) // _BINS_PER_BAND)
-    # A light taper: enough against leakage, while nearly every sample keeps its weight.
-    taper = np.sin(
-        np.pi / 2 * np.minimum(1, (np.minimum(np.arange(frame), np.arange(frame)[::-1]) + 1) * 8 / frame)
-    )
-    taper = xp.asarray(taper**2)
+    taper = xp.asarray(_taper(frame))
     total = xp.zeros((len(samples), bands))
     height = max(1, _CHUNK // count)
     for top in range(0, len(samples), height):
@@ -105,14 +109,19 @@ class Familiarity:
         misfits = [self._match(_band_powers(x[None], frame), target, len(x) // frame)[0][0] for x in signals]
         self.slack[target] = max(self.slack[target], min(_MOST_SLACK, 1.25 * np.quantile(misfits, 0.9)))
 
+    @functools.cached_property
+    def _known(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Per class: the shapes of its spectra under each share of noise, and their contrast."""
+        shares, bands = _NOISE_SHARES[:, None, None], self.spectra.shape[1]
+        spectra = (self.spectra[self.targets == target] for target in range(len(self.slack)))
+        shapes = (_shape((1 - shares) * own + shares).reshape(-1, bands) for own in spectra)
+        return [(each, (each**2).mean(axis=1)) for each in shapes]
+
     def _match(self, powers: np.ndarray, target: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
         """The least distance to the class, over that allowed; and whether it is nearer than white noise."""
-        shares = _NOISE_SHARES[:, None, None]
-        known = _shape((1 - shares) * self.spectra[self.targets == target] + shares).reshape(
-            -1, powers.shape[1]
-        )
+        known, contrast = self._known[target]
         shapes = _shape(powers)
-        contrast, own_contrast = (known**2).mean(axis=1), (shapes**2).mean(axis=1)
+        own_contrast = (shapes**2).mean(axis=1)
         distance = own_contrast[:, None] + contrast - 2 * shapes @ known.T / powers.shape[1]
         allowed = _SCATTER / frames + _DRIFT * np.clip(contrast, 0.1, 4)
         return (distance / allowed).min(axis=1), distance.min(axis=1) < own_contrast

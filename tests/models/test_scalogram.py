@@ -110,7 +110,9 @@ def test_evidence_lies_on_its_window(compact, length):
     evidence, first = result.evidence, round(result.evidence.start * FS)
     assert result.probabilities == pytest.approx(plain.probabilities, abs=1e-3) and plain.evidence is None
     np.testing.assert_array_equal(evidence.samples, x[first : first + 1024])
-    np.testing.assert_allclose(evidence.image, mbt.scalogram(evidence.samples, fs=FS), atol=1e-4)
+    np.testing.assert_allclose(
+        evidence.image, mbt.scalogram(evidence.samples, fs=FS, wavelets=compact.wavelets), atol=1e-4
+    )
     assert (evidence.saliency.shape, evidence.saliency.min(), evidence.saliency.max()) == ((256, 256), 0, 1)
     assert evidence.relevance.sum() == pytest.approx(1, abs=1e-4)
     assert evidence.times[[0, -1]] == pytest.approx(evidence.start + np.array([1.5, 1021.5]) / FS)
