@@ -78,7 +78,7 @@ def test_gain_sign_offset_type_and_explaining_change_nothing(label):
     for changed in (x * 1e-30, x * -1e30, x + 1e6, (x * 1000).astype(np.int16), x.astype(np.float32)):
         assert one(changed, fs=FS, rpm=RPM, bearing="6205").label == plain.label == label
     explained = one(x, fs=FS, rpm=RPM, bearing="6205", explain=True)
-    assert (explained.reason, explained.probabilities) == (plain.reason, plain.probabilities)
+    assert (explained.label, explained.probabilities) == (plain.label, plain.probabilities)
 
 
 def test_tones_on_the_fault_orders_are_no_fault():

@@ -73,14 +73,16 @@ def _reciprocal_curve(floors: Array, block: int) -> Array:
 def _carriers(x: Array, block: int) -> tuple[list[Array], Array, Array]:
     """The spectrum of `x` as each wavelet takes it, its levels, and its floor per block."""
     xp = namespace(x)
-    centred = x.astype(np.float64)
-    centred -= centred.mean()
-    centred /= max(float(centred.max()), -float(centred.min())) or 1.0
-    spectrum = _fft(x).rfft(centred.astype(np.float32) * xp.asarray(_taper(len(x))))
+    # Offset and gain go before float32 comes, which could hold neither every gain nor a large offset.
+    centred = xp.subtract(x, x.mean(dtype=np.float64), dtype=np.float64)
+    centred *= 1 / (max(float(centred.max()), -float(centred.min())) or 1.0)
+    tapered = centred.astype(np.float32)
+    tapered *= xp.asarray(_taper(len(x)))
+    spectrum = _fft(x).rfft(tapered)
     power = xp.abs(spectrum) ** 2
-    scale = float(power.mean()) or 1.0
-    spectrum /= scale**0.5
-    power = xp.pad(power / scale, (0, -len(power) % block), mode="reflect")
+    scale = 1 / (float(power.mean()) or 1.0)
+    spectrum.view(np.float32)[:] *= scale**0.5
+    power = xp.pad(power * scale, (0, -len(power) % block), mode="reflect")
     floors = block_floors(power, block) + bank.DYNAMIC_RANGE
     whitening = _reciprocal_curve(floors, block)[: len(spectrum)]
     levels = power[: len(spectrum)] * whitening
@@ -91,20 +93,24 @@ def _carriers(x: Array, block: int) -> tuple[list[Array], Array, Array]:
     return views, levels, floors
 
 
-def _envelopes(spectrum: Array, filters: tuple[bank.Filter, ...], squared: bool, out: Array) -> None:
-    """Fill `out`, (filters, bins), with the spectra of the filters' envelopes."""
-    xp, fft = namespace(spectrum), _fft(spectrum)
-    width = max(len(gain) for _, gain in filters)
+def _envelopes(prepared: list[Array], filters: tuple[bank.Filter, ...], rows: list[int], out: Array) -> None:
+    """Fill those `rows` of `out`, (filters, bins), with the spectra of their filters' envelopes."""
+    xp, fft, views = namespace(out), _fft(out), list(bank.VIEWS.values())
+    width = max(len(filters[row].gain) for row in rows)
     bins = min(out.shape[1], width)
     # A squared envelope is no wider than its band, so at this size none of it folds onto the bins kept.
-    shifted = xp.zeros((len(filters), scipy.fft.next_fast_len(width + bins, real=True)), np.complex64)
-    for row, (first, gain) in enumerate(filters):
-        xp.multiply(spectrum[first : first + len(gain)], xp.asarray(gain), out=shifted[row, : len(gain)])
-    in_place = {} if on_gpu(spectrum) else {"overwrite_x": True}
-    envelope = xp.abs(fft.ifft(shifted, norm="forward", **in_place))
-    if squared:
-        envelope *= envelope
-    out[:, :bins] = fft.rfft(envelope, norm="forward")[:, :bins]
+    shifted = xp.empty((len(rows), scipy.fft.next_fast_len(width + bins, real=True)), np.complex64)
+    for lane, row in enumerate(rows):
+        first, gain = filters[row]
+        band = prepared[row // bank.BANDS][first : first + len(gain)]
+        xp.multiply(band, xp.asarray(gain), out=shifted[lane, : len(gain)])
+        shifted[lane, len(gain) :] = 0
+    in_place = {} if on_gpu(out) else {"overwrite_x": True}
+    envelopes = xp.abs(fft.ifft(shifted, norm="forward", **in_place))
+    for lane, row in enumerate(rows):
+        if views[row // bank.BANDS].squared:
+            envelopes[lane] *= envelopes[lane]
+    out[rows, :bins] = fft.rfft(envelopes, norm="forward")[:, :bins]
 
 
 def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
@@ -115,25 +121,25 @@ def envelope_spectra(x: Array, fs: float, block: int, blocks: int) -> Spectra:
     xp = namespace(x)
     _keep_freed_memory()
     prepared, signal_levels, signal_floors = _carriers(x, block)
-    filters, views = bank.filters(len(x), fs), list(bank.VIEWS.values())
+    filters = bank.filters(len(x), fs)
     envelopes = xp.zeros((len(filters), block * blocks), np.complex64)
-    firsts = range(0, len(filters), bank.GROUP)
+    widths = np.array([len(gain) for _, gain in filters], np.float32)
+    # Filters of like width share a transform. The groups are dealt out so that each half is equal work.
+    groups = np.argsort(widths, kind="stable").reshape(-1, bank.GROUP)[[5, 2, 0, 4, 3, 1]].tolist()
 
     def work(start: int, stop: int) -> None:
-        for first in firsts[start:stop]:
-            view, rows = first // bank.BANDS, slice(first, first + bank.GROUP)
-            _envelopes(prepared[view], filters[rows], views[view].squared, envelopes[rows])
+        for rows in groups[start:stop]:
+            _envelopes(prepared, filters, rows, envelopes)
 
-    spread(work, len(firsts), grain=len(firsts) if on_gpu(x) or len(x) < _SHARED_FROM else 1)
+    spread(work, len(groups), grain=len(groups) if on_gpu(x) or len(x) < _SHARED_FROM else 1)
 
-    widths = np.array([len(gain) for _, gain in filters], np.float32)
     means = envelopes[:, 0].real + xp.asarray(bank.empty_means(widths))
     power = xp.abs(envelopes)
-    power /= means[:, None]
+    power *= 1 / means[:, None]
     power *= power
     floors = xp.maximum(block_floors(power, block), xp.asarray(bank.LEAST_FLOOR / widths)[:, None])
     power *= _reciprocal_curve(floors, block)
-    shape, bins = (len(views), bank.BANDS), block * blocks
+    shape, bins = (len(bank.VIEWS), bank.BANDS), block * blocks
     wide = envelopes.reshape(*shape, bins)[bank.WIDE]
     parts = (power.reshape(*shape, -1), floors.reshape(*shape, -1), means.reshape(shape), wide)
     return Spectra(*map(to_host, (*parts, prepared[bank.PLAIN][:bins], signal_levels[:bins], signal_floors)))

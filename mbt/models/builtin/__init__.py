@@ -20,6 +20,7 @@ from mbt.models.devices import place
 from mbt.models.network import Architecture, Network
 from mbt.physics.bearing import PARTS, Bearing
 from mbt.signals.recording import Block
+from mbt_kernels import threads
 from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.ranges import stage
 
@@ -42,14 +43,15 @@ class BuiltinModel(Model):
         self.network, self.validation = network, validation
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
-        results = []
-        for samples in block.samples:
-            finding = _pooled(self._findings(samples, block, device))
+        def one(samples: Array) -> Diagnosis:
+            finding = _pooled(self._findings(samples, block, device), block)
             if explain:
                 with stage("evidence", device):
                     finding.diagnosis.evidence = evidence.gather(finding, samples, block, self.network)
-            results.append(finding.diagnosis)
-        return results
+            return finding.diagnosis
+
+        rows = list(block.samples)
+        return threads.each(one, rows) if device == "cpu" else [one(samples) for samples in rows]
 
     def _findings(self, samples: Array, block: Block, device: str) -> Iterator[Finding]:
         obstacle = verdict.obstacle(len(samples), block)
@@ -100,7 +102,7 @@ def _spans(length: int, block: Block) -> Iterator[slice]:
     return itertools.starmap(slice, itertools.pairwise(length * i // count for i in range(count + 1)))
 
 
-def _pooled(findings: Iterator[Finding]) -> Finding:
+def _pooled(findings: Iterator[Finding], block: Block) -> Finding:
     """The stretch that speaks for the recording: the clearest of those that gave the prevailing answer."""
     clearest: dict[str, Finding] = {}
     labels: Counter[str] = Counter()
@@ -115,6 +117,8 @@ def _pooled(findings: Iterator[Finding]) -> Finding:
     if any(part in labels for part in lasting):
         finding = clearest[max(lasting, key=labels.__getitem__)]
         finding.diagnosis.faults = tuple(part for part in finding.diagnosis.faults if part in lasting)
+        assert block.bearing
+        verdict.describe(finding, block.bearing)
         return finding
     part = max(PARTS, key=labels.__getitem__)
     if labels[part] > PASSING * total:

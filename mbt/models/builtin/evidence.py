@@ -8,6 +8,7 @@ from mbt.evidence.orders import Line, OrderEvidence, OrderMap
 from mbt.explain.traceback import saliency
 from mbt.models.builtin import view
 from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of, relevance_of
+from mbt.models.builtin.verdict import describe
 from mbt.models.network import Network
 from mbt.physics.bearing import PARTS
 from mbt.signals.recording import Block
@@ -34,8 +35,11 @@ def gather(finding: Finding, recording: Array, block: Block, network: Network) -
     harmonics: tuple[Line, ...] = ()
     sidebands: tuple[Line, ...] = ()
     if seen and finding.part is not None and block.bearing and shaft_hz:
-        target, relevance = PARTS[finding.part], finding.relevance
-        relevance = relevance_of(seen, finding.part, network) if relevance is None else relevance
+        target = PARTS[finding.part]
+        finding.relevance = relevance = relevance_of(seen, finding.part, network)
+        if finding.diagnosis.faults:
+            describe(finding, block.bearing)
+            row = finding.row
         order_map = _order_map(seen, finding.part, relevance, shaft_hz * seconds, network)
         expected = fault_hz[target] * seconds
         # Impacts that fit no part are not the target's harmonics.

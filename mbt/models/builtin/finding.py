@@ -13,6 +13,7 @@ from mbt.models.network import Network
 from mbt_kernels.order_map import bank
 
 FOUND = 8.0  # level at which a line counts as found; noise reaches it in one bin of 3,000
+_FADES = torch.tensor([0.25, 0.5, 0.75, 1.0])
 _HALF_BAND = 2**0.6  # The widest wavelet passes half its power over 1.2 octaves.
 
 
@@ -31,15 +32,17 @@ class Finding:
 
 def relevance_of(seen: view.View, part: int, network: Network) -> np.ndarray:
     """TST on one part's image, (bands, harmonics). Uniform if no token speaks for the fault."""
-    image = torch.from_numpy(seen.images[part : part + 1])
-    means = image.mean((2, 3))  # The blank passes the same gate, so that only the lines differ.
+    image, blank = torch.from_numpy(seen.images[part]), torch.from_numpy(view.blank(seen.images[part]))
+    means = image.mean((1, 2)).expand(len(_FADES), -1)  # All pass one gate, so that only the lines differ.
     with torch.no_grad():
-        rest = network.embed(torch.from_numpy(view.blank(seen.images[part]))[None], means)
-    relevance = trace(network, image, means, rest=rest)[1][0].numpy()
-    return relevance if relevance.any() else np.full_like(relevance, 1 / relevance.size)
+        rest = network.embed(blank[None], means[:1])
+    # A plain fault saturates the network, and the slope there says little, so fainter copies are traced too.
+    fades = torch.lerp(blank, image, _FADES[:, None, None, None])
+    relevance = trace(network, fades, means, rest=rest)[1].mean(0).numpy()
+    return relevance / relevance.sum() if relevance.any() else np.full_like(relevance, 1 / relevance.size)
 
 
-def carrier_row(stretch: view.Stretch, rate: float, relevance: np.ndarray) -> int:
+def carrier_row(stretch: view.Stretch, rate: float, relevance: np.ndarray | None) -> int:
     """The row that TST points to: its band by relevance times energy, and there the clearest wavelet.
 
     Whitening makes strong impacts equally plain in every band, and their energy tells where they ring.
@@ -50,7 +53,7 @@ def carrier_row(stretch: view.Stretch, rate: float, relevance: np.ndarray) -> in
         np.sqrt(np.maximum(levels - 2, 0) * stretch.floors(positions)).sum(axis=1).reshape(-1, bank.BANDS)
     )
     energy = depths[bank.PLAIN] * stretch.spectra.means[bank.PLAIN]
-    weight = relevance.sum(axis=1)
+    weight = np.ones(bank.BANDS) if relevance is None else relevance.sum(axis=1)
     band = int(np.argmax((weight + 0.1 * weight.mean()) * (energy + 1e-9 * energy.max() + 1e-30)))
     return int(np.log1p(levels[band :: bank.BANDS] / FOUND).sum(axis=1).argmax()) * bank.BANDS + band
 

@@ -103,11 +103,10 @@ def _frames(spectrum: np.ndarray) -> np.ndarray:
 def _swing(spectra: Spectra, stated: float, seconds: float) -> float:
     """How far the speed moves, from the first line that can be followed through the whole stretch."""
     order = stated / 2
-    frames = _frames(spectra.signal)
-    first = _travel(frames, 0.75 * order, 1.3 * order, order, seconds)
+    first = _travel(_frames(spectra.signal[: int(4 * stated)]), 0.75 * order, 1.3 * order, order, seconds)
     if first is not None:
         return first
-    top = min(12, spectra.levels.shape[-1] / stated)
+    frames, top = _frames(spectra.signal), min(12, spectra.levels.shape[-1] / stated)
     liveliest = (
         np.sqrt(spectra.levels[bank.WIDE, :, int(2 * stated) : int(top * stated)]).mean(axis=1).argmax()
     )

@@ -4,17 +4,21 @@
 """
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from mbt.diagnosis import INCONCLUSIVE, NORMAL, Diagnosis
 from mbt.models.builtin import repeats, speed, view
-from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of, relevance_of
+from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of
 from mbt.models.network import Network
 from mbt.physics.bearing import PARTS, Bearing
 from mbt.signals.recording import Block
+from mbt_kernels import threads
 from mbt_kernels.arrays import Array
 from mbt_kernels.order_map import bank
 
@@ -88,10 +92,19 @@ def _strength(levels: np.ndarray, rate: float) -> float:
     return float(10 * np.log10(max(mean, 1)))
 
 
-def _chances(seen: view.View, orders: np.ndarray, network: Network) -> np.ndarray:
-    """(parts,) the probability that each part has a fault."""
-    with torch.inference_mode():
-        chances = network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
+@torch.inference_mode()
+def _ask(network: Network, seen: view.View) -> np.ndarray:
+    return network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
+
+
+def _stray(seen: view.View) -> repeats.Repeat | None:
+    """The strongest deep impacts that are not the shaft's, the mains' or an inverter's."""
+    found = repeats.strongest(seen.stretch, seen.own, slowest=1.2 * seen.speed.shaft)
+    return found if found and found.depth >= DEEP and not _inverter(found.rate / seen.speed.shaft) else None
+
+
+def _chances(seen: view.View, orders: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """(parts,) the probability that each part has a fault: the network's `chances`, held to physics."""
     # Sound bearings modulate their noise too, and in a long recording that makes tall lines. So a part is
     # named only for a deep comb, or for a shallower one that no other source outshines.
     depths, misfits = seen.severities, np.abs(seen.rates / (orders * seen.speed.shaft) - 1)
@@ -115,16 +128,22 @@ def _chances(seen: view.View, orders: np.ndarray, network: Network) -> np.ndarra
 
 def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> Finding:
     stretch, orders = seen.stretch, np.array([bearing.strike_orders[part] for part in PARTS])
-    chances = _chances(seen, orders, network)
+    # Side by side, which also keeps the small network on one thread, where it is fastest.
+    jobs: list[Callable[[], Any]] = [lambda: _ask(network, seen), lambda: _stray(seen)]
+    answers, stray = threads.each(operator.call, jobs)
+    chances = _chances(seen, orders, answers)
     ranking = np.argsort(-np.where(chances >= NAMED, 1 + seen.severities, chances)).tolist()
     named, part = [part for part in ranking[:2] if chances[part] >= NAMED], ranking[0]
     rpm = seen.speed.shaft / stretch.seconds * 60
     diagnosis = Diagnosis(label=INCONCLUSIVE, reason="", probabilities=_shares(chances, ranking), rpm=rpm)
     finding = Finding(diagnosis, span, stretch, seen, part, clarity=float(chances[part]))
     if named and seen.speed.swing <= UNUSABLE:
-        _name(finding, seen, named, bearing, network)
+        diagnosis.label, diagnosis.faults = PARTS[part], tuple(PARTS[each] for each in named)
+        finding.rate = float(seen.rates[part])
+        if not seen.speed.support:  # The shaft shows no line of its own, so the impacts are the only clock.
+            diagnosis.rpm = finding.rate / orders[part].item() / stretch.seconds * 60
         diagnosis.strength = finding.clarity = _strength(seen.own, seen.rates[part])
-    elif doubt := _doubt(finding, seen, chances[part], bearing):
+    elif doubt := _doubt(finding, seen, chances[part], stray, bearing):
         diagnosis.reason = doubt
         diagnosis.strength = finding.rate and _strength(stretch.levels, finding.rate)
     else:
@@ -169,15 +188,13 @@ def _shares(chances: np.ndarray, ranking: list[int]) -> dict[str, float]:
     return shares | {NORMAL: left}
 
 
-def _name(finding: Finding, seen: view.View, named: list[int], bearing: Bearing, network: Network) -> None:
-    stretch, diagnosis, label = seen.stretch, finding.diagnosis, PARTS[named[0]]
-    finding.rate = rate = float(seen.rates[named[0]])
-    finding.relevance = relevance_of(seen, named[0], network)
+def describe(finding: Finding, bearing: Bearing) -> None:
+    """Choose the band of a named fault, by the traceback if there is one, and put the reason in words."""
+    diagnosis, seen, rate = finding.diagnosis, finding.seen, finding.rate
+    assert seen and rate and diagnosis.rpm
+    stretch, label = seen.stretch, diagnosis.label
     finding.row = carrier_row(stretch, rate, finding.relevance)
     order, hz = bearing.strike_orders[label], rate / stretch.seconds
-    if not seen.speed.support:  # The shaft shows no line of its own, so the impacts are the only clock.
-        diagnosis.rpm = hz / order * 60
-    assert diagnosis.rpm
     shaft, levels = diagnosis.rpm / 60 * stretch.seconds, stretch.levels[finding.row]
 
     def found(spacing: float) -> int:
@@ -190,10 +207,9 @@ def _name(finding: Finding, seen: view.View, named: list[int], bearing: Bearing,
         seen_lines += f" and {_counted(found(bearing.sideband_orders[label] * shaft), 'sideband')}"
     low, high = band_edges(stretch.fs)[finding.row % bank.BANDS]
     others = "".join(
-        f", and others at {seen.rates[part] / stretch.seconds:.1f} Hz match the {_NAMES[PARTS[part]]}"
-        for part in named[1:]
+        f", and others at {seen.rates[PARTS.index(part)] / stretch.seconds:.1f} Hz match the {_NAMES[part]}"
+        for part in diagnosis.faults[1:]
     )
-    diagnosis.label, diagnosis.faults = label, tuple(PARTS[part] for part in named)
     diagnosis.reason = (
         f"Impacts at {hz:.1f} Hz match the {_NAMES[label]} ({order * diagnosis.rpm / 60:.1f} Hz expected at "
         f"{diagnosis.rpm:,.0f} rpm), with {seen_lines} in the {low:,.0f}-{high:,.0f} Hz band{others}."
@@ -204,7 +220,9 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -> str | None:
+def _doubt(
+    finding: Finding, seen: view.View, chance: float, stray: repeats.Repeat | None, bearing: Bearing
+) -> str | None:
     """Why the stretch cannot be called normal. Points `finding` at any impacts that are the cause."""
     stretch, shaft, seconds = seen.stretch, seen.speed.shaft, seen.stretch.seconds
     if seen.speed.swing > UNSTEADY:
@@ -228,8 +246,6 @@ def _doubt(finding: Finding, seen: view.View, chance: float, bearing: Bearing) -
                         f"a {source} harmonic: record again {remedy}, so that the two move apart."
                     )
     assert finding.part is not None
-    stray = repeats.strongest(stretch, seen.own, slowest=1.2 * shaft)
-    stray = stray if stray and stray.depth >= DEEP and not _inverter(stray.rate / shaft) else None
     fits = np.flatnonzero(np.abs(seen.rates - (stray.rate if stray else 0)) < 1 + 0.005 * seen.rates)
     if chance >= SUSPECT or len(fits):
         finding.part = finding.part if chance >= SUSPECT else int(fits[0])

@@ -110,7 +110,9 @@ def tops(levels: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 def _heights(levels: np.ndarray) -> np.ndarray:
     """(bins, rows) for `comb_scores`: capped, so that one towering line is worth less than a run."""
-    tall = np.log(np.clip(levels, 2, 300) / 2)
+    tall = np.clip(levels, 2, 300)
+    tall *= 0.5
+    np.log(tall, out=tall)
     tall[bank.PLAIN * bank.BANDS :] *= 0.4  # Any two tones beat in the unflattened view.
     return np.ascontiguousarray(tall.T)
 
