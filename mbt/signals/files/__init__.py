@@ -1,6 +1,16 @@
 """Recordings from files, folders and manifests."""
 
-from mbt.signals.files.entry import Entry, FileWarning, Unreadable, outcomes, read
+from mbt.signals.files.entry import Entry, FileWarning, Unreadable, outcomes, read, warn
 from mbt.signals.files.listing import entries, holds_data, paths_read
 
-__all__ = ["Entry", "FileWarning", "Unreadable", "entries", "holds_data", "outcomes", "paths_read", "read"]
+__all__ = [
+    "Entry",
+    "FileWarning",
+    "Unreadable",
+    "entries",
+    "holds_data",
+    "outcomes",
+    "paths_read",
+    "read",
+    "warn",
+]

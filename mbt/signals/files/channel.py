@@ -41,7 +41,10 @@ def within_limits(*, size: int = 0, channels: int = 0) -> None:
             f"holds {size / 2**30:,.1f} GiB of data, and the limit is {MAX_BYTES >> 30} GiB: split it."
         )
     if channels > MAX_CHANNELS:
-        raise Refusal(f"has {channels:,} channels, and the limit is {MAX_CHANNELS:,}.")
+        raise Refusal(
+            f"has {channels:,} channels or more, and the limit is {MAX_CHANNELS:,}: "
+            "if its rows are the signals, transpose it."
+        )
 
 
 def cut_short(detail: str) -> Refusal:

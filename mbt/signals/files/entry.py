@@ -88,10 +88,15 @@ def read(
         recording = _recording(entry, chosen[0], channels)
     except Refusal as refusal:
         raise InputError(f"{entry.source} {refusal}") from refusal.__cause__
+    warn(recording, stacklevel=3)
+    return recording
+
+
+def warn(recording: Recording, stacklevel: int) -> None:
+    """Tell a file's notes to a caller who gets no result that carries them."""
     for note in recording.notes:
         if note != SECONDS_DEDUCED:
-            warnings.warn(f"{entry.source}: {note}", FileWarning, stacklevel=2)
-    return recording
+            warnings.warn(f"{recording.source}: {note}", FileWarning, stacklevel=stacklevel)
 
 
 def absolute(path: Any) -> Path:

@@ -69,26 +69,28 @@ def read_tdms(path: Path) -> list[Channel]:
     return channels if len(channels) == 1 else roles.interpret(channels)
 
 
-def _apply_axis(channel: Channel, step: float | None, unit: str, name: str) -> None:
+def _apply_axis(channel: Channel, step: float | None, unit: str, name: str, tolerance: float = 5e-6) -> None:
     """The rate of an evenly spaced axis, whose unit is seconds unless it says otherwise."""
     unit = words.unit_text(unit).lower()
     if unit in words.HERTZ or words.kind(name) == "frequency":
         channel.role = "spectrum"
     elif step and 0 < step < math.inf and (step != 1 or (unit in words.SECONDS and unit != "s")):
         # LabVIEW writes a step of 1 for data that was given none.
-        channel.fs = words.rate_of(step * words.SECONDS.get(unit, 1.0))
+        channel.fs = words.rate_of(step * words.SECONDS.get(unit, 1.0), tolerance)
 
 
 def _apply_times(channel: Channel, times: np.ndarray, unit: str, name: str) -> None:
     """The rate of an axis that is stored point by point."""
     if len(times) > 1 and channel.role == "signal":
         try:
-            step, _ = clock.step_of(times, name)
+            step, tolerance = clock.step_of(times, name)
         except Refusal as refusal:
             channel.problem = str(refusal)
         else:
-            if channel.fs is None:
-                _apply_axis(channel, step, unit, name)
+            # LabVIEW may round the header's step to one or two digits, and then the times know better.
+            seconds = step * words.SECONDS.get(words.unit_text(unit).lower(), 1.0)
+            if channel.fs is None or abs(seconds * channel.fs - 1) > max(1e-4, 3 * tolerance):
+                _apply_axis(channel, step, unit, name, max(tolerance, 5e-6))
 
 
 def read_uff(path: Path) -> list[Channel]:
@@ -167,4 +169,5 @@ def read_lvm(path: Path) -> list[Channel]:
         roles.mark_empty_cells([channel])
         if times is not None:
             _apply_times(channel, times[: len(channel.samples)], *axis)
-    return channels
+    # A few samples of vibration can run one way, as a clock does.
+    return roles.interpret(channels) if len(channels) > 1 and len(values) >= 64 else channels

@@ -11,6 +11,7 @@ from mbt.signals.files.channel import Refusal, within_limits
 EMPTY = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--")
 _SEPARATORS = ",;\t| "
 _NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?|[iI]nf)")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 _DATE = r"\d{1,4}[-./ ](?:\d\d?|[A-Za-z]{3})[-./ ]\d{2,4}"
 _TIME = re.compile(
     rf"(?:(?:{_DATE}|\d+ days?)[T_ ]+)?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M|Z|UTC|[-+][\d:]+)?"
@@ -81,21 +82,40 @@ def detect(lines: list[str]) -> Layout:
     within_limits(channels=width)
     rows = [row for row in rows if len(row) == width]
     types = [
-        statistics.mode([found for cell in column if (found := _type(cell)) != "empty"][::-1] or ["number"])
+        statistics.mode([found for cell in column if (found := _type(cell)) != "empty"][::-1] or ["empty"])
         for column in zip(*rows, strict=True)
     ]
-    start = _first_data_line(lines, separator, types)
-    rows += [cells(line, separator) for line in lines[start : start + 64]]
+    # Oscilloscopes write their settings beside the first rows, in columns that are empty further down.
+    start = _first_data_line(lines, separator, ["text" if kind == "empty" else kind for kind in types])
+    first_rows = [cells(line, separator) for line in lines[start : start + 64]]
+    for i, kind in enumerate(types):
+        if kind == "empty":
+            types[i] = "text" if any(_type(row[i]) == "text" for row in first_rows if row[i:]) else "number"
+    rows += first_rows
+    _refuse_thousands([row for row in rows if len(row) == width])
     numbers = [
         cell for row in rows for cell in row if ("," in cell or "." in cell) and _type(cell) == "number"
     ]
     commas = sum("," in cell for cell in numbers)
-    decimal = "," if 2 * commas > len(numbers) else "."
+    # Where the first rows are all whole numbers, semicolons are the sign of decimal commas further down.
+    decimal = "," if 2 * commas > len(numbers) or (not numbers and separator == ";" and width > 1) else "."
 
     above = [line for line in lines[:start] if not _is_blank(line)]
     settings = _settings(above, decimal if numbers or separator == "," else None)
     names, units = _header([line for line in above if not _settings([line], ".")], separator, width)
     return Layout(separator, decimal, start, types, cells(lines[start], separator), names, units, settings)
+
+
+def _refuse_thousands(rows: list[list[str]]) -> None:
+    """Read as a decimal, the "1,921" among whole numbers would be a thousand times too small."""
+    for column in zip(*rows, strict=True):
+        whole = next((cell for cell in column if cell.lstrip("-").isdigit() and len(cell) > 2), None)
+        marked = whole and [cell for cell in column if "," in cell or "." in cell]
+        if marked and all(_GROUPED.fullmatch(cell) for cell in marked):
+            raise Refusal(
+                f"has {marked[0]!r} in a column of whole numbers such as {whole!r}, so its mark may "
+                "group thousands: save the numbers without a thousands separator."
+            )
 
 
 def _understood(lines: list[str], separator: str) -> int:
@@ -145,10 +165,9 @@ def _first_data_line(lines: list[str], separator: str, types: list[str]) -> int:
         fitting, wrong = agreement(line)
         if not fitting or _settings([line], "."):
             continue
-        row, following = (
-            cells(line, separator),
-            [line for line in lines[i + 1 : i + 4] if not _is_blank(line)],
-        )
+        # A row with words in it may belong to a list of events, well above the header.
+        following = [line for line in lines[i + 1 : i + (64 if wrong else 4)] if not _is_blank(line)]
+        row = cells(line, separator)
         # A row of words and numbers is data with a bad cell, unless it opens with a name as title rows do.
         if wrong and not is_value(row[0]):
             measured = any(_type(cell) == "number" and not cell.isdigit() for cell in row)

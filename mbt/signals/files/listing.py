@@ -13,21 +13,8 @@ from mbt.signals.recording import Recording
 
 # What lies beside recordings and is plainly not one. Anything else gets a row, so nothing is missed unseen.
 _NOT_DATA = {
-    *(
-        ".md",
-        ".rst",
-        ".html",
-        ".htm",
-        ".pdf",
-        ".doc",
-        ".docx",
-        ".pptx",
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".svg",
-        ".gif",
-    ),
+    *(".md", ".rst", ".html", ".htm", ".pdf", ".doc", ".docx", ".pptx"),
+    *(".png", ".jpg", ".jpeg", ".svg", ".gif"),
     *(".py", ".pyc", ".m", ".ipynb", ".sh", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".db"),
     *(".mbt", ".journal", ".tdms_index", ".pkl"),
 }
@@ -59,11 +46,13 @@ def entries(
             found += manifest.read(whole, header)
         else:
             found.append(Entry(path=whole.path, source=whole.source, **options))
-    return found
+    # A manifest speaks for the files that it lists, though its folder or a shell's `*` names them too.
+    listed = {os.path.normpath(entry.path) for entry in found if entry.manifest}
+    return [entry for entry in found if entry.manifest or os.path.normpath(entry.path) not in listed]
 
 
 def _folder(folder: Entry) -> list[Entry]:
-    """Every file below a folder. A manifest among them speaks for the files that it lists."""
+    """Every file below a folder, after the rows of any manifests among them."""
     described: list[Entry] = []
     others: list[Entry] = []
     for entry in _walk(folder, set()):
@@ -74,12 +63,7 @@ def _folder(folder: Entry) -> list[Entry]:
         elif not (is_table and _is_results(entry.path)):
             others.append(entry)
     unique = {dataclasses.replace(entry, manifest=None): entry for entry in described}
-    listed = {os.path.normpath(entry.path) for entry in described}
-    found = [
-        *unique.values(),
-        *(entry for entry in others if os.path.normpath(entry.path) not in listed),
-    ]
-    if not found:
+    if not (found := [*unique.values(), *others]):
         raise InputError(f"The folder {folder.source} holds no recordings.")
     return found
 

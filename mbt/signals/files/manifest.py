@@ -127,7 +127,7 @@ def _conditions(cells: dict[str, str], found: Header, default: Bearing | None) -
     fields: dict[str, Any] = {}
     for what, natural in (("fs", "hz"), ("rpm", "rpm")):
         if what in cells:
-            text, unit = re.fullmatch(r"(.*?)\s*([A-Za-z/]*)", cells[what][:64], re.DOTALL).groups()  # type: ignore[union-attr]
+            text, unit = words.split_quantity(cells[what])
             unit = (unit or found.units[found.columns.index(what)] or natural).lower()
             if unit not in words.HERTZ:
                 raise ValueError(f"{what} {cells[what]!r} is not a number of {natural}")

@@ -1,5 +1,6 @@
 """Which columns of a table are vibration, and what the others say about them."""
 
+import itertools
 import re
 
 import numpy as np
@@ -10,10 +11,11 @@ from mbt.signals.files.channel import Channel, Refusal
 SECONDS_DEDUCED = "The time column has no unit; only seconds fit its step."
 
 _PULSES = {"tach", "tacho", "tachometer", "keyphasor", "encoder"}
-_CONDITIONS = {
-    *("temp", "temperature", "humidity", "load", "torque", "speed", "rpm"),
-    *("label", "class", "fault", "status", "id", "target", "battery"),
-}
+_CONDITIONS = {"temp", "temperature", "humidity", "pressure", "torque", "battery"}
+_DUTIES = {"load", "speed", "rpm"}  # These also name places: "load side", "high speed end".
+_LABELS = {"label", "labels", "class", "fault", "status", "id", "target"}
+# As words of a name these mean time only in a column that is known to be a clock: "vib_h" is horizontal.
+_CLOCK_UNITS = words.SECONDS | {"h": 3600.0, "hr": 3600.0, "hours": 3600.0, "d": 86400.0, "days": 86400.0}
 _SPECTRA = {"spectrum", "spectra", "psd", "fft"}
 # Time since 1970, in each unit, has a size that no other unit shares between 2001 and 2096.
 _EPOCH = (1e9, 4e9)
@@ -26,14 +28,16 @@ def interpret(columns: list[Channel]) -> list[Channel]:
         if column.role == "signal" and len(column.samples):
             column.unit = column.unit or words.split_unit(column.name)[1]
             tables.setdefault(len(column.samples), []).append(column)
-    for table in tables.values():
+    for length, table in tables.items():
         _join_split_clock(table)
+        _join_fraction(table)
         for column in table:
             if column.role == "signal":
                 column.role = _role(column)
-        _find_spectra(table)
-        for axis, signals in _timelines(table):
-            _apply_time(axis, signals)
+        _find_spectra(table, [column for column in columns if len(column.samples) == length])
+        timed = [_apply_time(axis, signals) for axis, signals in _timelines(table)]
+        if not any(timed):
+            _refuse_stacks(table, columns)
         for column in table:
             if column.role == "speed":
                 _apply_setting(column, [other for other in table if other.role == "signal"])
@@ -45,6 +49,8 @@ def _role(column: Channel) -> str:
     unit = (column.unit or "").lower()
     if column.resolution is not None:
         return "time"
+    if kind in (None, "index") and not unit:
+        _unwrap_counter(column)
     if clock.is_ramp(column.samples):
         if kind == "frequency" or (unit in words.HERTZ and kind != "rpm" and unit != "rpm"):
             return "spectrum"
@@ -59,7 +65,7 @@ def _role(column: Channel) -> str:
     if not len(probe):  # An empty column with no name is a trailing separator.
         return "other" if column.name.isdigit() else "signal"
     name = set(words.words(column.name))
-    if name & _PULSES:
+    if name & _PULSES or name == {"trigger"}:  # LabVIEW adds "(Trigger)" to the names of signals.
         return "other"
     # A name alone does not overrule the data: "load_side" and "run_1800rpm" can be vibration.
     if probe.min() < 0 < probe.max() and len(np.unique(probe)) > 4:
@@ -68,8 +74,46 @@ def _role(column: Channel) -> str:
         return "time"
     if kind in ("fs", "step", "rpm") or unit == "rpm":
         return "speed"
-    is_condition = name & _CONDITIONS and not name & {"accel", "acc", "acceleration", "vib", "vibration"}
-    return "other" if is_condition or unit in ("°c", "degc", "%") else "signal"
+    is_condition = (
+        name & _CONDITIONS
+        or (name & _DUTIES and not name & {"side", "end"})
+        or (name & _LABELS and (len(name) == 1 or len(np.unique(probe)) <= 32))  # not "inner_fault"
+    )
+    is_vibration = name & {"accel", "acc", "acceleration", "vib", "vibration"}
+    return "other" if (is_condition and not is_vibration) or unit in ("°c", "degc", "%") else "signal"
+
+
+def _unwrap_counter(column: Channel) -> None:
+    """A logger's counter of a byte or less starts again and again, and is an index all the same."""
+    first = column.samples[:512].astype(float)
+    if len(first) > 32 and np.mean(np.diff(first) == 1) > 0.8:
+        period = float(column.samples.max()) - float(column.samples.min()) + 1
+        if period in (8, 16, 32, 64, 128, 256):
+            column.samples = np.unwrap(column.samples.astype(float), period=period)
+
+
+def _refuse_stacks(table: list[Channel], columns: list[Channel]) -> None:
+    """Where no clock vouches for the rows, a changing sensor or label means several recordings."""
+    length = len(table[0].samples)
+    keys = [one for one in columns if one.role in ("text", "other") and len(one.samples) == length]
+    for key in keys:
+        if words.is_key(key.name) and key.samples.min() < key.samples.max():
+            row = (key.samples != key.samples[0]).argmax() + 1
+            for column in table:
+                column.problem = column.problem or (
+                    f"stacks several recordings: column {key.name!r} changes at data row {row}. "
+                    "Give each its own column or file."
+                )
+
+
+def _join_fraction(table: list[Channel]) -> None:
+    """Turn stamps of whole seconds, and a column of milliseconds beside them, into one time."""
+    for stamps, fraction in itertools.pairwise(table):
+        scale = words.SECONDS.get((fraction.unit or "").lower(), 1.0)
+        beside = stamps.resolution is not None and scale < 1
+        if beside and fraction.samples.max() * scale < 1 and not (stamps.samples % 1).any():
+            fraction.samples = stamps.samples - stamps.samples[0] + fraction.samples * scale
+            stamps.role, fraction.role, fraction.unit = "other", "time", "s"
 
 
 def _join_split_clock(table: list[Channel]) -> None:
@@ -90,19 +134,31 @@ def _join_split_clock(table: list[Channel]) -> None:
         table[3].samples, table[3].unit, table[3].role = times, "s", "time"
 
 
-def _find_spectra(table: list[Channel]) -> None:
+def _find_spectra(table: list[Channel], neighbours: list[Channel]) -> None:
     axis = any(column.role == "spectrum" for column in table)
+    # A saved workspace holds the signal beside its transform: t, x, f and fft(x).
+    workspace = any(
+        one.samples.dtype.kind == "c" or (one.role == "time" and words.kind(one.name) == "time")
+        for one in neighbours
+    )
     # Without a header, a spectrum shows as peaks on a floor near zero, over steps too long to be seconds.
     bare = any(
-        column.role == "time" and column.name.isdigit() and 0.01 <= np.ptp(column.samples[:2]) < 100
+        column.role in ("time", "index")
+        and column.name.isdigit()
+        and 0.01 <= np.ptp(column.samples[:2]) < 100
         for column in table
     )
     for column in table:
         if column.role == "signal":
             named = _SPECTRA & {*words.words(column.name)} or re.search(r"/\s*hz", column.name, re.IGNORECASE)
             peaky = bare and 0 <= column.samples.min() <= np.median(column.samples) < column.samples.max() / 5
-            if axis or named or peaky:
+            if (axis and not (workspace and _swings(column.samples))) or named or peaky:
                 column.role = "spectrum"
+
+
+def _swings(values: np.ndarray) -> bool:
+    """Whether values swing about zero, as magnitudes do not, and are no phase either."""
+    return bool(abs(values.mean()) < 0.5 * values.std()) and not 3.1 < np.abs(values).max() <= np.pi
 
 
 def _timelines(table: list[Channel]) -> list[tuple[Channel, list[Channel]]]:
@@ -129,7 +185,8 @@ def _fineness(axis: Channel) -> tuple[int, bool]:
     return len(np.unique(axis.samples[:256])), axis.unit is not None
 
 
-def _apply_time(axis: Channel, signals: list[Channel]) -> None:
+def _apply_time(axis: Channel, signals: list[Channel]) -> bool:
+    """Give the signals their rate, and tell whether the axis is a clock that runs evenly."""
     times = axis.samples
     if times.dtype.kind == "f" and np.isnan(times[-1]):  # A shorter channel beside longer ones.
         times = times[: max(len(signal.samples) - _blank_end(signal.samples) for signal in signals)]
@@ -146,7 +203,7 @@ def _apply_time(axis: Channel, signals: list[Channel]) -> None:
                 signal.notes += (f"The file {refusal}; the samples are taken as evenly spaced.",)
             else:
                 signal.problem = str(refusal)
-        return
+        return False
     scale, note = _time_scale(axis, step)
     for signal in signals:
         if scale is None:
@@ -161,18 +218,23 @@ def _apply_time(axis: Channel, signals: list[Channel]) -> None:
                 f"states {signal.fs:g} Hz, but its times in column {axis.name!r} give {rate:g} Hz"
             )
             signal.fs, signal.notes = None, (*signal.notes, f"The file {signal.no_rate}.")
+        elif signal.fs % 1 and abs(signal.fs / rate - 1) > 3 * tolerance:  # from a title's rounded step
+            signal.fs = rate
+    return axis.role == "time"
 
 
 def _time_scale(axis: Channel, step: float) -> tuple[float | None, tuple[str, ...]]:
     """Seconds per unit of the column, if only one reading is possible, and what to tell the user."""
     if axis.role == "index":
         return None, ()
-    if scale := words.SECONDS.get((axis.unit or "").lower()):
+    named = {_CLOCK_UNITS[word] for word in words.words(axis.name) if word in _CLOCK_UNITS}
+    if scale := _CLOCK_UNITS.get(axis.unit.lower()) if axis.unit else len(named) == 1 and named.pop():
         return scale, ()
     for scale in (1.0, 1e-3, 1e-6, 1e-9):
         if _EPOCH[0] < float(axis.samples[0]) * scale < _EPOCH[1] and step * scale >= 2e-6:
             return scale, ()
-    if 2e-6 <= step <= 1.001e-3 and axis.unit is None:  # In milliseconds this would be a megahertz or more.
+    unitless = axis.unit is None and not re.search(r"[(\[]\D", axis.name)
+    if 2e-6 <= step <= 1.001e-3 and unitless:  # In milliseconds this would be a megahertz or more.
         return 1.0, (SECONDS_DEDUCED,)
     return None, ()
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from mbt.signals.files import layout as layouts
-from mbt.signals.files import roles, variables
+from mbt.signals.files import roles, variables, words
 from mbt.signals.files.channel import Channel, Refusal, cut_short, within_limits
 from mbt.signals.files.layout import EMPTY, Layout
 from mbt_kernels.threads import spread
@@ -56,8 +56,21 @@ def read_text(path: Path) -> list[Channel]:
         channel.unit = channel.unit or unit
         channel.fs, channel.rpm = layout.settings.get("fs"), layout.settings.get("rpm")
     _drop_blank_rows(channels)
+    if layout.start == 0 and layout.first == ["0"]:
+        _drop_pandas_name(channels[0], lines)
     roles.mark_empty_cells(roles.interpret(channels))
     return channels
+
+
+def _drop_pandas_name(channel: Channel, lines: list[bytes]) -> None:
+    """pandas writes "0" above a column that has no name, and other programs write it for a sample of zero."""
+    rest = channel.samples[1:]
+    if len(rest) < 64:
+        return
+    if rest.min() > 0 or rest.max() < 0:
+        channel.samples = rest
+    elif all(b"." in line for line in lines[1:64]):
+        channel.notes += ("The first line, 0, is read as a sample; pandas may have meant it as a name.",)
 
 
 def _single_spaced(body: pa.Buffer) -> pa.Buffer:
@@ -106,7 +119,9 @@ def _read_untidy(body: pa.Buffer, layout: Layout) -> list[Channel]:
     wrong: list[Any] = []
 
     def odd_row(row: Any) -> str:
-        if not any(map(layouts.is_value, layouts.cells(row.text, layout.separator))) or row.text[:1] == "#":
+        values = map(layouts.is_value, layouts.cells(row.text, layout.separator))
+        is_tag = layout.types[0] != "text" and re.match(r"[A-Za-z][\w ]*[:=]", row.text)  # "Overload: 0"
+        if not any(values) or is_tag or row.text[:1] == "#":
             skipped.append(bool(row.text.strip(" \t,;|\x1a")) and row.number)
             return "skip"
         wrong.append(row)
@@ -144,11 +159,8 @@ def _read_untidy(body: pa.Buffer, layout: Layout) -> list[Channel]:
         if (bad := bad & keep).any():
             at = int(bad.argmax())
             cell = texts[i][at].as_py()[:40]
-            channels[
-                i
-            ].problem = (
-                f"has {cell!r}, which is no number, in column {layout.names[i]!r} at data row {at + 1}."
-            )
+            where = f"in column {layout.names[i]!r} at data row {at + 1}"
+            channels[i].problem = f"has {cell!r}, which is no number, {where}."
     notes = []
     if inside := [row for row in skipped if 0 < row <= keep.sum()]:
         notes.append(f"A line of text at data row {inside[0]} was skipped.")
@@ -158,7 +170,7 @@ def _read_untidy(body: pa.Buffer, layout: Layout) -> list[Channel]:
         notes.append(_blank_note(blank))
         keep &= ~blank
     for channel in channels:
-        if channel.role == "signal":
+        if len(channel.samples):
             channel.samples, channel.notes = channel.samples[keep], tuple(notes)
     return channels
 
@@ -186,12 +198,22 @@ def _channels(names: list[str], columns: list[pa.ChunkedArray], kinds: list[str]
     channels: list[Channel] = []
     for name, column, kind in zip(names, columns, kinds, strict=True):
         if kind == "text":
-            channels.append(Channel(name, np.empty(0), role="text"))
+            codes = _codes(column) if column is not None and words.is_key(name) else np.empty(0)
+            channels.append(Channel(name, codes, role="text"))
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             channels.append(Channel(name, _seconds_of_day(column), "s", resolution=0.0))
         else:
             channels.append(variables.column(name, _to_numpy(column)))
     return channels
+
+
+def _codes(texts: pa.ChunkedArray) -> np.ndarray:
+    """A number for each distinct text. An empty cell counts as the first, which is often not repeated."""
+    import pyarrow.compute as pc
+
+    texts = texts.cast(pa.large_string())
+    names = pc.unique(pc.filter(texts, pc.not_equal(texts, "")))
+    return pc.index_in(texts, names).fill_null(0).to_numpy()
 
 
 def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
@@ -231,10 +253,10 @@ def read_parquet(path: Path) -> list[Channel]:
         schema = file.schema_arrow
         first = next(file.iter_batches(1), None)
         kinds = [_parquet_kind(field.type, first and first[field.name]) for field in schema]
-        table = file.read([name for name, kind in zip(schema.names, kinds, strict=True) if kind != "text"])
-    columns = [
-        table[name] if kind != "text" else None for name, kind in zip(schema.names, kinds, strict=True)
-    ]
+        wanted = [name for name, kind in zip(schema.names, kinds, strict=True) if kind != "text"]
+        keys = [field.name for field in schema if words.is_key(field.name) and _is_text(field.type)]
+        table = file.read(list(dict.fromkeys(wanted + keys)))
+    columns = [table[name] if name in table.column_names else None for name in schema.names]
     columns = [one.cast(pa.float64()) if one and pa.types.is_decimal(one.type) else one for one in columns]
     channels = _channels(schema.names, columns, kinds)
     for channel, field in zip(channels, schema, strict=True):
@@ -243,6 +265,10 @@ def read_parquet(path: Path) -> list[Channel]:
     variables.apply_settings(settings | json.loads(settings.get("PANDAS_ATTRS", "{}")), channels)
     roles.mark_empty_cells(roles.interpret(channels))
     return channels
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind)
 
 
 def _parquet_kind(kind: pa.DataType, first: pa.Array | None) -> str:

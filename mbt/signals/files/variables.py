@@ -201,16 +201,18 @@ def apply_settings(settings: dict[str, Any], columns: list[Channel]) -> None:
         parent, dot, field = name.rpartition(".")
         if field == "rate" and {f"{parent}{dot}sr"} <= settings.keys():
             field = "speed_hz"  # MFPT's layout: beside the sampling rate `sr`, `rate` is the shaft's.
+        unit = str(settings.get(f"{name}_unit", ""))
         if isinstance(value, str):
             try:
-                value = float(value)
+                amount, suffix = words.split_quantity(value)
+                value, unit = words.number(amount, None), suffix or unit
             except ValueError:
                 if words.kind(field) == "unit" and value.strip():
                     facts.append((parent + dot, "unit", value.strip()))
                 continue
         # "X105RPM" and "DE_fs" speak for the channels that start as they do.
         owner, _, last = field.replace("RPM", "_RPM").rpartition("_")
-        if fact := words.stated(field, value) or words.stated(last, value):
+        if fact := words.stated(field, value, unit) or words.stated(last, value, unit):
             facts.append((parent + dot + ("" if words.kind(field) else owner.rstrip("_")), *fact))
     for what in ("fs", "rpm", "unit"):
         stated = [(whose, value) for whose, kind, value in facts if kind == what]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 
 SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds", "sek"), 1.0),
@@ -25,7 +26,7 @@ _AMPLITUDE = re.compile(
 _LEGACY = {"/s\ufffd": "/s²", "\ufffds": "µs", "\ufffdm": "µm"}
 
 _RATE = r"fs|sr|fsamp|(sampl(e|ing)?|scan|frame)(rate|freq(uency)?)|samplespersec(ond)?|abtast(rate|frequenz)"
-_STEP = r"dt|delta[tx]|(sampl(e|ing)|time)(interval|period|step|increment)"
+_STEP = r"dt|delta[tx]|(sampl(e|ing)|time|t)(interval|period|step|increment)"
 _SPEED = r"(shaft|motor|rotor|running|rotation(al)?|rotating|machine|nominal|input)?(speed|rpm)|drehzahl"
 _TURNING = r"(shaft|rotation(al)?|rotating)(rate|freq(uency)?)?"
 KINDS = {
@@ -40,6 +41,18 @@ KINDS = {
     "index": re.compile(r"i|n|no|nr|idx|(sample|row)?(index|number|no|id)|samples?|row|unnamed0|indexlevel0"),
     "frequency": re.compile(r"f|freqs?|frequenc(y|ies|e)|frequenz|fréquence|orders?"),
 }
+# What a column is called that tells the recordings of a long table apart.
+_KEY = re.compile(
+    r"(sensor|channel|axis|signal|point|tag|file|asset|machine|run|label|class|fault)(name|id)?"
+)
+_NOT_THE_SPEED = {
+    *("min", "max", "minimum", "maximum", "rated", "limit", "range", "step", "resolution"),
+    *("ratio", "std", "var", "error", "tolerance", "channel", "index", "count"),
+}
+
+
+def is_key(name: str) -> bool:
+    return bool(_KEY.fullmatch("".join(words(name))))
 
 
 def words(name: str) -> list[str]:
@@ -99,6 +112,12 @@ def number(text: str, decimal: str | None) -> float:
         raise ValueError(f"{text!r} is not a number") from None
 
 
+def split_quantity(text: str) -> tuple[str, str]:
+    """ "25.6 kHz" gives "25.6" and "kHz"."""
+    amount = text.strip().rstrip(string.ascii_letters + "/")
+    return amount.strip(), text.strip()[len(amount) :]
+
+
 def stated(name: str, value: float, unit: str | None = None) -> tuple[str, float] | None:
     """("fs", hertz) or ("rpm", speed), if a named value states one of them in a known unit."""
     what = kind(name)
@@ -108,11 +127,13 @@ def stated(name: str, value: float, unit: str | None = None) -> tuple[str, float
     if what == "fs" and (not unit or unit in HERTZ):
         return "fs", value * HERTZ.get(unit, 1.0)
     # A bare step of a millisecond or less is in seconds, because in milliseconds it would be megahertz.
-    if what == "step" and (unit in SECONDS or (not unit and value <= 1e-3)):
+    if (what == "step" and unit in SECONDS) or (
+        (what == "step" or name == "Ts") and not unit and value <= 1e-3
+    ):
         return "fs", rate_of(value * SECONDS.get(unit, 1.0))
     if what == "rpm" and unit in HERTZ:
         return "rpm", round(value * HERTZ[unit] * 60, 6)
-    if (unit == "rpm" or not unit) and "rpm" in words(name) and not {"min", "max", "rated"} & {*words(name)}:
+    if (unit == "rpm" or not unit) and "rpm" in words(name) and not _NOT_THE_SPEED & {*words(name)}:
         return "rpm", value
     return None
 

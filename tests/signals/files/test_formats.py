@@ -220,6 +220,35 @@ def test_cells_and_struct_arrays(tmp_path):
         assert (first.channel, first.fs, second.channel, second.fs) == ("run[0].x", 8000, "run[1].x", 9000)
 
 
+def test_a_saved_workspace_gives_its_signal_and_only_true_settings(tmp_path):
+    transform = {"f": np.arange(len(X)) * 8.5, "Y": np.fft.fft(X), "P": np.abs(np.fft.fft(X))}
+    for rate in ({"fs": "25.6 kHz"}, {"fs": 25.6, "fs_unit": "kHz"}, {"Ts": 1 / 25_600}):
+        savemat(tmp_path / "a.mat", {"vib": X, "rpm_ratio": 3.2} | transform | rate)
+        recording = mbt.read(tmp_path / "a.mat")
+        assert (recording.channel, recording.fs, recording.rpm) == ("vib", 25_600, None)
+
+
+def test_lvm_times_overrule_a_step_that_the_header_rounds(tmp_path):
+    head = "LabVIEW Measurement\t\nSeparator\tTab\nX_Columns\tOne\n\t\nChannels\t1\t\nDelta_X\t0.000020\t\n"
+    rows = "".join(f"{i / 51_200:.6f}\t{x:.6f}\n" for i, x in enumerate(X))
+    (tmp_path / "a.lvm").write_text(head + "X_Value\ta\tComment\n" + rows)
+    assert mbt.read(tmp_path / "a.lvm").fs == 51_200
+
+
+def test_a_time_channel_that_labview_logged_as_data_is_no_signal(tmp_path):
+    head = "LabVIEW Measurement\t\nSeparator\tTab\nX_Columns\tNo\n\t\nChannels\t2\t\t\nDelta_X\t1\t1\t\n"
+    rows = "".join(f"\t{t:.8f}\t{x:.6f}\n" for t, x in zip(T, X, strict=True))
+    (tmp_path / "a.lvm").write_text(head + "X_Value\tTime\tResponse (Trigger)\tComment\n" + rows)
+    recording = mbt.read(tmp_path / "a.lvm")
+    assert (recording.channel, recording.fs) == ("Response (Trigger)", 25_600)
+
+
+def test_a_long_parquet_table_of_two_sensors_is_not_one_signal(tmp_path):
+    pd.DataFrame({"sensor": pd.Categorical(["DE", "FE"] * 1500), "a": X}).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(mbt.InputError, match="stacks several recordings"):
+        mbt.read(tmp_path / "a.parquet")
+
+
 def test_lvm_segments_join_only_without_a_gap_and_no_pickle_is_touched(tmp_path):
     def segment(start):
         head = f"\t\nChannels\t1\t\nY_Unit_Label\tg\t\nX0\t{start}\t\nDelta_X\t0.001\t\nX_Value\ta\tComment\n"

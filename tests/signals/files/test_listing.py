@@ -86,6 +86,11 @@ def test_a_folder_uses_its_manifest_and_passes_over_what_is_no_recording(folder)
     ]
 
 
+def test_a_file_named_beside_its_manifest_is_read_once(folder):
+    rows = listed(folder, CLEAN)
+    assert entries([folder / "runs/a.npy", folder / "list.csv", folder / "runs"]) == rows
+
+
 def test_a_missing_rate_or_file_is_one_row(folder):
     found = list(outcomes(entries([folder / "gone.mat", folder / "runs", folder / "b.wav"]), need_rate=True))
     assert [[isinstance(one, Unreadable) for one in each] for each in found] == [

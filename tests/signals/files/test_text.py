@@ -79,6 +79,16 @@ TIMED = {
     "rate in a title": lines("# Sample rate: 12.8 kHz", "# Unit: g", VALUES),
     "rate with a thousands mark": lines("Sampling Rate (Hz): 12,800", "accel (g)", VALUES),
     "step in a title": lines("dt,7.8125e-05", "n,accel (g)", [f"{i},{x}" for i, x in enumerate(VALUES)]),
+    "unit among the name's words": beside("elapsedMs,a (g)", T * 1e3),
+    "hours": beside("time (h),a (g)", T / 3600),
+    "microseconds in their own column": beside("time,us,a (g)", STAMPS.strftime("%H:%M:%S,%f")),
+    "rounded step in a title": "delta t,0.000078\n" + CLEAN,
+    "events above the header": lines("time (s)", "1,started,0.0", "2,stopped,0.1", "", "", "Data") + CLEAN,
+    "tags below": CLEAN + "Overload ratio: 0,1,2\n",
+    "trigger": lines("time (s),a (g),trigger", [f"{row},{5 * (i % 99 < 3)}" for i, row in enumerate(ROWS)]),
+    "a label that changes under one clock": lines(
+        "time (s),a (g),label", [f"{row},{'ok' if i < 99 else 'worn'}" for i, row in enumerate(ROWS)]
+    ),
     "rate in a column": lines("a (g),fs", [f"{x},12800" for x in VALUES]),
 }
 
@@ -101,6 +111,9 @@ UNTIMED = {
     "time of unknown unit": beside("time,accel", np.arange(700) * 0.5),
     "savetxt": saved(X, header="accel"),
     "one row": ",".join(VALUES),
+    "a counter that wraps": beside("packet,accel", np.arange(700) % 16),
+    "time in an unknown unit": beside("time (revs),accel", T),
+    "a label that stays": lines("accel,label", [f"{x},worn" for x in VALUES]),
 }
 
 
@@ -115,6 +128,23 @@ def test_time_without_a_header_and_numbered_columns(write):
     assert mbt.read(write(saved(np.c_[T, X]))).fs == FS
     numbered = write(pd.DataFrame(np.c_[X, -X]).to_csv(index=False))
     np.testing.assert_array_equal(mbt.read(numbered, channel=1).samples, -X)
+
+
+def test_an_oscilloscopes_settings_beside_the_first_rows_cost_no_sample(write):
+    settings = ["Record Length,700", "Source,CH1", *[","] * 698]
+    recording = mbt.read(write(lines(map(",".join, zip(settings, ROWS, strict=True)))))
+    np.testing.assert_array_equal(recording.samples, X)
+
+
+def test_the_name_that_pandas_gives_a_lone_column_is_dropped_or_reported(write):
+    np.testing.assert_allclose(mbt.read(write(pd.Series(X + 9).to_csv(index=False))).samples, X + 9)
+    with pytest.warns(FileWarning, match="first line, 0, is read as a sample"):
+        assert len(mbt.read(write(lines("0", VALUES))).samples) == 701
+
+
+@pytest.mark.parametrize("name", ["load_side", "inner_fault"])
+def test_vibration_on_an_offset_is_not_dropped_for_a_word_in_its_name(write, name):
+    assert mbt.read(write(pd.DataFrame({"t": T, name: X + 9.81}).to_csv())).channel == name
 
 
 def test_speed_comes_from_a_title_or_a_column_with_its_unit(write):
@@ -186,6 +216,10 @@ REFUSED = {
     "spectrum, not a time signal": beside("Frequency (Hz),Amplitude", range(700)),
     "holds a spectrum": saved(np.c_[np.arange(351) * 1.5, np.abs(np.fft.rfft(X + np.sin(T * 9000) * 3))]),
     "decimal comma or two numbers": lines([f"{2000 + i % 7},{2100 + i % 5}" for i in range(99)]),
+    "'2,0\\d\\d' in a column of whole numbers": lines("a", [f'"{n:,}"' for n in [977, 2011, 2050] * 40]),
+    "'1.921', which is no number": beside("n;a", range(700), ";").replace(".", "") + "700;1.921\n701;1\n",
+    "column 'sensor' changes at data row 2": lines("sensor,a", [f"{s},{x}" for x in VALUES for s in "AB"]),
+    "column 'label' changes at data row 701": lines("a,label", [f"{x},{n}" for n in (0, 1) for x in VALUES]),
     "no signal channel": lines("time", map(str, T)),
     "no rows of numbers": "time,accel\n",
     "is empty": "",
