@@ -25,8 +25,8 @@ _FAMILIES = {
 _TRAINERS = {
     "compact": "mbt.models.scalogram_training",
     "paper": "mbt.models.scalogram_training",
-    "svm": "mbt.models.classical",
-    "knn": "mbt.models.classical",
+    "svm": "mbt.models.classical_training",
+    "knn": "mbt.models.classical_training",
 }
 
 
@@ -105,9 +105,9 @@ def train(
     """Train on labelled recordings of your own machine. The model's `.validation` holds its scores.
 
     batch: as for `diagnose`, of any lengths. Mixed rates are brought down to the lowest.
-    labels: one per recording. A manifest supplies its own labels and groups.
+    labels: one per recording, or one per file, folder or array in `batch`. A manifest supplies its own.
     model: "compact" or "paper" (transformers), "svm" or "knn".
-    groups: per recording, the bearing or run that it came from. Whole groups are held out for validation;
+    groups: likewise, the bearing or run that each came from. Whole groups are held out for validation;
         without them, the last stretch of each recording is.
     checkpoint: a file that is written after each epoch, and resumed from if it exists.
     options: for transformers, `patch`, `wavelets`, `gate` and the colour of the training `noise`;

@@ -7,10 +7,21 @@ examples:
 
 import argparse
 import json
+import warnings
 from typing import Any
 
 from mbt import commands
 from mbt.errors import InputError
+
+_HELD_OUT = {
+    "groups": "whole groups",
+    "recordings": "whole recordings",
+    "time": "stretches of the training recordings, so expect less of another bearing",
+}
+_PASSED_ON = (
+    *("fs", "channel", "groups", "model", "epochs", "seed", "device", "checkpoint"),
+    *("patch", "wavelets", "gate", "noise", "segment", "features"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +38,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint", metavar="FILE", help="saved after each epoch, and resumed from if it exists")
     add("--patch", type=int, help="side of the transformer's patches")
     add("--wavelets", type=_names, metavar="A,B,...", help="the transformer's views")
-    add("--no-gate", action="store_true", help="stack the views without weighing them")
+    add(
+        "--no-gate",
+        action="store_false",
+        dest="gate",
+        default=None,
+        help="stack the views without weighing them",
+    )
+    add("--noise", help="the colour of the transformer's training noise (default: white)")
+    add("--segment", type=float, metavar="SECONDS", help="for svm and knn (default: 0.4)")
+    add("--features", type=_names, metavar="A,B,...", help="for svm and knn, such as p6,p10 (default: all)")
     commands.add_common_options(parser)
     add("--quiet", action="store_true", help="show no progress")
 
@@ -44,49 +64,11 @@ def run(arguments: argparse.Namespace) -> int:
     for option in ("labels", "groups"):
         if (given := getattr(arguments, option)) and len(given) != len(paths):
             raise InputError(f"--{option} needs one name per path: {len(paths)}, not {len(given)}.")
-    listed = [
-        (entry, label or entry.label, group or entry.group)
-        for path, label, group in zip(
-            paths,
-            arguments.labels or [None] * len(paths),
-            arguments.groups or [None] * len(paths),
-            strict=True,
-        )
-        for entry in files.entries(path, channel=arguments.channel, fs=arguments.fs)
-    ]
-    entries = [entry for entry, _, _ in listed]
-    commands.check_outputs([arguments.out, arguments.checkpoint], files.paths_read(entries))
-    for entry, label, _ in listed:
-        if not label and not entry.problem:
-            raise InputError(f"{entry.source} has no label: give it one in a manifest, or use --labels.")
-
-    recordings, labels, groups = [], [], []
-    for (_, label, group), found in zip(listed, files.outcomes(entries, need_rate=True), strict=True):
-        for each in found:
-            if isinstance(each, files.Unreadable):
-                raise InputError(each.reason)
-            for note in each.notes:
-                commands.tell(f"{each.source}: {note}")
-            recordings.append(each)
-            labels.append(label)
-            groups.append(group)
-    options = {
-        "patch": arguments.patch,
-        "wavelets": arguments.wavelets,
-        "gate": False if arguments.no_gate else None,
-    }
-    model = mbt.train(
-        recordings,
-        labels,
-        groups=groups if all(groups) else None,
-        model=arguments.model,
-        epochs=arguments.epochs,
-        seed=arguments.seed,
-        device=arguments.device,
-        checkpoint=arguments.checkpoint,
-        progress=not arguments.quiet,
-        **{name: value for name, value in options.items() if value is not None},
-    )
+    commands.check_outputs([arguments.out, arguments.checkpoint], files.paths_read(files.entries(paths)))
+    options = {name: value for name in _PASSED_ON if (value := getattr(arguments, name)) is not None}
+    with warnings.catch_warnings(action="always", category=files.FileWarning):
+        warnings.showwarning = lambda message, *_, **__: commands.tell(str(message))
+        model = mbt.train(paths, arguments.labels, progress=not arguments.quiet, **options)
     model.save(arguments.out)
     about = {
         "model": model.name,
@@ -108,7 +90,11 @@ def _summary(about: dict[str, Any]) -> str:
     lines = [
         f"Saved the {about['model']} model to {about['file']}.",
         f"On held-out data: accuracy {scores['accuracy']:.1%}, F1 {scores['f1']:.3f}.",
-        *(value for value in scores.values() if isinstance(value, str)),  # how it was held out
+        *(
+            f"Held out for {', '.join(label for label in labels if scores['split'][label] == how)}: {told}."
+            for how, told in _HELD_OUT.items()
+            if how in scores["split"].values()
+        ),
         "",
         *(f"{row[0]:<{width + 2}}" + "".join(f"{cell:>{width}}" for cell in row[1:]) for row in table),
     ]

@@ -10,7 +10,6 @@ import numpy as np
 from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, Diagnosis
 from mbt.evidence.features import FeatureEvidence
 from mbt.models.base import Model, faults_of
-from mbt.models.dataset import Dataset
 from mbt.models.familiarity import Familiarity, too_narrow
 from mbt.signals.features import MIN_SAMPLES, NAMES, segments
 from mbt.signals.recording import Block
@@ -26,12 +25,6 @@ _LEVEL_MARGIN = 2.0  # times louder or quieter than any training segment of the 
 _DISTANCES = 1 << 20  # held at once
 _SAMPLES = 1 << 23  # resampled at once
 _IN_SI = {"g": 9.80665, "mg": 9.80665e-3, "m/s2": 1.0, "m/s/s": 1.0, "mm/s2": 1e-3, "in/s2": 0.0254}
-
-
-def fit(dataset: Dataset, name: str, **options: Any) -> "ClassicalModel":
-    from mbt.models import classical_training  # scikit-learn is needed to train, but not to diagnose.
-
-    return classical_training.fit(dataset, name, **options)
 
 
 def measure(signals: np.ndarray, fs: float, length: int) -> np.ndarray:

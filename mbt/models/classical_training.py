@@ -73,7 +73,7 @@ def fit(
         raise InputError("The features are the same for every segment, or too large to compute.")
 
     some = _thinned(y, SEARCHED)
-    groups = recording if dataset.groups is None else np.array(dataset.groups)[recording]
+    groups = np.array(dataset.groups or dataset.takes or range(len(tables)))[recording]
     folds, by_time = grouped_folds(y[some], groups[some], seed)
     parameters, held_out = _search(name, X[some], y[some], folds)
     fitted = estimator(name, parameters).fit(X, y)
@@ -134,11 +134,14 @@ def _length(dataset: Dataset, segment: float | None) -> int:
 def _columns(features: Sequence[str] | None) -> np.ndarray:
     if features is None:
         return np.arange(len(NAMES))
-    known = {key: column for column, name in enumerate(NAMES) for key in (name, *name.split(" ", 1))}
-    asked = [str(each) for each in np.ravel(features)]
-    if not asked or not set(asked) <= set(known):
-        raise InputError(f"features must be names from mbt.features.names, or 'p1' to 'p23', not {asked}.")
-    return np.unique([known[each] for each in asked])
+    given = np.ravel(features)
+    if given.dtype == bool and len(given) == len(NAMES) and given.any():  # a selector's `get_support()`
+        return np.flatnonzero(given)
+    known = {key.lower(): column for column, name in enumerate(NAMES) for key in (name, *name.split(" ", 1))}
+    wrong = [str(each) for each in given if str(each).lower() not in known]
+    if wrong or not len(given):
+        raise InputError(f"features must be names from mbt.features.names, or 'p1' to 'p23', not {wrong}.")
+    return np.unique([known[str(each).lower()] for each in given])
 
 
 def _thinned(targets: np.ndarray, limit: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Labelled recordings at one rate: what every trainer starts from."""
 
 import hashlib
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from mbt.errors import InputError
 from mbt.signals import quality
-from mbt.signals.batch import items
-from mbt.signals.files import Unreadable
+from mbt.signals.batch import items, members
+from mbt.signals.files import Entry, Unreadable, warn
 from mbt.signals.resample import resample
 from mbt_kernels.arrays import to_host
 
@@ -24,6 +25,7 @@ class Dataset:
     groups: list[str] | None  # per signal: the specimen or run that must not span a split
     fs: float
     unit: str | None = None
+    takes: list[int] | None = None  # per signal: equal for the channels of one file, which share their time
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.targets.tolist(), self.labels, self.groups, self.fs)).encode())
@@ -37,30 +39,47 @@ def gather(
 ) -> Dataset:
     """Check what the user gave to `train`, and bring it to its lowest rate."""
     signals: list[np.ndarray] = []
-    rates, units, entries = [], set(), []
-    for item in items(batch, fs=fs, rpm=None, bearing=None, channel=channel):
-        if isinstance(item, Unreadable):
-            raise InputError(item.reason)
-        samples = to_host(item.block.samples)
-        for signal, origin, defect in zip(samples, item.origins, quality.defects(samples), strict=True):
-            if defect:
-                name = origin.source if origin and origin.source else f"recording {len(signals)}"
-                raise InputError(f"Cannot train on {name}. {defect}")
-            signals.append(signal)
-            rates.append(item.block.fs)
-            entries.append(item.entry)
-        units.add(item.block.unit)
+    entries: list[Entry | None] = []
+    rates, units, owners, takes = [], set(), [], []
+    firsts: dict[str, int] = {}  # each file's first signal
+    given = members(batch)
+    for owner, member in enumerate(given):
+        for item in items([member], fs=fs, rpm=None, bearing=None, channel=channel):
+            if isinstance(item, Unreadable):
+                raise InputError(item.reason)
+            samples = to_host(item.block.samples)
+            for signal, origin, defect in zip(samples, item.origins, quality.defects(samples), strict=True):
+                if defect:
+                    name = origin and " ".join(filter(None, (origin.source, origin.channel)))
+                    raise InputError(f"Cannot train on {name or f'recording {len(signals)}'}. {defect}")
+                take = len(signals)
+                if item.entry and origin:
+                    warn(origin, stacklevel=4)
+                    take = firsts.setdefault(str(item.entry.path), take)
+                signals.append(signal)
+                rates.append(item.block.fs)
+                entries.append(item.entry)
+                owners.append(owner)
+                takes.append(take)
+            units.add(item.block.unit)
 
     if len(stated := units - {None}) > 1 and not any_units:
         raise InputError(
             f"This model depends on gain, but the recordings mix units: {sorted(map(str, stated))}."
         )
     if labels is None:
+        if unlabelled := next((entry for entry in entries if entry and not entry.label), None):
+            raise InputError(
+                f"{unlabelled.source} has no label: give it one in a manifest, or pass `labels`."
+            )
         labels = [entry and entry.label for entry in entries]
-    if groups is None and all(entry and entry.group for entry in entries):
-        groups = [entry and entry.group for entry in entries]
-    names = _names("labels", labels, len(signals))
+    if groups is None and any(entry and entry.group for entry in entries):
+        # A row that names no group is one by itself.
+        groups = [(entry and entry.group) or f"#{take}" for entry, take in zip(entries, takes, strict=True)]
+    names = _names("labels", labels, owners, len(given))
     classes = tuple(dict.fromkeys(names))
+    if len({name.casefold() for name in classes}) < len(classes) and max(map(len, classes)) > 1:
+        raise InputError(f"Some labels differ only in their case, so spell them alike: {sorted(classes)}.")
     if len(classes) < 2:
         raise InputError(f"Training needs at least two classes, but the labels are {list(classes)}.")
     if reserved := [name for name in classes if name in _RESERVED]:
@@ -71,20 +90,26 @@ def gather(
         [resample(signal, own, rate) for signal, own in zip(signals, rates, strict=True)],
         np.array([classes.index(name) for name in names]),
         classes,
-        None if groups is None else _names("groups", groups, len(signals)),
+        None if groups is None else _names("groups", groups, owners, len(given)),
         rate,
         stated.pop() if len(stated) == 1 else None,
+        takes,
     )
 
 
-def _names(what: str, values: Any, count: int) -> list[str]:
-    values = values.tolist() if hasattr(values, "tolist") else values
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise InputError(f"{what} must be a list with one value per recording, not {values!r}.")
-    values = list(values)
-    if len(values) != count:
-        raise InputError(f"There are {count} recordings but {len(values)} {what}: give one per recording.")
-    for index, value in enumerate(values):
-        if not isinstance(value, str | int | float | np.generic) or value != value or not str(value).strip():
+def _names(what: str, values: Any, owners: list[int], member_count: int) -> list[str]:
+    """A name per signal, from one value per signal or per member of the batch."""
+    if isinstance(values, str | Mapping | Set) or not np.iterable(values):
+        raise InputError(f"{what} must be a list with one value per recording, not {type(values).__name__}.")
+    names = []
+    for index, value in enumerate(values.to_numpy() if hasattr(values, "to_numpy") else values):
+        value = value.item() if hasattr(value, "item") and np.prod(value.shape) == 1 else value
+        if not isinstance(value, str | int | float) or value != value or not str(value).strip():
             raise InputError(f"Recording {index} needs a name or a number in {what}, not {value!r}.")
-    return [str(value) for value in values]
+        names.append(str(int(value) if isinstance(value, float) and value.is_integer() else value).strip())
+    if len(names) == len(owners):
+        return names
+    if len(names) == member_count:
+        return [names[owner] for owner in owners]
+    either = f", or {member_count:,}: one per file, folder or array" * (1 < member_count != len(owners))
+    raise InputError(f"There are {len(owners)} recordings but {len(names)} {what}: give one each{either}.")

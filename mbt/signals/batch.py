@@ -1,7 +1,7 @@
 """Whatever the user calls a batch, as blocks of recordings that a model can take together."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,13 +26,19 @@ class Item(NamedTuple):
     entry: files.Entry | None = None
 
 
-def _members(batch: Any) -> list[Any]:
-    if isinstance(batch, Iterator):
+def members(batch: Any) -> list[Any]:
+    """The arrays, recordings and paths in a batch."""
+    # Paths, or recordings of different lengths, as NumPy, pandas and loadmat hold them
+    is_column = getattr(getattr(batch, "dtype", None), "kind", "f") in "OU" and batch.ndim == 1
+    if is_column or isinstance(batch, Iterator | ValuesView):
         batch = list(batch)
     if isinstance(batch, list | tuple) and not (batch and _is_number(batch[0])):
         return list(batch)
-    if isinstance(batch, np.ndarray) and batch.dtype == object and batch.ndim == 1 and batch.size:
-        return _members(list(batch))  # recordings of different lengths, as pandas and loadmat hold them
+    if isinstance(batch, Mapping | Set | None):
+        raise InputError(
+            "batch must be an array of real numbers, a Recording, a path or a list of those, "
+            f"not {type(batch).__name__}."
+        )
     return [batch]
 
 
@@ -52,11 +58,9 @@ def items(
     fs = None if fs is None else positive("fs", fs)
     rpm = None if rpm is None else positive("rpm", rpm)
     bearing = None if bearing is None else as_bearing(bearing)
-    for member in _members(batch):
+    for member in members(batch):
         if isinstance(member, str | os.PathLike):
             entries = files.entries(member, channel=channel, fs=fs, rpm=rpm, bearing=bearing)
-            if not entries:
-                raise InputError(f"{os.fspath(member)} holds no recordings.")
             for entry, found in zip(entries, files.outcomes(entries, need_rate=True), strict=True):
                 yield from (_item(each, entry) if isinstance(each, Recording) else each for each in found)
         elif isinstance(member, Recording):
@@ -65,6 +69,8 @@ def items(
             samples = _rows(member)
             if fs is None:
                 raise InputError(NO_RATE)
+            if channel is not None and len(samples) > 1:
+                raise InputError("`channel` chooses among a file's channels: index an array yourself.")
             yield Item(Block(samples, fs, rpm, bearing), [None] * len(samples))
 
 
@@ -73,6 +79,8 @@ def _rows(member: Any) -> Any:
     if samples.ndim not in (1, 2):
         raise InputError(f"A signal must have the shape (time,) or (n, time), not {tuple(samples.shape)}.")
     if samples.ndim == 2 and 0 < samples.shape[1] < 64 and len(samples) >= 1024:
+        if samples.shape[1] == 1:  # A column vector, as MATLAB keeps a signal
+            return samples[None, :, 0]
         raise InputError(f"Time belongs on the last axis, but the shape is {samples.shape}: transpose it.")
     if samples.ndim == 2 and abs(samples.strides[0]) < abs(samples.strides[1]):
         return samples.copy(order="C")  # A transposed table: passes along time would be many times slower.

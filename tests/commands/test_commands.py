@@ -122,10 +122,12 @@ def test_the_same_command_resumes_after_ctrl_c(folder, monkeypatch, capsys, outp
 def test_train_then_diagnose(folder, capsys):
     (folder / "list.csv").write_text("file,fs,label\nin/calm.npy,12000,good\nin/worn.npy,12000,worn\n")
     assert main(["train", "list.csv", "--model", "knn", "--out", "a.mbt"]) == 0
-    assert "accuracy" in capsys.readouterr().out
+    assert "Held out for good, worn: stretches of the training recordings" in capsys.readouterr().out
     named = ["in/calm.npy", "in/worn.npy", "--fs", "12000", "--model", "knn", "--out", "a.mbt"]
     assert main(["train", *named]) == main(["train", *named, "--labels", "good"]) == 2
-    assert main(["train", *named, "--labels", "good,worn", "--json"]) == 0
+    options = ["--labels", "good,worn", "--segment", "0.2", "--features", "p6,rms,kurtosis"]
+    assert main(["train", *named, *options, "--json"]) == 0
+    assert (mbt.load("a.mbt").length, mbt.load("a.mbt").columns.tolist()) == (2400, [3, 5, 6])
     assert json.loads(capsys.readouterr().out)["labels"] == ["good", "worn"]
     assert (
         main(["diagnose", "list.csv", "--model", "a.mbt", "--workers", "1", "--json", "--report", "a.html"])
