@@ -112,7 +112,7 @@ def _waveforms(
     span: tuple[float, float],
     impacts: np.ndarray,
 ) -> list[Panel]:
-    whole = _whole(samples, fs, start, unit, (_LEFT, _TOP, 200, 110))
+    whole = _whole(samples, fs, start, unit, (_LEFT, _TOP, 186, 110))
     y = whole.y
     whole.marks.append(Curve([rectangle(*span, y.low, y.high)], ACCENT, fill=0.15))
     rows = np.arange(max(0, round((span[0] - start) * fs)), min(len(samples), round((span[1] - start) * fs)))

@@ -37,8 +37,8 @@ def order_map(view: OrderMap, part: str | None, top: int) -> list[Panel]:
     carriers = np.sqrt(view.bands.prod(axis=1))
     rows = range(0, bands, -(-bands // 5))
     y = Axis("band (Hz)", 0, bands, {row + 0.5: f"{float(f'{carriers[row]:.2g}'):g}" for row in rows})
-    # One scale, of at least 12 dB, so that noise is not stretched to look like a line.
-    images = np.clip(view.image[:, ::-1] / max(12.0, float(view.image.max())), 0, 1)
+    # One scale, of at least 20 dB, so that noise is not stretched to look like a line.
+    images = np.clip(view.image[:, ::-1] / max(20.0, float(view.image.max())), 0, 1)
     over: list[Mark] = [
         Curve(uprights(np.arange(1, harmonics), y), FRAME),
         _outline(view.saliency[::-1], x, y),

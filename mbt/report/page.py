@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 import mbt
@@ -13,7 +14,7 @@ MAX_DETAILED = 2000  # Recordings ranked below this keep their row, but a browse
 
 
 def write_report(
-    diagnoses: Iterable[Diagnosis], path: str | os.PathLike[str], *, title: str = "Bearing report"
+    diagnoses: Iterable[Diagnosis] | Diagnosis, path: str | os.PathLike[str], *, title: str = "Bearing report"
 ) -> None:
     """Write the ranked list, then each recording's evidence. A failure leaves an older file whole.
 
@@ -21,7 +22,10 @@ def write_report(
     """
     from mbt.figures import html
 
-    ranked = Diagnoses(diagnoses).ranked()
+    given = [diagnoses] if isinstance(diagnoses, Diagnosis) else diagnoses
+    # Ranking would lose the only name that a bare array has: its place in the batch.
+    named = (one if one.name else replace(one, channel=f"batch[{i}]") for i, one in enumerate(given))
+    ranked = Diagnoses(named).ranked()
     folder, names = shortened(ranked)
     rows = [(rank, name, one) for rank, (name, one) in enumerate(zip(names, ranked, strict=True), 1)]
     pieces = (
@@ -31,7 +35,7 @@ def write_report(
             title=title,
             diagnoses=ranked,
             rows=rows,
-            machines=_machines(ranked),
+            machines=_machines(rows),
             detailed=MAX_DETAILED,
             folder=folder,
             version=mbt.__version__,
@@ -42,19 +46,18 @@ def write_report(
         stream.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
 
 
-def _machines(ranked: Diagnoses) -> list[tuple[int, Diagnosis, int, int]]:
-    """Per faulty asset: the rank of its worst recording, that diagnosis, and its faulty and total recordings.
+def _machines(rows: list[tuple[int, str, Diagnosis]]) -> list[tuple[int, str, Diagnosis, int, int]]:
+    """Per faulty asset: its worst recording's rank, its name, that diagnosis, and its faulty and total rows.
 
-    Empty where each asset has one recording, since the ranked list then says the same.
+    A recording of no asset stands for itself. Empty where the ranked list would say the same.
     """
-    assets: dict[str, list[tuple[int, Diagnosis]]] = {}
-    for rank, one in enumerate(ranked, 1):
-        if one.asset:
-            assets.setdefault(one.asset, []).append((rank, one))
-    if all(len(rows) == 1 for rows in assets.values()):
+    assets: dict[str | int, list[tuple[int, str, Diagnosis]]] = {}
+    for rank, name, one in rows:
+        assets.setdefault(one.asset or rank, []).append((rank, one.asset or name, one))
+    if len(assets) == len(rows):
         return []
     return [
-        (*rows[0], sum(bool(one.faults) for _, one in rows), len(rows))
-        for rows in assets.values()
-        if rows[0][1].faults
+        (*own[0], sum(bool(one.faults) for *_, one in own), len(own))
+        for own in assets.values()
+        if own[0][2].faults
     ]

@@ -46,6 +46,13 @@ def test_the_page_is_ranked_self_contained_and_keeps_names_as_text(results, tmp_
     assert found.text.count("BPFO 3.585") == sum(about.get("role") == "img" for _, about in found.tags) == 3
 
 
+def test_a_fault_without_a_name_is_listed_to_visit_under_its_place_in_the_batch(tmp_path):
+    pump = mbt.Diagnosis(label="outer", reason="", faults=("outer",), strength=9, asset="pump")
+    mbt.write_report([pump, pump, dataclasses.replace(pump, asset=None, strength=20)], tmp_path / "a.html")
+    to_visit = Page(tmp_path / "a.html").text.partition("Recordings, worst first")[0]
+    assert to_visit.index("batch[2]") < to_visit.index("pump")
+
+
 def test_past_the_limit_rows_stay_and_figures_go(results, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MAX_DETAILED", 2)
     mbt.write_report(results, tmp_path / "a.html")
