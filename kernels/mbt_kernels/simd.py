@@ -4,6 +4,7 @@ LLVM maps the type onto whatever the processor has. Numba's cache does not watch
 edit here, delete the `__pycache__` folders.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -34,9 +35,9 @@ class _VectorModel(models.PrimitiveModel):
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:

@@ -61,4 +61,5 @@ def saliency(relevance: Tensor, size: tuple[int, int]) -> Tensor:
     down, across = (_bicubic(*each, relevance.device) for each in zip(relevance.shape[1:], size, strict=True))
     maps = (down @ (relevance @ across.T)).clamp_(min=0)
     low, high = maps.amin((1, 2), keepdim=True), maps.amax((1, 2), keepdim=True)
-    return maps.sub_(low).div_((high - low).clamp(min=1e-30))
+    # Uniform relevance differs by rounding alone, which must not be stretched into a pattern.
+    return maps.sub_(low).div_(torch.maximum(high - low, 1e-3 * high + 1e-30))

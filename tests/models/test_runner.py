@@ -119,6 +119,10 @@ def test_the_traceback_is_equation_17(compact):
     )
 
 
+def test_uniform_relevance_gives_a_blank_map():
+    assert saliency(torch.full((1, 8, 5), 1 / 40), (8, 125)).max() < 1e-2
+
+
 def test_a_replayed_graph_does_not_overwrite_earlier_results(monkeypatch):
     captured = []
 
