@@ -16,7 +16,7 @@ from mbt.physics.bearing import CATALOGUE, PARTS, Bearing
 from mbt.physics.simulator import Simulation, simulate
 
 ARCHITECTURE = Architecture(view.SHAPE, (1, view.PATCH), dim=48, depth=2, heads=2, outputs=1, mlp_ratio=2)
-RECORDS, EPOCHS = 30_000, 10
+RECORDS, EPOCHS = 36_000, 6
 RATES = (8_000, 10_000, 12_000, 12_000, 16_000, 20_000, 25_600, 32_000, 48_000, 64_000, 100_000)
 LENGTHS = (10_000, 12_000, 16_384, 20_480, 20_480, 25_600, 32_768, 40_000, 50_000, 64_000, 120_000, 200_000)
 _LOT = 2_000  # records drawn from one seed. The first lot is held out.
