@@ -276,7 +276,8 @@ def impacts(lab: Lab) -> Outcome:
                 found = checks.stim(answer)
                 true = record.impact_times - (signal.start + index * WINDOW) / model.fs
                 within = true[(true >= found.times[0]) & (true <= found.times[-1])]
-                for name, peaks in (("STIM", found.peaks), ("uniform saliency", found.uniform_peaks)):
+                timed = {"STIM": found.peaks, "STIM, timed at the summit": found.summits}
+                for name, peaks in (timed | {"uniform saliency": found.uniform_peaks}).items():
                     hits[name, "Peaks on an impact"].append(_near(peaks, true))
                     hits[name, "Impacts with a peak"].append(_near(within, peaks))
                 hits["chance", "Peaks on an impact"].append(_near(found.times, true))

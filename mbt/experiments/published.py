@@ -41,8 +41,9 @@ DEVIATIONS = (
     "The IMUST recordings are not public, so none of their figures is reproduced.",
 )
 EXPLANATION_DEVIATIONS = (
-    "TST reads the tokens at the patch embedding, less those of the mean image. On encoded tokens, "
-    "equation 17 is zero or no better than a random order.",
+    "TST reads the tokens at the patch embedding, less those of the mean image, and its gradient takes "
+    "attention weights and LayerNorm's divisors as constants. As printed, equation 17 is zero on encoded "
+    "tokens, or no better than a random order.",
     "The paper does not define over- and under-coverage. Here both are shares of the union.",
     "Fault bands are three harmonics, to within 2% or the frequency resolution; a ball's are at twice BSF.",
     "A deleted token takes the training mean. The attention map is that of the same network's last block.",

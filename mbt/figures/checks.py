@@ -74,7 +74,9 @@ def stim(
     above.set(ylabel="Signal", xlim=ms[[0, -1]])
     below.plot(1000 * evidence.times, uniform, color=_CONTROL, linewidth=0.9, label="uniform saliency")
     below.plot(1000 * evidence.times, curve, color=_OURS, label="STIM")
-    below.plot(1000 * peaks, np.interp(peaks, evidence.times, curve), "v", color=_OURS, label="its peaks")
+    below.plot(
+        1000 * peaks, np.interp(peaks, evidence.times, curve), "o", color=_OURS, label="its peaks, half risen"
+    )
     for axes in (above, below) if impacts is not None else ():
         whole = axes.get_xaxis_transform()
         axes.vlines(1000 * np.asarray(impacts), 0, 1, _BANDS, ":", transform=whole, label="true impacts")

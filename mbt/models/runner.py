@@ -48,8 +48,8 @@ class Runner:
     def _bind(self) -> None:
         wrap: Any = Graphed if self.device.type == "cuda" else lambda function: function
         self._classify: Function = wrap(lambda *batch: (self.fast(*batch).float(),))
-        self._trace: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest))
-        self._trace_best: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest))
+        self._trace: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest, held=True))
+        self._trace_best: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest, held=True))
 
     def expect(self, items: int) -> None:
         """Announce a job. It is compiled for only if that would have paid by the job's end."""
@@ -104,7 +104,7 @@ class Runner:
             logits, relevance = self._run("_trace_best" if targets is None else "_trace", *batch)
             if len(close := self._close_calls(logits, self.real)):
                 logits[close], relevance[close] = trace(
-                    self.exact, *(each[close] for each in batch), rest=self.rest
+                    self.exact, *(each[close] for each in batch), rest=self.rest, held=True
                 )
         return logits, relevance
 

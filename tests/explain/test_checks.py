@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import mbt
-from mbt.explain import checks
+from mbt.explain import checks, traceback
 from mbt.explain.checks import bands
 from mbt.explain.checks.perturbation import perturb
-from mbt.models.network import Network
+from mbt.models.network import Architecture, Network
 from mbt.models.scalogram_training import PRESETS
 from tests.models import machines
 
@@ -62,6 +62,22 @@ def test_curves_equal_blanking_one_token_at_a_time(seed):
     found = perturb(network, [(image, blank, 0)], {"own": [ranking]}, 100, rng)
     assert found.deletion["own"][0] == pytest.approx(list(walk(image, blank)))
     assert found.insertion["own"][0] == pytest.approx(list(walk(blank, image)))
+
+
+def test_held_gradients_share_out_the_logit_where_plain_ones_lose_it():
+    # Without biases or a GELU's curve, a held network is linear in its tokens.
+    network = Network.seeded(Architecture((1, 4, 4), (2, 2), dim=8, depth=2, heads=2, outputs=1), 0).double()
+    network.requires_grad_(False)
+    for name, weight in network.named_parameters():
+        weight *= not (name.endswith("bias") or "narrow" in name)
+    tokens = torch.randn(3, 4, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    plain = network.classify(tokens.requires_grad_())
+    with traceback._Held():
+        held = network.classify(tokens)
+    shares = [(torch.autograd.grad(each.sum(), tokens)[0] * tokens).sum((1, 2)) for each in (plain, held)]
+    assert torch.equal(held, plain)
+    torch.testing.assert_close(shares[1], held[:, 0])
+    assert not torch.allclose(shares[0], held[:, 0], rtol=0.05)
 
 
 def test_the_map_depends_on_the_weights_and_the_class(model, answers):
@@ -118,12 +134,17 @@ def test_stim_peaks_on_the_impacts_that_saliency_lets_through(answers):
     assert found.uniform_peaks[-8:] == pytest.approx(np.arange(1, 9) / 100, abs=1e-3)
     peaks = checks.stim(outer).peaks
     assert len(peaks) and np.abs(peaks - peaks.round(2)).max() < 1e-3
+    assert (found.summits > found.peaks).all()
     assert found.plot(np.arange(9) / 100).axes[1].get_xlabel() == "Time (ms)"
 
 
-def test_spectral_evidence_peaks_at_the_ringing_and_equals_power_under_uniform_saliency(answers):
+def test_spectral_evidence_is_the_power_that_saliency_lets_through(answers):
     found = checks.spectral_evidence(answers[1])
-    assert found.frequencies[found.evidence.argmax()] == pytest.approx(machines.RINGS["inner"], rel=0.1)
+    assert found.frequencies[found.power.argmax()] == pytest.approx(machines.RINGS["inner"], rel=0.1)
+    high = checks.spectral_evidence(
+        with_saliency(answers[1], np.tile(found.frequencies[:, None] > 1000, 256))
+    )
+    assert high.evidence == pytest.approx(np.where(found.frequencies > 1000, found.power, 0))
     assert (found.evidence <= found.power + 1e-9).all() and found.retained < 1 and found.similarity < 1
     uniform = checks.spectral_evidence(with_saliency(answers[1], np.ones((256, 256))))
     assert uniform.evidence == pytest.approx(uniform.power) and uniform.similarity == pytest.approx(1)

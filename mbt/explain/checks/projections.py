@@ -24,7 +24,8 @@ class Stim:
     times: np.ndarray = field(repr=False)  # seconds from the start of the recording
     curve: np.ndarray = field(repr=False)
     uniform: np.ndarray = field(repr=False)  # the control: the same with a saliency of 1 everywhere
-    peaks: np.ndarray  # seconds
+    peaks: np.ndarray  # seconds, each timed as a pulse is: where it has risen to half its height
+    summits: np.ndarray  # seconds at which the same peaks are highest
     uniform_peaks: np.ndarray
 
     def plot(self, impacts: np.ndarray | None = None) -> "Figure":
@@ -62,12 +63,23 @@ def _energy(diagnosis: Diagnosis, what: str) -> tuple[ScalogramEvidence, np.ndar
 
 def stim(diagnosis: Diagnosis) -> Stim:
     """When the model's evidence occurred."""
+    evidence, energy = _energy(diagnosis, "STIM")
+    energy *= evidence.frequencies[
+        :, None
+    ]  # On a logarithmic axis, a row's width in hertz goes with its place.
+    curve, uniform = (
+        each / (each.max() or 1) for each in ((evidence.saliency * energy).sum(0), energy.sum(0))
+    )
+    (peaks, summits), (uniform_peaks, _) = (_peaks(each, evidence.times) for each in (curve, uniform))
+    return Stim(evidence, evidence.times, curve, uniform, peaks, summits, uniform_peaks)
+
+
+def _peaks(curve: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """When each peak has risen halfway, and when it is highest. Long ringing delays only the second."""
     from scipy.signal import find_peaks
 
-    evidence, energy = _energy(diagnosis, "STIM")
-    curves = [each / (each.max() or 1) for each in ((evidence.saliency * energy).sum(0), energy.sum(0))]
-    peaks = [evidence.times[find_peaks(each, prominence=PROMINENCE * np.ptp(each))[0]] for each in curves]
-    return Stim(evidence, evidence.times, *curves, *peaks)
+    summits, about = find_peaks(curve, prominence=PROMINENCE * np.ptp(curve), width=0, rel_height=0.5)
+    return np.interp(about["left_ips"], np.arange(len(times)), times), times[summits]
 
 
 def spectral_evidence(diagnosis: Diagnosis) -> SpectralEvidence:

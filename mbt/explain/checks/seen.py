@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from mbt.evidence.scalogram import ScalogramEvidence
 from mbt.explain.traceback import blank_image, trace
 from mbt.models.base import Model
 from mbt.models.builtin import BuiltinModel, shipped
+from mbt.models.builtin.finding import relevance_of
 from mbt.models.network import Network
 from mbt.models.scalogram import ScalogramModel
 from mbt.physics.bearing import PARTS
@@ -44,15 +46,21 @@ class Seen:
     network: Network
     image: Tensor  # (channels, height, width)
     blank: Tensor  # the same with no information in it
-    centred: bool  # whether TST measures tokens from the blank's
     target: int  # index of the output that was traced
     relevance: np.ndarray  # (grid rows, grid columns)
     rival: tuple[Tensor, int]  # the image and the output that speak for the next likeliest class
 
     def retrace(self, network: Network, image: Tensor, target: int) -> np.ndarray:
+        """TST as the model itself would give it."""
+        if network.architecture.outputs == 1:
+            return _retrace_orders(network, image)
         with torch.no_grad():
-            rest = network.embed(self.blank[None]) if self.centred else None
-        return trace(network, image[None], targets=torch.tensor([target]), rest=rest)[1][0].numpy()
+            rest = network.embed(self.blank[None])
+        return trace(network, image[None], None, torch.tensor([target]), rest=rest, held=True)[1][0].numpy()
+
+
+def _retrace_orders(network: Network, image: Tensor) -> np.ndarray:
+    return relevance_of(SimpleNamespace(images=image[None].numpy()), 0, network)  # type: ignore[arg-type]
 
 
 def seen_by(model: Model | None, diagnoses: Diagnosed) -> list[Seen]:
@@ -87,13 +95,11 @@ def _seen(model: Model, network: Network, diagnosis: Diagnosis, traced: Scalogra
     if isinstance(traced, OrderMap):  # One output judges each part's own image.
         images = torch.tensor(traced.inputs)
         blank = torch.tensor(traced.blank)
-        return Seen(
-            network, images[classes.index(target)], blank, False, 0, traced.relevance, (images[rival], 0)
-        )
+        return Seen(network, images[classes.index(target)], blank, 0, traced.relevance, (images[rival], 0))
     assert isinstance(model, ScalogramModel)
     image = torch.from_numpy(traced.image)
     blank = blank_image(model.mean_image, image.shape[-1])
-    return Seen(network, image, blank, True, classes.index(target), traced.relevance, (image, rival))
+    return Seen(network, image, blank, classes.index(target), traced.relevance, (image, rival))
 
 
 def _foreign(diagnosis: Diagnosis) -> InputError:
