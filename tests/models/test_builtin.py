@@ -57,6 +57,16 @@ def test_textbook_impacts_are_named(part, noise, jitter):
     assert one(x, fs=FS, rpm=RPM, bearing=BEARING).faults == (part,)
 
 
+@pytest.mark.parametrize("rpm", [1730, 1800, 3600])
+@pytest.mark.parametrize("part", ["inner", "ball"])
+def test_lines_from_rounding_impacts_to_whole_samples_mislead_nothing(part, rpm):
+    result = one(
+        ringing(BEARING.strike_orders[part] * rpm / 60, noise=0.003), fs=FS, rpm=rpm, bearing=BEARING
+    )
+    assert result.faults == (part,)
+    assert result.rpm == pytest.approx(rpm, rel=0.01)
+
+
 def test_two_faults_are_both_named():
     result = one(mbt.simulate("inner+outer", snr_db=3))
     assert sorted(result.faults) == ["inner", "outer"]

@@ -72,7 +72,8 @@ class BuiltinModel(Model):
         if share := verdict.masking_noise(finding, bearing):
             noise = namespace(samples).asarray(np.random.default_rng(0).standard_normal(len(samples)))
             masked = samples + share * samples.std(dtype=np.float64) * noise
-            second = verdict.judge(view.look(masked, fs, rpm, bearing), span, bearing, self.network)
+            seen = view.look(masked, fs, rpm, bearing, verdict.SURE_SPEED)
+            second = verdict.judge(seen, span, bearing, self.network)
             return second if second.diagnosis.faults else finding
         return finding
 

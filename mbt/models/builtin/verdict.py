@@ -30,7 +30,7 @@ MOST_SAMPLES = 1 << 24  # that those revolutions may take
 LEAST_BANDWIDTH_HZ = 3200.0  # Housings seldom ring lower, so a narrower recording can miss a fault.
 UNSTEADY, UNUSABLE = 0.03, 0.06  # swings of speed that forbid `normal`, and any answer
 DEEP = 0.3  # modulation of a flattened envelope: twice what sound rolling elements reach as they pass
-_SURE_SPEED = 8.0  # support of several clear shaft harmonics
+SURE_SPEED = 8.0  # support of several clear shaft harmonics
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 
 
@@ -111,7 +111,9 @@ def _chances(seen: view.View, orders: np.ndarray, chances: np.ndarray) -> np.nda
     needed = DEEP * np.where(seen.leading, 2 / 3, 1)
     # Training had no fault under VISIBLE, and the network is trusted a little below it only on a deep comb.
     visible = seen.scores > view.VISIBLE - (depths >= needed)
-    possible = (misfits <= view.SLIP) | (seen.speed.support < _SURE_SPEED)
+    possible = (misfits <= view.SLIP) | (seen.speed.support < SURE_SPEED)
+    # An inner race turns through the load zone, so without sidebands only the deepest comb will do.
+    possible &= seen.modulated | (depths >= 2 * DEEP) | (seen.depths >= DEEP) | np.not_equal(PARTS, "inner")
     # Training makes lookalikes far commoner than any plant does, which understates the odds of a plain case.
     odds = np.where(seen.leading & (depths >= 2 * DEEP), 4, 1)
     chances *= odds / (1 + (odds - 1) * chances)
@@ -168,8 +170,8 @@ def masking_noise(finding: Finding, bearing: Bearing) -> float:
     band = int(power.argmax())
     row, centre = bank.PLAIN * bank.BANDS + band, bank.centres(stretch.fs)[band] * stretch.seconds
     first = int(1.2 * seen.speed.shaft)
-    line = np.array([first + stretch.levels[row, first:].argmax()])
-    depth = 2 * math.sqrt(stretch.levels[row, line[0]] * stretch.floors(line)[row, 0])
+    line = np.array([first + seen.own[row, first:].argmax()])
+    depth = 2 * math.sqrt(seen.own[row, line[0]] * stretch.floors(line)[row, 0])
     noise = stretch.spectra.signal_floors[int(centre / stretch.block)] * centre / 3  # The band is that wide.
     if depth < 1 or power[band] < 10 * noise:
         return 0.0

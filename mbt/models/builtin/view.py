@@ -93,6 +93,14 @@ class View:
         columns = self.images[:, : bank.PLAIN].reshape(len(PARTS), -1, PATCH).max(axis=1)
         return columns[:, CELLS] > columns[:, LEVELS - 1] - 0.2
 
+    @property
+    def modulated(self) -> np.ndarray:
+        """(parts,) whether, in its most severe band, each comb shows a shaft sideband or is too low to."""
+        plain = self.images[:, bank.PLAIN]
+        columns = plain[np.arange(len(PARTS)), plain[..., DEPTH + 1].argmax(axis=1)]
+        least = np.minimum(_squash(np.array(10.0)), columns[:, CELLS] - 1)  # That 1 is about 10 dB.
+        return columns[:, CELLS + 1 : CELLS + 3].max(axis=1) > least
+
 
 def blank(image: np.ndarray) -> np.ndarray:
     """`image`, of SHAPE, with its lines sunk to the floor and its facts kept."""
@@ -143,13 +151,15 @@ def _hums(stretch: Stretch, hz: float) -> bool:
     return bool(direct.max() > 8 or tops(stretch.levels, positions).max() > 12)
 
 
-def look(samples: Array, fs: float, rpm: float, bearing: Bearing) -> View:
-    """The order map of `samples`, (time,), on either device."""
+def look(samples: Array, fs: float, rpm: float, bearing: Bearing, least_support: float = 0.0) -> View:
+    """The order map of `samples`, (time,), on either device. A speed with less support is not adopted."""
     orders = np.array([bearing.strike_orders[part] for part in PARTS])
     top_order = HARMONICS * orders.max() * (1 + speeds.SPEED_RANGE + SLIP) + 2.2
     stretch = Stretch.of(samples, fs, rpm / 60, top_order * rpm / 60)
     stated = rpm / 60 * stretch.seconds
     speed = speeds.refine(stretch.spectra, stated, stretch.seconds, bearing.strike_orders["ball"] / 2)
+    if speed.support < least_support:
+        speed = speeds.Speed(stated, 0.0, 0.0, speed.swing)
     own = lines.erase(stretch.levels, *_foreign_lines(stretch, speed))
     tall = _heights(own), _humps(own, 2 * CELL_ORDERS * stated)
     rates, scores = np.transpose([_best_comb(tall, order, stated, speed) for order in orders])
