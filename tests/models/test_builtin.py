@@ -9,6 +9,7 @@ import scipy.fft
 import mbt
 from mbt.models import builtin
 from mbt.models.builtin import train
+from mbt.models.network import Network
 
 FS, RPM = 12_000, 1_772
 BEARING = mbt.Bearing.from_geometry(9, 7.94, 39.04)
@@ -141,10 +142,16 @@ def test_without_speed_or_bearing_the_rate_is_reported_and_no_part(part, known):
     assert f"{result.evidence.rate_hz:.1f} Hz" in result.reason
 
 
-@pytest.mark.parametrize("length", [2, 255, 257, 1024, 50_001])
+@pytest.mark.parametrize("length", [256, 257, 1024, 50_001])
 def test_noise_of_any_length_holds_no_impacts(length):
     result = one(np.random.default_rng(0).standard_normal(length), fs=FS, explain=True)
     assert (result.label, result.evidence.rate_hz) == ("inconclusive", None)
+
+
+def test_a_few_samples_are_bad_data():
+    result = one(np.arange(13.0), fs=FS, rpm=RPM, bearing="6205", explain=True)
+    assert result.label == "bad-data"
+    assert "too short" in result.reason
 
 
 @pytest.mark.parametrize("part", ["inner", "outer"])
@@ -193,10 +200,12 @@ def test_the_weights_are_small_and_survive_saving_and_pickling(tmp_path):
 
 def test_the_training_command_is_seeded(tmp_path):
     for name in ("a", "b"):
-        train.main(["--records", "60", "--epochs", "2", "--out", str(tmp_path / name)])
+        train.main(["--records", "40", "--epochs", "1", "--out", str(tmp_path / name)])
     first, second = (mbt.load(tmp_path / name).network.arrays() for name in ("a", "b"))
     for name, weight in first.items():
         np.testing.assert_array_equal(weight, second[name])
+    untrained = Network.seeded(train.ARCHITECTURE, 0).arrays()
+    assert not np.array_equal(first["head.weight"], untrained["head.weight"])
 
 
 @pytest.mark.gpu

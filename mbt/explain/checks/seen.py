@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -60,7 +59,7 @@ class Seen:
 
 
 def _retrace_orders(network: Network, image: Tensor) -> np.ndarray:
-    return relevance_of(SimpleNamespace(images=image[None].numpy()), 0, network)  # type: ignore[arg-type]
+    return relevance_of(image.numpy(), network)
 
 
 def seen_by(model: Model | None, diagnoses: Diagnosed) -> list[Seen]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mbt.diagnosis import INCONCLUSIVE, NORMAL, Diagnosis
+from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, NORMAL, Diagnosis
 from mbt.models import file
 from mbt.models.base import Model
 from mbt.models.builtin import evidence, verdict, view
@@ -43,6 +43,13 @@ class BuiltinModel(Model):
         self.network, self.validation = network, validation
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
+        count, length = block.samples.shape
+        if length < view.LEAST_SAMPLES:
+            reason = (
+                f"The recording is too short to analyse ({length} samples): record 30 revolutions or more."
+            )
+            return [Diagnosis(label=BAD_DATA, reason=reason) for _ in range(count)]
+
         def one(samples: Array) -> Diagnosis:
             finding = _pooled(self._findings(samples, block, device), block)
             if explain:

@@ -23,9 +23,7 @@ _COLUMNS = 25  # per window
 def gather(finding: Finding, recording: Array, block: Block, network: Network) -> OrderEvidence:
     samples, fs = np.array(to_host(recording[finding.span])), block.fs
     stretch, seen, rate = finding.stretch, finding.seen, finding.rate
-    if stretch is None:  # Nothing was analysed for the answer. A few samples are padded to give a spectrum.
-        padded = np.pad(samples, (0, max(0, view.LEAST_SAMPLES - len(samples))), mode="mean")
-        stretch = view.Stretch.without_speed(padded, fs)
+    stretch = stretch or view.Stretch.without_speed(samples, fs)  # if the answer needed no analysis
     rpm = finding.diagnosis.rpm or block.rpm
     shaft_hz = rpm and rpm / 60
     orders = block.bearing.strike_orders if block.bearing else {}
@@ -36,7 +34,7 @@ def gather(finding: Finding, recording: Array, block: Block, network: Network) -
     sidebands: tuple[Line, ...] = ()
     if seen and finding.part is not None and block.bearing and shaft_hz:
         target = PARTS[finding.part]
-        finding.relevance = relevance = relevance_of(seen, finding.part, network)
+        finding.relevance = relevance = relevance_of(seen.images[finding.part], network)
         if finding.diagnosis.faults:
             describe(finding, block.bearing)
             row = finding.row

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from mbt.models import training
 from mbt.models.builtin import WEIGHTS, BuiltinModel, view
+from mbt.models.builtin.verdict import NAMED
 from mbt.models.network import Architecture, Network
 from mbt.physics.bearing import CATALOGUE, PARTS, Bearing
 from mbt.physics.simulator import Simulation, simulate
@@ -91,7 +92,7 @@ def fit(data: Examples, held_out: Examples, epochs: int, seed: int) -> BuiltinMo
         epochs, 128, learning_rate=2e-3, weight_decay=0.05, schedule="cosine", muon_rate=3e-3
     )
     images, targets = map(torch.from_numpy, data)
-    steps = len(images) // recipe.batch_size
+    steps = max(1, len(images) // recipe.batch_size)
 
     def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
         for chosen in torch.from_numpy(rng.permutation(len(images))).split(recipe.batch_size)[:steps]:
@@ -102,7 +103,7 @@ def fit(data: Examples, held_out: Examples, epochs: int, seed: int) -> BuiltinMo
     def validate() -> dict[str, float]:
         logits = torch.cat([network(each.float()) for each in torch.from_numpy(held_out[0]).split(256)])
         truth = torch.from_numpy(held_out[1])
-        named = (logits[:, 0].sigmoid() > 0.9).float()
+        named = (logits[:, 0].sigmoid() >= NAMED).float()
         return {
             "loss": float(_loss(logits, truth)),
             "found": float(named[truth == 1].mean()),

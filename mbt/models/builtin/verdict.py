@@ -55,10 +55,6 @@ def obstacle(length: int, block: Block) -> str | None:
                 f"At {rpm:g} rpm, {ENOUGH_REVOLUTIONS} revolutions take more than {MOST_SAMPLES:,} samples: "
                 "check the speed, or lower the sampling rate."
             )
-    if length < view.LEAST_SAMPLES:
-        return (
-            f"The recording is too short ({length} samples): record {ENOUGH_REVOLUTIONS} revolutions or more."
-        )
     return None
 
 
