@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 
@@ -6,7 +7,10 @@ import pytest
 
 import mbt
 from mbt.models import file
+from tests.conftest import ROOT
 from tests.models.machines import FS, machine
+
+STORED = ROOT / "tests/stored"  # trained on `machines.signals()`, and never to be written again
 
 
 @pytest.fixture
@@ -67,3 +71,11 @@ def test_loading_runs_no_code(saved):
         with pytest.raises(mbt.InputError, match="not an mbt model"):
             mbt.load(saved.with_suffix(suffix))
     assert saved.exists()
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*.mbt")))
+def test_files_of_released_formats_answer_as_they_did(name):
+    expected = json.loads((STORED / "answers.json").read_text())[name]
+    (found,) = mbt.diagnose(machine("inner", seed=7), fs=FS, model=STORED / name, explain=True)
+    assert found.label == "inner" and found.evidence is not None
+    assert found.probabilities == pytest.approx(expected, rel=1e-2, abs=1e-5)
