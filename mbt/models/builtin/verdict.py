@@ -31,6 +31,7 @@ LEAST_BANDWIDTH_HZ = 3200.0  # Housings seldom ring lower, so a narrower recordi
 UNSTEADY, UNUSABLE = 0.03, 0.06  # swings of speed that forbid `normal`, and any answer
 DEEP = 0.3  # modulation of a flattened envelope: twice what sound rolling elements reach as they pass
 SURE_SPEED = 8.0  # support of several clear shaft harmonics
+_CLOSE = 0.01  # misfit of a strike rate that ordinary slip explains
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 
 
@@ -111,7 +112,9 @@ def _chances(seen: view.View, orders: np.ndarray, chances: np.ndarray) -> np.nda
     # An inner race turns through the load zone, so without sidebands only the deepest comb will do.
     possible &= seen.modulated | (depths >= 2 * DEEP) | (seen.depths >= DEEP) | np.not_equal(PARTS, "inner")
     # Training makes lookalikes far commoner than any plant does, which understates the odds of a plain case.
-    odds = np.where(seen.leading & (depths >= 2 * DEEP), 4, 1)
+    # Tones can beat deeply too, so the plainest cases are those that stay deep once tones are clipped.
+    plainest = (misfits < _CLOSE) & (seen.depths >= 2 * DEEP)
+    odds = np.where(seen.leading & (depths >= 2 * DEEP), np.where(plainest, 10, 4), 1)
     chances *= odds / (1 + (odds - 1) * chances)
     doubtful = np.where(visible, depths >= needed / 2, depths >= needed)
     chances *= np.where(visible & possible & (depths >= needed), 1, np.where(doubtful, 0.65, 0.25))
@@ -169,10 +172,10 @@ def masking_noise(finding: Finding, bearing: Bearing) -> float:
     line = np.array([first + seen.own[row, first:].argmax()])
     depth = 2 * math.sqrt(seen.own[row, line[0]] * stretch.floors(line)[row, 0])
     noise = stretch.spectra.signal_floors[int(centre / stretch.block)] * centre / 3  # The band is that wide.
-    if depth < 1 or power[band] < 10 * noise:
+    if depth < 1 or not (power[band] > 10 * noise or 0 < seen.speed.support < SURE_SPEED):
         return 0.0
     expected = bearing.strike_orders[faults[0]] * seen.speed.shaft if len(faults) == 1 else 0
-    if finding.rate and abs(finding.rate - line[0]) < 1 and abs(expected / finding.rate - 1) < 0.01:
+    if finding.rate and abs(finding.rate - line[0]) < 1 and abs(expected / finding.rate - 1) < _CLOSE:
         return 0.0  # That line is already the one fault named.
     return 0.5 * math.sqrt(power[band] / (stretch.length / 2))  # The spectrum's mean power is 1.
 
