@@ -118,6 +118,7 @@ def low_passed(x, hz):
         (lambda: mbt.simulate("outer", seconds=0.5), "too few revolutions"),
         (lambda: mbt.simulate("normal", fs=2000), "bandwidth"),
         (lambda: mbt.simulate("normal", fs=500), "bandwidth"),
+        (lambda: mbt.simulate("normal", fs=8000, rpm=10_000), "bandwidth"),
         (lambda: replace(mbt.simulate("normal"), samples=low_passed(ringing(0), 900)), "bandwidth"),
         (lambda: mbt.simulate("outer", drift=0.2), "speed is varying"),
         (lambda: mbt.simulate("normal", drift=0.1), "speed is varying"),

@@ -60,7 +60,7 @@ def obstacle(length: int, block: Block) -> str | None:
 
 
 def _needed_rate(fastest_hz: float) -> float:
-    return math.ceil(max(LEAST_BANDWIDTH_HZ, 3 * fastest_hz) / 0.4 / 1000) * 1000
+    return math.ceil(max(LEAST_BANDWIDTH_HZ, view.HARMONICS * fastest_hz) / 0.4 / 1000) * 1000
 
 
 def without_kinematics(samples: Array, span: slice, block: Block) -> Finding:
@@ -257,7 +257,7 @@ def _doubt(
         )
     fastest = max(bearing.strike_orders.values()) * shaft / seconds
     usable = _bandwidth(stretch)
-    if usable < max(LEAST_BANDWIDTH_HZ, 3 * fastest):
+    if usable < max(LEAST_BANDWIDTH_HZ, view.HARMONICS * fastest):
         return (
             f"The signal has too little bandwidth (about {usable:,.0f} Hz) to rule out a fault: record "
             f"unfiltered acceleration at {_needed_rate(fastest):,.0f} Hz or more."
