@@ -2,7 +2,8 @@
 
 experiments:
   paper         the paper's own network, at 0, -2 and -4 dB (hours on a CPU)
-  noise         white, pink and brown noise
+  noise         one model in white, pink and brown noise
+  colours       a model trained in each of them
   inputs        each wavelet, their average, stacked and gated
   patches       patches of 8, 16 and 32 pixels
   modules       without CCA, two of the wavelets, or the encoder

@@ -12,6 +12,7 @@ from mbt.experiments.lab import WHITE, Condition, Lab, Results, Scores, Tasks
 from mbt.experiments.outcome import Outcome, Spread, Table, claim, lead
 from mbt.experiments.published import DEVIATIONS
 from mbt.experiments.tasks import Task
+from mbt.signals.noise import SLOPES
 from mbt_kernels.cwt.filters import WAVELETS
 
 MILD, SEVERE = WHITE[0], WHITE[-1]
@@ -25,6 +26,7 @@ _MEASURES = {
     "F1": "f1",
     "False positives": "false_positive_rate",
 }
+_TOLD = "What `mbt.diagnose` would say, in percent."
 _BUILTIN_NOTE = "The built-in model is not trained, and names the part of whole test signals, not of windows."
 
 
@@ -81,16 +83,36 @@ def paper(lab: Lab) -> Outcome:
 
 
 def noise(lab: Lab) -> Outcome:
-    """White, pink and brown noise at 0, -2 and -4 dB."""
+    """One model, trained in white noise, in white, pink and brown noise at 0, -2 and -4 dB."""
     task = lab.data.time_blocks(lab.classes or 4)
-    grid = [each._replace(colour=colour) for colour in ("white", "pink", "brown") for each in WHITE]
+    grid = [each._replace(colour=colour) for colour in SLOPES for each in WHITE]
     results = lab.score("compact", COMPACT, task, [Condition(), *grid])
     outcome = _against_published("compact", task, results)
-    for colour in ("pink", "brown"):  # The paper gives these as a picture, so white noise sets the bar.
-        found = _spread(results[SEVERE._replace(colour=colour)])
-        text = f"As robust in {colour} noise: {published.ACCURACY[-4][0]}% at -4 dB"
-        outcome.claims.append(claim(text, found.mean >= published.ACCURACY[-4][0], f"{found}%"))
+    told = [
+        {"Noise": str(condition), "Inconclusive": _spread(runs, "refused"), "Wrong": _spread(runs, "wrong")}
+        for condition, runs in results.items()
+    ]
+    outcome.tables.append(Table("answers", _TOLD, told))
     return outcome
+
+
+def colours(lab: Lab) -> Outcome:
+    """A model for each colour of noise, trained and tested in it."""
+    task, found = lab.data.time_blocks(lab.classes or 4), {}
+    for colour in SLOPES:
+        grid = [each._replace(colour=colour) for each in WHITE]
+        results = lab.score(f"trained in {colour}", Transformer(noise=colour), task, grid)
+        found[colour] = _curve(results, colour)
+    rows = [
+        {"Noise": colour} | {f"{snr} dB": each for snr, each in found[colour].items()} for colour in found
+    ]
+    title = f"Accuracy of `compact`, trained in that colour: {_setting(task, results[grid[0]])}."
+    goal = published.ACCURACY[-4][0]  # The paper gives coloured noise as a picture, so white sets the bar.
+    claims = [
+        claim(f"As robust in {colour} noise: {goal}% at -4 dB", curve[-4].mean >= goal, f"{curve[-4]}%")
+        for colour, curve in list(found.items())[1:]
+    ]
+    return Outcome([Table("accuracy", title, rows)], claims, {"accuracy": charts.lines(found)}, DEVIATIONS)
 
 
 def _ablation(
@@ -247,7 +269,7 @@ def splits(lab: Lab) -> Outcome:
     ]
     tables = [
         Table("accuracy", title, [{"Estimator": name} | row(name, "accuracy") for name in found]),
-        Table("answers", "What `mbt.diagnose` would say, in percent.", told),
+        Table("answers", _TOLD, told),
     ]
     goal = published.ACCURACY[0][0]
     claims = [

@@ -35,7 +35,7 @@ def confusion(panels: Mapping[str, list[dict[str, Any]]]) -> Figure:
     ):
         counts = np.sum([run["confusion"] for run in runs], axis=0)
         shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
         for row, column in np.argwhere(counts):
             share = shares[row, column]
             colour = "white" if share > 50 else "black"

@@ -120,9 +120,10 @@ class Transformer:
         def see(windows: np.ndarray) -> tuple[Tensor, ...]:
             return tuple(each.mean(1, keepdim=True) for each in view(windows, preset.wavelets, run.device))
 
-        sides = (run.task.windows(side, self.noise) for side in (run.task.train, run.task.validation))
+        task, options = run.task, run.training() | {"device": run.device}
+        train, held_out = (task.windows(side, self.noise) for side in (task.train, task.validation))
         with torch_stream(run.device):
-            network, _, history = fit_transformer(see, *sides, preset, device=run.device, **run.training())  # type: ignore[call-arg]
+            network, _, history = fit_transformer(see, train, held_out, preset, **options)
         return _fitted(network, see, history, run.device)
 
 

@@ -25,7 +25,6 @@ from mbt.signals.recording import Recording
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
 
 DEVIATIONS = (*published.DEVIATIONS, *published.EXPLANATION_DEVIATIONS)
-STEPS = 16
 DELETION_TARGET = 0.6  # of the random order's area
 NEAR, NEAR_TARGET = 1e-3, 90.0  # seconds from an impact; percent of peaks
 MACHINES = 3  # simulated in each run
@@ -70,7 +69,7 @@ def _areas(found: checks.Faithfulness, names: Mapping[str, str]) -> Measured:
 
 
 def _cam(
-    resnet: Fitted, model: ScalogramModel, diagnoses: list[Diagnosis], seed: int
+    resnet: Fitted, model: ScalogramModel, diagnoses: list[Diagnosis], steps: int, seed: int
 ) -> tuple[np.ndarray, Measured]:
     """The ResNet's own maps of the same windows, and how faithful they are to it."""
     assert isinstance(resnet.network, ResNet)
@@ -80,15 +79,15 @@ def _cam(
     maps = checks.class_activation(network.features(images), network.head, targets)
     blank = blank_image(model.mean_image[-1:], SIDE)
     cases = [(image, blank, int(target)) for image, target in zip(images, targets, strict=True)]
-    found = perturb(network, cases, {"CAM": list(maps), "random": list(rng.random(maps.shape))}, STEPS, rng)
+    found = perturb(network, cases, {"CAM": list(maps), "random": list(rng.random(maps.shape))}, steps, rng)
     return maps, _areas(found, {"CAM": "ResNet: CAM", "random": "ResNet: random"})
 
 
-def _builtin_areas(task: Task, seed: int, device: str) -> Measured:
+def _builtin_areas(task: Task, steps: int, seed: int, device: str) -> Measured:
     answers = diagnose([signal.recording for signal in task.test], explain=True, device=device)
     if not (named := [answer for answer in answers if answer.faults]):
         return {}
-    found = checks.faithfulness(named, steps=STEPS, seed=seed)
+    found = checks.faithfulness(named, steps=steps, seed=seed)
     return _areas(found, {"tst": "built-in: TST"} | {k: f"built-in: {k}" for k in list(found.deletion)[1:]})
 
 
@@ -112,7 +111,7 @@ def _overlaps(diagnoses: list[Diagnosis], labels: list[str], maps: Mapping[str, 
 
 
 def _gates(lab: Lab, task: Task, model: ScalogramModel, run: int) -> Measured:
-    found = {}
+    found: Measured = {}
     for noise in _NOISES:
         means = view(lab.test_windows(task, noise, run, lab.effort.explained)[0], model.wavelets, "cpu")[1]
         weights = model.network.gate(means).mean(0).tolist()
@@ -136,7 +135,7 @@ def _pictures(diagnoses: list[Diagnosis], labels: list[str]) -> dict[str, Any]:
     bands = {p: None if p == NORMAL else checks.band_overlap(d, part=p).mask[:, 0] for p, d in first.items()}
     spectra = {part: checks.spectral_evidence(diagnosis) for part, diagnosis in first.items()}
     return {
-        "saliency": figures.saliency({p: (d.evidence, bands[p]) for p, d in first.items()}),  # type: ignore[misc]
+        "saliency": figures.saliency({p: (d.evidence, bands[p]) for p, d in first.items()}),
         "stim": checks.stim(first["outer"]).plot(),
         "spectra": figures.spectra(
             {p: (s.frequencies, s.evidence, s.power, bands[p]) for p, s in spectra.items()}
@@ -147,17 +146,16 @@ def _pictures(diagnoses: list[Diagnosis], labels: list[str]) -> dict[str, Any]:
 def explanations(lab: Lab) -> Outcome:
     """Deletion and insertion, fault bands, spectral evidence, sensitivity and CCA's weights."""
     task, pictures = lab.data.time_blocks(lab.classes or 10), {}
+    steps = 2 * lab.effort.explained
     areas, overlaps, spectra, alike, gates = ([] for _ in range(5))  # type: ignore[var-annotated]
     for run in range(lab.effort.runs):
         lab.tell(f"explanations, run {run + 1} of {lab.effort.runs}")
         model, seed = _model(lab.fitted(COMPACT, task, run)), lab.seed + run
         diagnoses, labels = _explained(lab, task, model, run)
-        found = checks.faithfulness(
-            diagnoses, model=model, steps=min(STEPS, 2 * lab.effort.explained), seed=seed
-        )
-        cams, cam_areas = _cam(lab.fitted(BASELINES["ResNet"], task, run), model, diagnoses, seed)
+        found = checks.faithfulness(diagnoses, model=model, steps=steps, seed=seed)
+        cams, cam_areas = _cam(lab.fitted(BASELINES["ResNet"], task, run), model, diagnoses, steps, seed)
         names = {"tst": "TST"} | {key: key for key in list(found.deletion)[1:]}
-        areas.append(_areas(found, names) | cam_areas | _builtin_areas(task, seed, lab.device))
+        areas.append(_areas(found, names) | cam_areas | _builtin_areas(task, steps, seed, lab.device))
         maps = {
             "TST": [None] * len(labels),
             "attention": checks.attention_map(diagnoses, model=model),
@@ -209,7 +207,7 @@ def _claims(
     rivals = iou["attention"], iou["CAM"], iou["TST, chance"]
     retained = {part: _mean(spectra, part, "Power retained") for part in STATES}
     healthy, faulty = retained.pop(NORMAL), min(retained.values())
-    correlation = max(_mean(alike, *key) for key in alike[0])
+    correlations = {key[0]: _mean(alike, *key) for key in alike[0]}
     favourites = gates[:, : 1 + len(WHITE)].argmax(2)  # (runs, levels of white noise)
     steady, goal = int((favourites == favourites[:, :1]).all(1).sum()), published.OVERLAP["TST"][0]
     return [
@@ -220,10 +218,9 @@ def _claims(
         ),
         claim("It is lower than attention's", tst < attention, f"{tst:.3f} against {attention:.3f}"),
         claim("It is lower than plain energy's", tst < energy, f"{tst:.3f} against {energy:.3f}"),
-        claim(
-            "TST changes with the weights and the class",
-            correlation < 0.5,
-            f"correlation at most {correlation:.2f}",
+        *(
+            claim(f"TST changes with {change}: a correlation under 0.5", value < 0.5, f"{value:.2f}")
+            for change, value in correlations.items()
         ),
         claim(
             f"TST lies on the fault bands, with an IoU of {goal}%",
@@ -297,5 +294,5 @@ def impacts(lab: Lab) -> Outcome:
         [_table("impacts", title, "Curve", runs, 100, 1)],
         claims,
         pictures,
-        published.EXPLANATION_DEVIATIONS[:1],
+        published.EXPLANATION_DEVIATIONS,
     )

@@ -113,7 +113,7 @@ class Outcome:
         return [*self.tables, *[Table("claims", "Claims and targets.", self.claims)] * bool(self.claims)]
 
     def __str__(self) -> str:
-        settings = ", ".join(f"{key} {value}" for key, value in self.about["settings"].items() if value)
+        settings = ", ".join(f"{k} {v}" for k, v in self.about["settings"].items() if v is not None)
         parts = [f"# {self.name}", f"Settings: {settings}.", *(table.markdown() for table in self._tables())]
         if self.deviations:
             parts += ["Deviations from the paper:", "\n".join(f"- {each}" for each in self.deviations)]

@@ -46,5 +46,6 @@ EXPLANATION_DEVIATIONS = (
     "tokens, or no better than a random order.",
     "The paper does not define over- and under-coverage. Here both are shares of the union.",
     "Fault bands are three harmonics, to within 2% or the frequency resolution; a ball's are at twice BSF.",
+    "STIM sums over hertz, and a peak is timed where it has risen halfway.",
     "A deleted token takes the training mean. The attention map is that of the same network's last block.",
 )

@@ -20,6 +20,7 @@ from mbt.models import devices
 # The costliest comes last, so that `all` gives the rest first.
 EXPERIMENTS: dict[str, Callable[[Lab], Outcome]] = {
     "noise": accuracy.noise,
+    "colours": accuracy.colours,
     "baselines": accuracy.baselines,
     "explanations": explanations.explanations,
     "impacts": explanations.impacts,
@@ -69,11 +70,11 @@ def reproduce(
     if estimators and name not in TAKE_ESTIMATORS:
         raise InputError(f"Only {' and '.join(TAKE_ESTIMATORS)} take more estimators.")
     given: dict[str, Any] = {"runs": runs, "epochs": epochs}
-    effort = replace(EFFORTS[mode], **{key: whole(key, n) for key, n in given.items() if n is not None})  # type: ignore[arg-type]
-    root = Path(out).expanduser()
+    effort = replace(EFFORTS[mode], **{key: whole(key, n) for key, n in given.items() if n is not None})
+    root, where = Path(out).expanduser(), devices.resolve(device)
     lab = Lab(
-        Data(Path(data or ".").expanduser()), root / "cache", root / name, effort,
-        whole("seed", seed, 0), devices.resolve(device), classes, _extra(estimators), progress,
+        Data(Path(data or ".").expanduser()), root / "cache" / where.partition(":")[0], root / name, effort,
+        whole("seed", seed, 0), where, classes, _extra(estimators), progress,
     )  # fmt: skip
     try:
         for folder in (lab.cache, lab.out):

@@ -141,6 +141,7 @@ class Data:
 
     def cases(self) -> list[builtin_table.Case]:
         found = builtin_table.cases(self.folder)
-        for path in {self.folder / "manifest.csv", *(case.recording.source or "" for case in found)}:
+        self.note(self.folder / "manifest.csv")
+        for path in {case.recording.source for case in found if case.recording.source}:
             self.note(path)
         return found
