@@ -164,4 +164,5 @@ def window_spectra(windows: Array, *sizes: int) -> tuple[Array, ...]:
     centred = xp.subtract(windows, windows[:, :1], dtype=xp.float64)
     centred /= xp.abs(centred).max(axis=1, keepdims=True) + 1e-300
     centred -= centred.sum(axis=1, keepdims=True) / geometry.WINDOW
-    return tuple(xp.fft.rfft(centred, size).astype(xp.complex64, order="C") for size in sizes)
+    single = centred.astype(xp.float32, order="C")
+    return tuple(xp.ascontiguousarray(xp.fft.rfft(single, size)) for size in sizes)

@@ -33,21 +33,22 @@ _POINT = 2 * LANES
 _TILE = 256  # points whose passes all fit in the L1 cache
 _POOL = WINDOW // SIDE
 _CHUNK_POINTS = 1 << 17  # of forward spectra held by a thread
+_inlined = kernel(forceinline=True, _nrt=False)  # No array is made, so no reference needs counting.
 
 
-@kernel
+@_inlined
 def _times(re: Any, im: Any, by_re: Any, by_im: Any) -> tuple[Any, Any]:
     return re * by_re - im * by_im, re * by_im + im * by_re
 
 
-@kernel
+@_inlined
 def _filtered(signal: Floats, spectra: Floats, point: int) -> tuple[Any, Any]:
     at = point * _POINT
     re, im = splat(signal, 2 * point), splat(signal, 2 * point + 1)
     return _times(load(spectra, at), load(spectra, at + LANES), re, im)
 
 
-@kernel
+@_inlined
 def _butterfly(work: Floats, at: int, gap: int, a: Any, b: Any, c: Any, d: Any) -> None:
     """A 4-point inverse DFT of inputs in bit-reversed order, stored `gap` apart."""
     sum_re, sum_im, diff_re, diff_im = a[0] + b[0], a[1] + b[1], a[0] - b[0], a[1] - b[1]
@@ -62,12 +63,12 @@ def _butterfly(work: Floats, at: int, gap: int, a: Any, b: Any, c: Any, d: Any) 
     store(work, at + 3 * gap + LANES, diff_im - turn_im)
 
 
-@kernel
+@_inlined
 def _twiddled(work: Floats, at: int, twiddles: Floats, index: int) -> tuple[Any, Any]:
     return _times(load(work, at), load(work, at + LANES), splat(twiddles, index), splat(twiddles, index + 1))
 
 
-@kernel
+@kernel(_nrt=False)
 def _radix4(work: Floats, start: int, stop: int, quarter: int, twiddles: Floats, table: int) -> None:
     gap = quarter * _POINT
     for first in range(start, stop, 4 * quarter):
@@ -80,7 +81,23 @@ def _radix4(work: Floats, start: int, stop: int, quarter: int, twiddles: Floats,
             _butterfly(work, at, gap, a, b, c, d)
 
 
-@kernel
+@kernel(_nrt=False)
+def _radix4_half(work: Floats, quarter: int, twiddles: Floats, table: int) -> None:
+    """A last pass of which only the first half of the outputs is wanted."""
+    gap = quarter * _POINT
+    for k in range(quarter):
+        at, w = k * _POINT, table + 6 * k
+        re, im = load(work, at), load(work, at + LANES)
+        b = _twiddled(work, at + gap, twiddles, w + 2)
+        c = _twiddled(work, at + 2 * gap, twiddles, w)
+        d = _twiddled(work, at + 3 * gap, twiddles, w + 4)
+        store(work, at, re + b[0] + (c[0] + d[0]))
+        store(work, at + LANES, im + b[1] + (c[1] + d[1]))
+        store(work, at + gap, re - b[0] + (d[1] - c[1]))
+        store(work, at + gap + LANES, im - b[1] + (c[0] - d[0]))
+
+
+@kernel(_nrt=False)
 def _radix5(work: Floats, fifth: int, twiddles: Floats) -> None:
     """The last pass of a size that is five times a power of two."""
     roots = len(twiddles) - 4
@@ -107,9 +124,9 @@ def _radix5(work: Floats, fifth: int, twiddles: Floats) -> None:
             store(work, here + 4 * gap, near - near_turn)
 
 
-@kernel
-def _convolve(signal: Floats, spectra: Floats, twiddles: Floats, work: Floats) -> None:
-    """Multiply and invert, depth first: each pass runs as soon as its inputs are done, while in cache."""
+@kernel(_nrt=False)
+def _convolve(signal: Floats, spectra: Floats, twiddles: Floats, work: Floats, wanted: int) -> None:
+    """Multiply and invert, for the first `wanted` points. Each pass runs while its inputs are in cache."""
     size = len(spectra)
     binary = size & -size
     tile = min(binary, _TILE)
@@ -130,14 +147,17 @@ def _convolve(signal: Floats, spectra: Floats, twiddles: Floats, work: Floats) -
                 store(work, (p + 1) * _POINT + LANES, a[1] - b[1])
         quarter, table = (4, 6) if even else (2, 0)
         while quarter < binary and stop % (4 * quarter) == 0:
-            _radix4(work, min(start, stop - 4 * quarter), stop, quarter, twiddles, table)
+            if 4 * quarter == size and 2 * wanted <= size:
+                _radix4_half(work, quarter, twiddles, table)
+            else:
+                _radix4(work, min(start, stop - 4 * quarter), stop, quarter, twiddles, table)
             table += 6 * quarter
             quarter *= 4
     if binary < size:
         _radix5(work, binary, twiddles)
 
 
-@kernel
+@kernel(_nrt=False)
 def _unfold(half: Floats, order: np.ndarray, signal: Floats) -> None:
     """A real signal's half spectrum to its whole one, in the order that the inverse FFT reads."""
     size = len(order)
@@ -149,7 +169,7 @@ def _unfold(half: Floats, order: np.ndarray, signal: Floats) -> None:
         signal[2 * point + 1] = -value.imag if mirrored else value.imag
 
 
-@kernel
+@_inlined
 def _columns(source: Floats, at: int, step: int) -> Any:
     """Eight points of eight filters, as one vector over time per filter."""
     return transpose((
@@ -159,7 +179,7 @@ def _columns(source: Floats, at: int, step: int) -> Any:
     ))  # fmt: skip
 
 
-@kernel
+@kernel(_nrt=False)
 def _emit(work: Floats, halo: int, count: int, rows: np.ndarray, out: Floats, time: int) -> None:
     """Copy `count` points to `out`, (scales, time) or (scales, 2 * time) if complex, from `time` on."""
     is_complex, width = len(rows) == 1, out.shape[1]
@@ -198,7 +218,7 @@ def _transform(
             time = (first + block) * hop
             _unfold(halves[item, block], tables[0], signal)
             for band in range(len(rows)):
-                _convolve(signal, spectra[band], tables[1], work)
+                _convolve(signal, spectra[band], tables[1], work, halo + hop)
                 _emit(work, halo, min(hop, end - time), rows[band], out[item], time)
 
 
@@ -245,7 +265,7 @@ def cwt(x: np.ndarray, scales: np.ndarray, name: str, filters: str, dtype: np.dt
     return out
 
 
-@kernel
+@kernel(_nrt=False)
 def _pool(work: Floats, paired: bool, pooled: Floats) -> None:
     """Sum magnitudes over each image column: `pooled` is (columns, 2, lanes)."""
     for column in range(SIDE):
@@ -262,7 +282,7 @@ def _pool(work: Floats, paired: bool, pooled: Floats) -> None:
         store(pooled, column * _POINT + LANES, second)
 
 
-@kernel
+@_inlined
 def _blend(rows: Floats, row: int, column: int, near: Any, far: Any) -> tuple[Any, Any]:
     """The two image rows between scale `row` and the next."""
     upper, lower = load(rows, row * SIDE + column), load(rows, (row + 1) * SIDE + column)
@@ -332,7 +352,7 @@ def _scalograms(
         for group in range(ROWS // LANES):
             kind = 1 if short[transform, group] else 0
             order, twiddles = tables[kind]
-            _convolve(signals[kind], spectra[transform, group][: len(order)], twiddles, work)
+            _convolve(signals[kind], spectra[transform, group][: len(order)], twiddles, work, WINDOW)
             _pool(work, parts == 2, pooled)
             for part in range(parts):
                 for column in range(0, SIDE, LANES):
@@ -353,11 +373,16 @@ def scalogram(windows: np.ndarray, wavelets: Sequence[str] = WAVELETS) -> tuple[
     tables = tuple(_tables(size, filters.spectra.dtype) for size in sizes)
     images = aligned((len(windows), len(wavelets), SIDE, SIDE), np.float32)
     means = np.empty(images.shape[:2], np.float32)
-    halves, each = bank.window_spectra(windows, *sizes), len(filters.views)
+    each = len(filters.views)
 
     def run(start: int, stop: int) -> None:
         scratch = aligned(((sizes[0] + SIDE) * _POINT + 2 * ROWS * SIDE,), np.float32)
-        _scalograms(halves, tuple(filters), tables, scratch, images, means, start, stop)
+        own, skipped = slice(start // each, -(-stop // each)), start // each * each
+        halves = shared or bank.window_spectra(windows[own], *sizes)
+        _scalograms(
+            halves, tuple(filters), tables, scratch, images[own], means[own], start - skipped, stop - skipped
+        )
 
+    shared = bank.window_spectra(windows, *sizes) if len(windows) == 1 else None
     spread(run, len(windows) * each)
     return images, means
