@@ -9,9 +9,10 @@ import numpy as np
 from mbt.experiments import charts, published
 from mbt.experiments.estimators import BASELINES, COMPACT, NEURAL, Transformer
 from mbt.experiments.lab import WHITE, Condition, Lab, Results, Scores, Tasks
-from mbt.experiments.outcome import Outcome, Spread, Table, claim, lead
+from mbt.experiments.outcome import UNDECIDED, Outcome, Spread, Table, claim, lead
 from mbt.experiments.published import DEVIATIONS
 from mbt.experiments.tasks import Task
+from mbt.models.scalogram_training import PRESETS
 from mbt.signals.noise import SLOPES
 from mbt_kernels.cwt.filters import WAVELETS
 
@@ -59,11 +60,15 @@ def _against_published(name: str, task: Task, results: Results) -> Outcome:
         {"Noise": f"IMUST, {snr} dB", "Published": Spread(*each), "Accuracy": "not reproduced"}
         for snr, each in published.IMUST_ACCURACY.items()
     ]
-    ours = {condition: _spread(results[condition]) for condition in theirs}
-    claims = [
-        claim(f"{goal.mean}% at {condition}", ours[condition].mean >= goal.mean, f"{ours[condition]}%")
-        for condition, goal in theirs.items()
-    ]
+    epochs, usual = len(results[MILD][0]["history"]), PRESETS[name].recipe.epochs
+    claims = []
+    for condition, goal in theirs.items():
+        ours = _spread(results[condition])
+        # A training that was cut short can confirm a figure, but not refute it.
+        verdict = ours.mean >= goal.mean or (epochs < usual and UNDECIDED)
+        claims.append(
+            claim(f"{goal.mean}% at {condition}", verdict, f"{ours}% after {epochs} of {usual} epochs")
+        )
     curves = {colour: _curve(results, colour) for colour in dict.fromkeys(c.colour for c in results)}
     if same_task:
         curves["published"] = {snr: Spread(*each) for snr, each in published.ACCURACY.items()}

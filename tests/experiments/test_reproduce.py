@@ -31,7 +31,7 @@ def lab_in(folder, data, effort=EFFORTS["tiny"]):
     return Lab(tasks.Data(data), folder, folder, effort, progress=False)
 
 
-# The slow ones differ from these only in their presets, or have tests of their own.
+# "paper" differs from "noise" only in its preset, and the other two have a test of their own.
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in ("paper", "shap", "built-in")])
 def test_a_tiny_run_writes_tables_figures_and_their_origin(name, stand_ins, out):
     found = reproduce(name, stand_ins, out=out, mode="tiny", device="cpu", progress=False)
@@ -44,6 +44,19 @@ def test_a_tiny_run_writes_tables_figures_and_their_origin(name, stand_ins, out)
             assert len(list(csv.DictReader(stream))) == len(saved["tables"][table.name]) > 0
     assert found.claims and all((out / name / f"{each}.png").stat().st_size > 5000 for each in found.figures)
     assert ("not reproduced" in str(found)) == (name == "noise")
+    if name == "noise":  # Two steps of training refute nothing.
+        assert "does not hold" not in str(found)
+
+
+def test_the_other_two_tables_run_from_the_same_command(stand_ins, out):
+    assert "| Torino |" in str(reproduce("shap", stand_ins, out=out, mode="tiny"))
+    assert list((out / "shap").glob("*.png"))
+    rows = {
+        row["Measure"]: row for row in reproduce("built-in", stand_ins, out=out, mode="tiny").tables[0].rows
+    }
+    assert rows["Healthy called faulty"]["Of"] == 2 and "not run" in str(
+        rows["CWRU graded clear: right part"]
+    )
 
 
 def test_the_command_takes_an_estimator_from_a_file(stand_ins, out, tmp_path, capsys):

@@ -52,14 +52,10 @@ class Seen:
     def retrace(self, network: Network, image: Tensor, target: int) -> np.ndarray:
         """TST as the model itself would give it."""
         if network.architecture.outputs == 1:
-            return _retrace_orders(network, image)
+            return relevance_of(image.numpy(), network)
         with torch.no_grad():
             rest = network.embed(self.blank[None])
         return trace(network, image[None], None, torch.tensor([target]), rest=rest, held=True)[1][0].numpy()
-
-
-def _retrace_orders(network: Network, image: Tensor) -> np.ndarray:
-    return relevance_of(image.numpy(), network)
 
 
 def seen_by(model: Model | None, diagnoses: Diagnosed) -> list[Seen]:
