@@ -120,10 +120,10 @@ class Transformer:
         def see(windows: np.ndarray) -> tuple[Tensor, ...]:
             return tuple(each.mean(1, keepdim=True) for each in view(windows, preset.wavelets, run.device))
 
-        task, options = run.task, run.training() | {"device": run.device}
+        task, options = run.task, run.training()
         train, held_out = (task.windows(side, self.noise) for side in (task.train, task.validation))
         with torch_stream(run.device):
-            network, _, history = fit_transformer(see, train, held_out, preset, **options)
+            network, _, history = fit_transformer(see, train, held_out, preset, device=run.device, **options)
         return _fitted(network, see, history, run.device)
 
 

@@ -135,7 +135,7 @@ def _pictures(diagnoses: list[Diagnosis], labels: list[str]) -> dict[str, Any]:
     bands = {p: None if p == NORMAL else checks.band_overlap(d, part=p).mask[:, 0] for p, d in first.items()}
     spectra = {part: checks.spectral_evidence(diagnosis) for part, diagnosis in first.items()}
     return {
-        "saliency": figures.saliency({p: (d.evidence, bands[p]) for p, d in first.items()}),
+        "saliency": figures.saliency({p: (d.evidence, bands[p]) for p, d in first.items()}),  # type: ignore[misc]
         "stim": checks.stim(first["outer"]).plot(),
         "spectra": figures.spectra(
             {p: (s.frequencies, s.evidence, s.power, bands[p]) for p, s in spectra.items()}
@@ -147,7 +147,7 @@ def explanations(lab: Lab) -> Outcome:
     """Deletion and insertion, fault bands, spectral evidence, sensitivity and CCA's weights."""
     task, pictures = lab.data.time_blocks(lab.classes or 10), {}
     steps = 2 * lab.effort.explained
-    areas, overlaps, spectra, alike, gates = ([] for _ in range(5))  # type: ignore[var-annotated]
+    areas, overlaps, spectra, alike, gates = ([] for _ in range(5))
     for run in range(lab.effort.runs):
         lab.tell(f"explanations, run {run + 1} of {lab.effort.runs}")
         model, seed = _model(lab.fitted(COMPACT, task, run)), lab.seed + run
