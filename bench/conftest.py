@@ -5,6 +5,7 @@ import statistics
 from pathlib import Path
 
 import pytest
+import torch
 
 from bench import machine
 
@@ -40,6 +41,7 @@ def race(benchmark, request):
         work: {"flops": n} or {"bytes": n} of one call, to set against the machine's limit.
         shown: more peers, reported but not raced.
         """
+        threads = torch.get_num_threads()
         cold, output = machine.seconds(ours, device)
         check(output)
         del output
@@ -52,6 +54,7 @@ def race(benchmark, request):
             mine.append(typical(ours, device, 0.15))
             for name, call in others.items():
                 times[name].append(typical(call, device, 0.15) * peer_scale)
+        assert torch.get_num_threads() == threads, "a runner changed the threads of the others"
         own = statistics.median(mine)
         benchmark.pedantic(machine.seconds, (ours, device), rounds=max(1, min(20, int(0.1 / own))))
 

@@ -36,7 +36,7 @@ def limits(device):
     target = torch.zeros_like(source)
     matrix = torch.rand(side, side, device=device, dtype=dtype)
     copy = min(seconds(lambda: target.copy_(source), device)[0] for _ in range(4))
-    product = min(seconds(lambda: matrix @ matrix, device)[0] for _ in range(4))
+    product = min(seconds(lambda: matrix @ matrix, device)[0] for _ in range(10))
     return {"bytes": 2 * source.nbytes / copy, "flops": 2 * side**3 / product}
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from threadpoolctl import ThreadpoolController
 
 from mbt_kernels.cwt import geometry
 from mbt_kernels.cwt.filters import WAVELETS, response
@@ -29,6 +30,8 @@ def fcwt_runs(x, low, high, scales, repeats=1):
     fcwt, folder, tuned = need("fcwt"), tempfile.mkdtemp(), 1024 < x.shape[1] <= 16384
     out = np.zeros((len(x), scales, x.shape[1]), np.complex64)
 
+    openmp = ThreadpoolController().select(user_api="openmp").lib_controllers
+
     def prepare(threads):
         morlet = fcwt.Morlet(2.0)
         grid = fcwt.Scales(morlet, fcwt.FCWT_LOGSCALES, 1, low, high, scales)
@@ -42,6 +45,8 @@ def fcwt_runs(x, low, high, scales, repeats=1):
                 for signal, rows in zip(x, out, strict=True):
                     for _ in range(repeats):
                         engine.cwt(signal, grid, rows)
+            for library in openmp:  # fCWT leaves its own count behind, and torch would follow it.
+                library.set_num_threads(thread_count())
             return out
 
         return run
