@@ -19,6 +19,7 @@ CHART = {
     "test_signal_to_class[paper-2-32]": "paper, batch 32 | stock pipeline",
     "test_signal_to_class[paper-2-1]": "paper, batch 1 | stock pipeline",
     "test_compact_training_step": "compact, training step | stock pipeline",
+    "test_builtin_diagnosis[inner-12000-1772-10-2]": "Built-in model, 10 s | SciPy's spectra alone",
     "test_features[512-8192-5]": "23 features | NumPy and SciPy",
     "test_shapley[1nn-500-100]": "SHAP, kNN | shap",
     "test_shapley[svm-500-300]": "SHAP, SVM probabilities | shap",
@@ -30,10 +31,16 @@ def figure(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def described(value):
+    if isinstance(value, dict):
+        return ", ".join(f"{name.replace('_', ' ')}: {described(each)}" for name, each in value.items())
+    return value if isinstance(value, str) else figure(value)
+
+
 def row(run):
     info, name = run["extra_info"], run["name"].removeprefix("test_")
     if "ms" not in info:
-        return f"| `{name}` | {figure(run['stats']['median'] * 1e3)} | | {info.get('measured', '')} | | | |"
+        return f"| `{name}` | {figure(run['stats']['median'] * 1e3)} | | {described(info)} | | | |"
     peers = "; ".join(f"{peer} {figure(ms)}" for peer, ms in info["peers_ms"].items())
     ratio = f"{figure(info['ratio'])}x" if "ratio" in info else ""
     targets = [f"{figure(info['target'])}x"] if info["target"] else []

@@ -38,7 +38,7 @@ def view(windows: Array, wavelets: tuple[str, ...], device: str) -> tuple[Tensor
 
 def chunks(count: int, device: str, *, wide: bool = False) -> list[slice]:
     """Windows to take at once: on a CPU few enough to stay in cache, on a GPU enough to fill it."""
-    size = 256 if device != "cpu" else min(2 if wide else 8, max(1, count // threads.thread_count()))
+    size = 256 if device != "cpu" else min(2 if wide else 16, max(1, count // threads.thread_count()))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -109,11 +109,15 @@ class ScalogramModel(Model):
         runner, count = self.runner(device), len(signals) * len(starts)
         runner.expect(count)
 
-        def classify(chunk: slice) -> Tensor:
-            rows, windows = np.divmod(np.arange(chunk.start, chunk.stop), len(starts))
-            return runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
+        # One array, because thousands of small results would each pin a hole in the heap.
+        with torch.inference_mode(False):
+            logits = torch.empty((count, len(self.labels)), dtype=torch.float32, device=device)
 
-        logits = torch.cat(self._in_chunks(classify, count, device))
+        def classify(chunk: slice) -> None:
+            rows, windows = np.divmod(np.arange(chunk.start, chunk.stop), len(starts))
+            logits[chunk] = runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
+
+        self._in_chunks(classify, count, device)
         return _softmax(logits).reshape(len(signals), len(starts), -1)
 
     def _in_chunks(self, work: Callable[[slice], Any], count: int, device: str) -> list[Any]:

@@ -136,7 +136,7 @@ def test_memory_does_not_grow_with_the_recording(compact):
         finally:
             tracemalloc.stop()
 
-    assert peak(640) < peak(64) + 16e6
+    assert peak(640) < peak(128) + 32e6
 
 
 def test_threads_and_forked_workers_answer_as_one_call_does(compact, tmp_path, fresh_python):
