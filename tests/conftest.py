@@ -9,6 +9,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A GPU machine need not have the libraries that the other test files import."""
+    if config.option.markexpr == "gpu" and collection_path.match("test_*.py"):
+        return "mark.gpu" not in collection_path.read_text()
+    return None
+
+
 def pytest_collection_modifyitems(config, items):
     """GPU tests are left out unless `-m gpu` asks for them, and then a missing GPU fails them."""
     if "gpu" not in config.option.markexpr:
