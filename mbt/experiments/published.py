@@ -2,7 +2,6 @@
 
 ACCURACY = {0: (98.13, 0.24), -2: (95.44, 0.38), -4: (93.45, 0.47)}  # by SNR in dB: mean, deviation
 IMUST_ACCURACY = {0: (96.23, 0.31), -2: (95.80, 0.33), -4: (92.91, 0.51)}
-PARAMETERS = 10_393_000
 LEAD_OVER_BASELINES = 2.83  # points at 0 dB, by the abstract
 # Tables 4 and 5: accuracy and F1.
 INPUTS = {

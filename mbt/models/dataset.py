@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mbt.diagnosis import BAD_DATA, INCONCLUSIVE
 from mbt.errors import InputError
 from mbt.signals import quality
 from mbt.signals.batch import items, members
@@ -14,7 +15,7 @@ from mbt.signals.files import Entry, Unreadable, warn
 from mbt.signals.resample import resample
 from mbt_kernels.arrays import to_host
 
-_RESERVED = ("inconclusive", "bad-data")
+_RESERVED = (INCONCLUSIVE, BAD_DATA)
 
 
 @dataclass(frozen=True, eq=False)

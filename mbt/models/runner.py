@@ -48,8 +48,12 @@ class Runner:
     def _bind(self) -> None:
         wrap: Any = Graphed if self.device.type == "cuda" else lambda function: function
         self._classify: Function = wrap(lambda *batch: (self.fast(*batch).float(),))
-        self._trace: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest, held=True))
-        self._trace_best: Function = wrap(lambda *batch: trace(self.real, *batch, rest=self.rest, held=True))
+        # Two wrappers, because a CUDA graph is captured either with targets or without.
+        self._trace: Function = wrap(lambda *batch: self._traced_by(self.real, *batch))
+        self._trace_best: Function = wrap(lambda *batch: self._traced_by(self.real, *batch))
+
+    def _traced_by(self, network: Network, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        return trace(network, *batch, rest=self.rest, held=True)
 
     def expect(self, items: int) -> None:
         """Announce a job. It is compiled for only if that would have paid by the job's end."""
@@ -103,9 +107,8 @@ class Runner:
         with stage("traceback", self.device):
             logits, relevance = self._run("_trace_best" if targets is None else "_trace", *batch)
             if len(close := self._close_calls(logits, self.real)):
-                logits[close], relevance[close] = trace(
-                    self.exact, *(each[close] for each in batch), rest=self.rest, held=True
-                )
+                again = (each[close] for each in batch)
+                logits[close], relevance[close] = self._traced_by(self.exact, *again)
         return logits, relevance
 
     def _close_calls(self, logits: Tensor, source: Network) -> Any:

@@ -69,9 +69,7 @@ class ScalogramModel(Model):
     wavelets: tuple[str, ...]
     network: Network
     familiarity: Familiarity
-    mean_image: (
-        np.ndarray
-    )  # (wavelets, 256), over training windows and time: what "no information" looks like
+    mean_image: np.ndarray  # (wavelets, 256), over training windows and time: the blank image
     validation: dict[str, Any]
     calibration: int8.Calibration | None = None
     _runners: dict[str, Runner] = field(default_factory=dict, init=False)

@@ -115,15 +115,16 @@ def stacked(stream: Iterator[Item | files.Unreadable]) -> Iterator[Item | files.
     waiting: list[Item] = []
     held = 0
     for item in stream:
-        if waiting and (isinstance(item, files.Unreadable) or _kind(item) != _kind(waiting[0])):
+        if waiting and (
+            isinstance(item, files.Unreadable)
+            or _kind(item) != _kind(waiting[0])
+            or held + item.block.samples.size > _STACKED_SAMPLES
+        ):
             yield _joined(waiting)
             waiting, held = [], 0
         if isinstance(item, files.Unreadable):
             yield item
             continue
-        if waiting and held + item.block.samples.size > _STACKED_SAMPLES:
-            yield _joined(waiting)
-            waiting, held = [], 0
         waiting.append(item)
         held += item.block.samples.size
     if waiting:
