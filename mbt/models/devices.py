@@ -39,6 +39,13 @@ def _obstacle() -> str | None:
     return None
 
 
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 in hardware. Emulated, it is slower than float32."""
+    import torch
+
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
 def place(samples: Array, device: str) -> Array:
     """`samples` as NumPy for "cpu", and otherwise as CuPy on the current device."""
     if device == "cpu":

@@ -32,6 +32,12 @@ class Architecture:
         return self.image[1] // self.patch[0], self.image[2] // self.patch[1]
 
 
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if queries.dtype == torch.bfloat16:  # On a CPU, torch's fused kernel takes three times as long in this type.
+        return (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
+    return F.scaled_dot_product_attention(queries, keys, values)
+
+
 class Block(nn.Module):
     def __init__(self, dim: int, heads: int, mlp_ratio: int) -> None:
         super().__init__()
@@ -45,8 +51,7 @@ class Block(nn.Module):
         return self.qkv(self.attention_norm(tokens)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        queries, keys, values = self.queries_keys_values(tokens).unbind()
-        mixed = F.scaled_dot_product_attention(queries, keys, values)
+        mixed = attend(*self.queries_keys_values(tokens).unbind())
         tokens = tokens + self.merge(mixed.transpose(1, 2).flatten(2))
         return tokens + self.narrow(F.gelu(self.widen(self.mlp_norm(tokens))))
 

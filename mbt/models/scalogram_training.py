@@ -42,7 +42,7 @@ class Preset:
 PRESETS = {
     "paper": Preset(
         Architecture((3, SIDE, SIDE), (16, 16), dim=320, depth=8, heads=5, outputs=4),
-        Recipe(epochs=150, batch_size=32, learning_rate=3e-5, weight_decay=1e-4, schedule="plateau"),
+        Recipe(150, batch_size=32, learning_rate=3e-5, weight_decay=1e-4, schedule="plateau", bfloat16=True),
         steps=(1, 2000),
         validation_windows=64,
         conditioned=False,

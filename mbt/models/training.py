@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from rich.progress import Progress
 from torch import Tensor, nn
 
 from mbt.errors import InputError, MbtError
-from mbt.models import file
+from mbt.models import devices, file
 from mbt.models.muon import Muon
 
 Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's arguments, and the targets
 Optimisers = list[torch.optim.Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
+_CACHED_ITEMS = 4  # of a wide network, whose activations then stay in cache between the two passes
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Recipe:
     weight_decay: float
     schedule: str  # "cosine", after a short warm-up; or "plateau", which follows the validation loss
     muon_rate: float = 0.0  # Above 0, Muon takes the weight matrices and AdamW the rest.
+    # Products in bfloat16, on a CPU that has it. Out of `repr`, so that a run resumes on any machine.
+    bfloat16: bool = field(default=False, repr=False)
 
 
 def focal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
@@ -52,9 +55,22 @@ def make_optimisers(network: nn.Module, recipe: Recipe) -> Optimisers:
     return [*optimisers, rest]
 
 
-def step(network: nn.Module, optimisers: Optimisers, batch: Batch, loss: Loss = focal_cross_entropy) -> None:
-    with torch.enable_grad():
-        loss(network(*batch[0]), batch[1]).backward()
+def step(
+    network: nn.Module,
+    optimisers: Optimisers,
+    batch: Batch,
+    loss: Loss = focal_cross_entropy,
+    *,
+    bfloat16: bool = False,
+) -> None:
+    inputs, targets = batch
+    bfloat16 = bfloat16 and targets.is_cpu and devices.has_bfloat16()
+    size = _CACHED_ITEMS if bfloat16 else len(targets)
+    for *part, wanted in zip(*(each.split(size) for each in (*inputs, targets)), strict=True):
+        with torch.enable_grad():
+            with torch.autocast("cpu", enabled=bfloat16):
+                logits = network(*part)
+            (loss(logits.float(), wanted) * (len(wanted) / len(targets))).backward()
     nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
     for optimiser in optimisers:
         optimiser.step()
@@ -98,7 +114,7 @@ def fit(
                 share = _rate_share(recipe, epoch + (index + 0.5) / steps, history)
                 for optimiser in optimisers:
                     optimiser.param_groups[0]["lr"] = share * optimiser.defaults["lr"]
-                step(network, optimisers, batch, loss)
+                step(network, optimisers, batch, loss, bfloat16=recipe.bfloat16)
                 bar.advance(task)
             network.eval()
             with torch.no_grad():
