@@ -1,8 +1,4 @@
-"""Vectors, of eight lanes unless stated, for Numba kernels whose loops LLVM would not vectorise.
-
-LLVM maps the type onto whatever the processor has. Numba's cache does not watch this file: after an
-edit here, delete the `__pycache__` folders.
-"""
+"""Vectors for Numba kernels whose loops LLVM would not vectorise. LLVM maps them onto the processor's own."""
 
 import math
 import operator
@@ -12,10 +8,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import models, overload, register_model
 
-LANES = 8
+from mbt_kernels.jit import inlined
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8  # a register of float32
 _INDEX = ir.IntType(32)
 intrinsic: Any = extending.intrinsic  # Its own annotation counts the typing context as an argument.
 
@@ -40,15 +39,6 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    start = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
-    return builder.bitcast(start, context.get_value_type(Vector(kind.dtype)).as_pointer())
-
-
-def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, LANES), order))
-
-
 def emit_repeat(builder: Any, value: Any, count: int) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, count)(None))
@@ -63,22 +53,73 @@ def emit_call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[s
     return builder.call(function, values, fastmath=flags)
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Eight values from a flat index of a C-contiguous array, unchecked."""
+def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """The address of a flat index of a C-contiguous array, or of a list of indices. Nothing is checked."""
+    view = context.make_array(kind)(context, builder, array)
+    if isinstance(index, list):
+        return cgutils.get_item_pointer(context, builder, kind, view, index)
+    return builder.gep(view.data, [index])
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=array.dtype.bitwidth // 8)
 
-    return Vector(array.dtype)(array, types.intp), build
+def _index(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if not isinstance(kind, types.BaseTuple):
+        return context.cast(builder, value, kind, types.intp)
+    return [
+        _index(context, builder, *each)
+        for each in zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+    ]
+
+
+def emit_load(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int = LANES) -> Any:
+    vector = context.get_value_type(Vector(kind.dtype, count))
+    address = builder.bitcast(_element(context, builder, kind, array, index), vector.as_pointer())
+    return builder.load(address, align=4, typ=vector)
+
+
+def emit_store(context: Any, builder: Any, kind: Any, array: Any, index: Any, value: Any) -> None:
+    address = builder.bitcast(_element(context, builder, kind, array, index), value.type.as_pointer())
+    builder.store(value, address, align=4)
+
+
+def emit_splat(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return emit_repeat(builder, builder.load(_element(context, builder, kind, array, index)), LANES)
+
+
+def makers(vector_of: Callable[[Any], Vector]) -> tuple[Any, Any]:
+    """`load` and `full`, for the vector that `vector_of` gives each type of number."""
+
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The lanes that start at a flat index, or at a tuple of indices."""
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            at = _index(context, builder, index, args[1])
+            return emit_load(context, builder, array, args[0], at, signature.return_type.count)
+
+        return vector_of(array.dtype)(array, index), build
+
+    @intrinsic
+    def full(_: Any, like: Any, number: Any) -> Any:
+        """`number` in every lane, in the type of the array `like`."""
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = context.cast(builder, args[1], number, like.dtype)
+            return emit_repeat(builder, value, signature.return_type.count)
+
+        return vector_of(like.dtype)(like, number), build
+
+    return load, full
+
+
+load, full = makers(Vector)
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=array.dtype.bitwidth // 8)
+        emit_store(context, builder, array, args[0], _index(context, builder, index, args[1]), args[2])
 
-    return types.void(array, types.intp, Vector(array.dtype)), build
+    return (types.void(array, index, vector), build) if vector.dtype == array.dtype else None
 
 
 @intrinsic
@@ -86,42 +127,50 @@ def splat(_: Any, array: Any, index: Any) -> Any:
     """The value at a flat index, in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(builder.gep(context.make_array(array)(context, builder, args[0]).data, args[1:]))
-        return emit_repeat(builder, value, LANES)
+        return emit_splat(context, builder, array, *args)
 
     return Vector(array.dtype)(array, types.intp), build
 
 
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Each round swaps one bit of the row number with one of the lane number, in a single x86 shuffle."""
+    for step in (1 << bit for bit in range(LANES.bit_length() - 1)):
+        low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
+        if (
+            step == 1
+        ):  # x86 interleaves halves of four lanes, not alternate lanes. The last line makes up for it.
+            low = [(lane & ~3) + (lane & 2) // 2 + (lane & 1) * LANES for lane in range(LANES)]
+        orders = [ir.VectorType(_INDEX, LANES)([lane + by for lane in low]) for by in (0, max(step, 2))]
+        rows = [
+            builder.shuffle_vector(rows[i & ~step], rows[i | step], orders[i & step > 0])
+            for i in range(LANES)
+        ]
+    return [rows[(i & ~3) + (0, 2, 1, 3)[i & 3]] for i in range(LANES)]
+
+
 @intrinsic
-def interleave(_: Any, a: Any, b: Any) -> Any:
-    """a0 b0 a1 b1 ... as two vectors."""
+def turn_over(_: Any, source: Any, at: Any, step: Any, target: Any, to: Any, stride: Any) -> Any:
+    """Transpose the square tile whose rows start at `at`, `step` apart, into rows from `to` on.
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        order = [lane + side * LANES for lane in range(LANES) for side in (0, 1)]
-        halves = [_shuffle(builder, args[0], args[1], order[at : at + LANES]) for at in (0, LANES)]
-        return context.make_tuple(builder, signature.return_type, halves)
+    stride: the distance between those rows, or an array of each one's distance from `to`.
+    """
+    listed, index = isinstance(stride, types.Array), types.intp
 
-    return types.UniTuple(a, 2)(a, b), build
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        read, at, step, written, to, apart = args
+        lanes = [at.type(lane) for lane in range(LANES)]
+        rows = [
+            emit_load(context, builder, source, read, builder.add(at, builder.mul(step, i))) for i in lanes
+        ]
+        for i, column in zip(lanes, _transposed(builder, rows), strict=True):
+            offset = (
+                builder.load(_element(context, builder, stride, apart, i))
+                if listed
+                else builder.mul(apart, i)
+            )
+            emit_store(context, builder, target, written, builder.add(to, offset), column)
 
-
-@intrinsic
-def transpose(_: Any, rows: Any) -> Any:
-    """Eight vectors as the rows of a matrix, to its eight columns."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # Each round swaps one bit of the row number with one of the lane number, in a single x86 shuffle.
-        v = cgutils.unpack_tuple(builder, args[0])
-        for step, low, high in (
-            (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
-            (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
-            (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
-        ):
-            v = [
-                _shuffle(builder, v[i & ~step], v[i | step], high if i & step else low) for i in range(LANES)
-            ]
-        return context.make_tuple(builder, rows, [v[i] for i in (0, 2, 1, 3, 4, 6, 5, 7)])
-
-    return rows(rows), build
+    return types.void(source, index, index, target, index, stride if listed else index), build
 
 
 def unary(emit: Callable[[Any, Any], Any], *, to_number: bool = False) -> Any:
@@ -168,7 +217,43 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv)
+with_sign = binary(lambda builder, a, b: emit_call(builder, "copysign", a.type, a, b))
 absolute = lanewise("fabs")
 sqrt = lanewise("sqrt")
 minimum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _extreme(name: str) -> Any:
+    return unary(
+        lambda builder, a: emit_call(builder, name, a.type.element, a, flags=("nnan",)), to_number=True
+    )
+
+
+smallest, largest = _extreme("vector.reduce.fmin"), _extreme("vector.reduce.fmax")
+total = unary(
+    lambda builder, a: emit_call(
+        builder, "vector.reduce.fadd", a.type.element, a.type.element(-0.0), a, flags=("reassoc",)
+    ),
+    to_number=True,
+)
+_nearest = lanewise("rint")
+
+
+def _emit_power_of_two(builder: Any, whole: Any) -> Any:
+    integers, count = ir.VectorType(_INDEX, whole.type.count), whole.type.count
+    exponent = builder.add(builder.fptosi(whole, integers), integers([127] * count))
+    return builder.bitcast(builder.shl(exponent, integers([23] * count)), whole.type)
+
+
+_power_of_two = unary(_emit_power_of_two)
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """For float32, with `x` held to -80..80."""
+    x = minimum(maximum(x, -80.0), 80.0)
+    whole = _nearest(x * 1.4426950408889634)
+    r = x - whole * 0.6931471805599453
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return series * _power_of_two(whole)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbt_kernels import fft
 from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.cwt import filters, geometry
 from mbt_kernels.simd import LANES, aligned
@@ -20,40 +21,18 @@ _BLOCKING_COST = 2.5e5  # of cutting a signal into blocks, in the units of `_blo
 
 
 class Bands(NamedTuple):
-    """Scales that are applied to the same overlap-save blocks. A band is eight inverse FFTs."""
+    """Scales that are applied to the same overlap-save blocks. A band is an inverse FFT per lane."""
 
-    rows: np.ndarray  # (bands, parts, lanes): each filter's output row, or -1. Real wavelets have two parts.
+    rows: np.ndarray  # (bands, parts, lanes): each filter's output row. Real wavelets have two parts.
     halo: int  # samples at each end of a block that only feed their neighbours
     hop: int  # samples that a block yields
     spectra: np.ndarray  # (bands, size, 2, lanes), as `pack` lays them out
 
 
-@functools.cache
-def input_order(size: int) -> np.ndarray:
-    """The bin at each point of the inverse FFT's input. `size` is a power of two, or five times one."""
-    if size % 5 == 0:
-        return (5 * input_order(size // 5) + np.arange(5, dtype=np.int32)[:, None]).ravel()
-    return np.arange(size, dtype=np.int32).reshape((2,) * (size.bit_length() - 1)).T.ravel()
-
-
-@functools.cache
-def twiddles(size: int, dtype: np.dtype) -> np.ndarray:
-    """As (real, imaginary): w, w^2 and w^3 of each butterfly of each radix-4 pass in turn.
-
-    Where a radix-5 pass comes last, they are followed by its w to w^4, and two fifth roots of unity.
-    """
-    binary = size & -size
-    quarters = [binary >> shift for shift in range(2, binary.bit_length(), 2)][::-1]
-    turns = [np.outer(np.arange(quarter), [1, 2, 3]) / (4 * quarter) for quarter in quarters]
-    if binary < size:
-        turns += [np.outer(np.arange(binary), [1, 2, 3, 4]) / size, np.array([0.2, 0.4])]
-    return np.exp(2j * np.pi * np.concatenate(turns, axis=None)).view(np.float64).astype(dtype)
-
-
 def pack(rows: list[np.ndarray], packed: np.ndarray) -> None:
-    """Fill (size, real and imaginary, lanes) with the filters' spectra over `size`, in `input_order`.
+    """Fill (size, real and imaginary, lanes) with the filters' spectra over `size`, in the FFT's order.
 
-    Filter i + 8, if there is one, rides in the imaginary part of filter i.
+    Filter i + LANES, if there is one, rides in the imaginary part of filter i.
     """
     size = len(packed)
     packed[:] = 0
@@ -63,7 +42,7 @@ def pack(rows: list[np.ndarray], packed: np.ndarray) -> None:
             width = max(centred.size, partner.size)
             centred, partner = (np.pad(each, (width - each.size) // 2) for each in (centred, partner))
             centred = centred + 1j * partner
-        spectrum = filters.spectrum_of(centred, size)[input_order(size)] / size
+        spectrum = filters.spectrum_of(centred, size)[fft.plan(size).order] / size
         spectrum[np.abs(spectrum) < 1e-12 / size] = 0  # Products of such values would be slow denormals.
         packed[:, 0, lane], packed[:, 1, lane] = spectrum.real, spectrum.imag
 
@@ -71,7 +50,7 @@ def pack(rows: list[np.ndarray], packed: np.ndarray) -> None:
 def _blocking(half: int, length: int) -> tuple[int, int, int]:
     """The FFT size, halo and hop that cost least for filters reaching `half` samples each way."""
     least = max(64, length + half, 2 * half + 1)
-    whole = min(1 << (least - 1).bit_length(), 5 << (-(-least // 5) - 1).bit_length())
+    whole = min(odd << (-(-least // odd) - 1).bit_length() for odd in (1, 3, 5))
     options = [(whole, 0, length)]
     halo = 1 << max(5, (half - 1).bit_length())  # Rounded up, so that bands share their forward FFTs.
     size = max(1024, 4 * halo)
@@ -95,10 +74,11 @@ def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype)
     if (found := _plans.get(key)) is not None:
         return found
     per_band = LANES * (1 + filters.wavelet(name).is_real)
-    order = np.pad(np.argsort(scales), (0, -scales.size % per_band), constant_values=-1)
+    order = np.pad(np.argsort(scales), (0, -scales.size % per_band), "edge")  # Spare lanes repeat a row.
     alike: dict[tuple[int, int, int], list] = {}
     for members in order.reshape(-1, per_band):
-        taps = [filters.taps(name, scales[row], length, kind, dtype) for row in members if row >= 0]
+        made = {row: filters.taps(name, scales[row], length, kind, dtype) for row in set(members)}
+        taps = [made[row] for row in members]
         blocking = _blocking(max(each.size for each in taps) // 2, length)
         alike.setdefault(blocking, []).append((members.reshape(-1, LANES), taps))
     found = []
@@ -128,8 +108,8 @@ def block_spectra(x: Array, bands: Bands, first: int, count: int) -> Array:
 
 class ScalogramBank(NamedTuple):
     views: np.ndarray  # (transforms, 2): the view in the real and the imaginary part; equal when complex
-    spectra: np.ndarray  # (transforms, 16 groups of rows, 2048, 2, lanes)
-    short: np.ndarray  # (transforms, 16): whether a group uses the short FFT, and only that many points
+    spectra: np.ndarray  # (transforms, groups of rows, 2048, 2, lanes)
+    short: np.ndarray  # (transforms, groups): whether a group uses the short FFT, and only that many points
 
 
 @functools.lru_cache(maxsize=8)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mbt_kernels import fft
 from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.cwt import bank
 from mbt_kernels.cwt.filters import WAVELETS, wavelet
@@ -18,6 +19,7 @@ from mbt_kernels.cwt.geometry import ROWS, SIDE, WINDOW
 
 SOURCE = Path(__file__).with_name("scalogram.cu")
 OPTIONS = ("--std=c++17", "-lineinfo", f"-DWINDOW={WINDOW}", f"-DROWS={ROWS}", f"-DSIDE={SIDE}")
+_RADICES = 2, 4, 4, 4, 4, 4  # the passes of `filter_rows`
 _CHUNK_WINDOWS = 256
 _CHUNK_POINTS = 1 << 22
 
@@ -34,7 +36,7 @@ def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) 
     out = xp.empty((n, scales.size, length), dtype if is_real else np.result_type(dtype, 1j))
     for bands in bank.plan(name, scales, length, filters, dtype):
         size, blocks = bands.spectra.shape[1], -(-length // bands.hop)
-        natural = xp.asarray(np.argsort(bank.input_order(size)))
+        natural = xp.asarray(np.argsort(fft.plan(size).order))
         spectra = _complex_rows(xp.asarray(bands.spectra))[..., None, natural]  # (bands, lanes, 1, size)
         step = max(1, _CHUNK_POINTS // (blocks * size))
         for start in range(0, n, step):
@@ -48,8 +50,8 @@ def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) 
                 for outputs, part in zip(
                     band_rows, (rows.real, rows.imag) if is_real else (rows,), strict=True
                 ):
-                    used = outputs[outputs >= 0]
-                    out[start : start + step, xp.asarray(used)] = part[:, : used.size]
+                    used, lanes = map(xp.asarray, np.unique(outputs, return_index=True))
+                    out[start : start + step, used] = part[:, lanes]
     return out
 
 
@@ -64,12 +66,12 @@ def _compiled() -> Any:
 def _resident(xp: ModuleType, device: object, wavelets: tuple[str, ...]) -> tuple[Array, ...]:
     """The filter bank and the FFT's tables, kept on `device`."""
     filters, size = bank.scalogram_bank(wavelets, allow_short=False), bank.SCALOGRAM_FFT
-    tables = bank.input_order(size), bank.twiddles(size, np.dtype(np.float32))
+    _, order, twiddles = fft.plan(size, radices=_RADICES)
+    rows = _complex_rows(filters.spectra).reshape(len(filters.views), ROWS, size)
+    spectra = rows.take(np.argsort(fft.plan(size).order)[order], axis=-1)
     # Blocking, because another stream may be the next to read them.
     upload = {} if xp is np else {"blocking": True}
-    return tuple(
-        xp.asarray(each, **upload) for each in (_complex_rows(filters.spectra), filters.views, *tables)
-    )
+    return tuple(xp.asarray(each, **upload) for each in (spectra, filters.views, order, twiddles))
 
 
 def scalogram(windows: Array, wavelets: Sequence[str] = WAVELETS) -> tuple[Array, Array]:

@@ -14,10 +14,10 @@ __device__ inline float2 times(float2 a, float2 b) {
 // Grid (ROWS, transforms, windows): a block filters one window at one scale and pools it to SIDE columns.
 extern "C" __global__ void filter_rows(
     const float2* halves,    // (windows, SIZE / 2 + 1)
-    const float2* spectra,   // (transforms, ROWS, SIZE), bit-reversed
+    const float2* spectra,   // (transforms, ROWS, SIZE), in the FFT's order
     const int* views,        // (transforms, 2)
-    const int* reversal,     // (SIZE,)
-    const float2* twiddles,  // per pass and butterfly: w, w^2, w^3
+    const int* order,        // (SIZE,) the bin at each point
+    const float2* twiddles,  // per pass and butterfly: 1, w, w^2, w^3
     float* rows,             // (windows, view_count, ROWS, SIDE)
     int view_count
 ) {
@@ -28,7 +28,7 @@ extern "C" __global__ void filter_rows(
     const float2* filter = spectra + (transform * ROWS + row) * SIZE;
 
     for (int p = 2 * threadIdx.x; p < SIZE; p += 2 * blockDim.x) {
-        const int k = reversal[p];  // The next point is bin k + SIZE / 2, the mirror of SIZE / 2 - k.
+        const int k = order[p];  // The next point is bin k + SIZE / 2, the mirror of SIZE / 2 - k.
         const float2 mirror = half[SIZE / 2 - k];
         const float2 a = times(half[k], filter[p]);
         const float2 b = times(make_float2(mirror.x, -mirror.y), filter[p + 1]);
@@ -37,13 +37,14 @@ extern "C" __global__ void filter_rows(
     }
     __syncthreads();
 
-    for (int quarter = 2; quarter < SIZE; twiddles += 3 * quarter, quarter *= 4) {
+    twiddles += 2;  // past those of the radix-2 pass, which are 1
+    for (int quarter = 2; quarter < SIZE; twiddles += 4 * quarter, quarter *= 4) {
         for (int butterfly = threadIdx.x; butterfly < SIZE / 4; butterfly += blockDim.x) {
             const int k = butterfly & (quarter - 1), at = 4 * (butterfly - k) + k;
             const float2 a = work[slot(at)];
-            const float2 b = times(work[slot(at + quarter)], twiddles[3 * k + 1]);
-            const float2 c = times(work[slot(at + 2 * quarter)], twiddles[3 * k]);
-            const float2 d = times(work[slot(at + 3 * quarter)], twiddles[3 * k + 2]);
+            const float2 b = times(work[slot(at + 2 * quarter)], twiddles[4 * k + 2]);
+            const float2 c = times(work[slot(at + quarter)], twiddles[4 * k + 1]);
+            const float2 d = times(work[slot(at + 3 * quarter)], twiddles[4 * k + 3]);
             const float2 sum = make_float2(a.x + b.x, a.y + b.y), diff = make_float2(a.x - b.x, a.y - b.y);
             const float2 odd = make_float2(c.x + d.x, c.y + d.y), turn = make_float2(d.y - c.y, c.x - d.x);
             work[slot(at)] = make_float2(sum.x + odd.x, sum.y + odd.y);

@@ -1,12 +1,9 @@
-"""What the SHAP kernels add to `simd`: vectors of one cache line (16 float32 or 8 float64), `exp`, tags.
+"""What the SHAP kernels add to `simd`: vectors of one cache line (16 float32 or 8 float64), and tags.
 
 Rows are held in blocks of one such vector per feature, and `distances` is the tile that both models share.
 """
 
-import functools
-import zlib
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,40 +11,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mbt_kernels import jit, simd
-from mbt_kernels.simd import (
-    Vector,
-    binary,
-    emit_call,
-    emit_repeat,
-    intrinsic,
-    lanewise,
-    maximum,
-    minimum,
-    unary,
-)
+from mbt_kernels.jit import inlined, kernel
+from mbt_kernels.simd import Vector, binary, emit_repeat, intrinsic, lanewise, makers, store
 
 WIDTH = 16  # of float32
 FAR = 1e12  # Coordinates are held to this, which keeps their squares inside float32.
 _BACKGROUND_TILE = 128
-
-_FILES = [Path(simd.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 _INT = ir.IntType(32)
-
-
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """`jit.kernel`, cached under a name that changes with `simd` or any file of this folder.
-
-    Numba's cache watches only a function's own file, and these kernels call into their neighbours.
-    """
-    function.__qualname__ += f"_{_SOURCES:08x}"
-    return jit.kernel(function, no_cfunc_wrapper=True, **options)
-
-
-# For inner loops: these neither allocate nor return an array, so they need not count references.
-helper = functools.partial(kernel, _nrt=False, no_cpython_wrapper=True)
-inlined = functools.partial(helper, forceinline=True)
 
 
 def in_blocks(rows: np.ndarray, fill: float | None = None, dtype: type = np.float32) -> np.ndarray:
@@ -67,44 +37,7 @@ def _bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, ir.VectorType(_INT, WIDTH))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, values[0])
-    given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
-    index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
-    first = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(first, context.get_value_type(_line_of(array_type.dtype)).as_pointer())
-
-
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The lanes that start at `array[index]`. The last axis must be contiguous, and is not checked."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values)
-        return builder.load(address, align=4, typ=context.get_value_type(signature.return_type))
-
-    return _line_of(array.dtype)(array, index), build
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
-
-    return (types.void(array, index, value), build) if value == _line_of(array.dtype) else None
-
-
-@intrinsic
-def full(_: Any, like: Any, number: Any) -> Any:
-    """`number` in every lane, in the type of the array `like`."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit_repeat(
-            builder, context.cast(builder, values[1], number, like.dtype), _line_of(like.dtype).count
-        )
-
-    return _line_of(like.dtype)(like, number), build
+load, full = makers(_line_of)
 
 
 @intrinsic
@@ -167,36 +100,7 @@ any_below = binary(_emit_any_below, types.boolean)
 bits_below = binary(
     lambda builder, a, b: builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), types.uint16
 )
-smallest = unary(
-    lambda builder, a: emit_call(builder, "vector.reduce.fmin", a.type.element, a, flags=("nnan",)),
-    to_number=True,
-)
-total = unary(
-    lambda builder, a: emit_call(
-        builder, "vector.reduce.fadd", a.type.element, a.type.element(-0.0), a, flags=("reassoc",)
-    ),
-    to_number=True,
-)
-log, _nearest = lanewise("log"), lanewise("rint")
-
-
-def _emit_power_of_two(builder: Any, whole: Any) -> Any:
-    integers = ir.VectorType(_INT, WIDTH)
-    exponent = builder.add(builder.fptosi(whole, integers), integers([127] * WIDTH))
-    return builder.bitcast(builder.shl(exponent, integers([23] * WIDTH)), whole.type)
-
-
-_power_of_two = unary(_emit_power_of_two)
-
-
-@inlined
-def exp(x: Any) -> Any:
-    """For float32, with `x` held to -80..80."""
-    x = minimum(maximum(x, -80.0), 80.0)
-    whole = _nearest(x * 1.4426950408889634)
-    r = x - whole * 0.6931471805599453
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    return series * _power_of_two(whole)
+log = lanewise("log")
 
 
 @intrinsic

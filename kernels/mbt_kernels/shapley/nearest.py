@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mbt_kernels.jit import helper, inlined
 from mbt_kernels.shapley import links
 from mbt_kernels.shapley.lanes import (
     WIDTH,
@@ -18,17 +19,13 @@ from mbt_kernels.shapley.lanes import (
     fixed,
     full,
     has_tag,
-    helper,
-    inlined,
     load,
     lowest_bit,
     nearer,
     rolled,
-    smallest,
-    store,
     tagged,
 )
-from mbt_kernels.simd import maximum, sqrt
+from mbt_kernels.simd import maximum, smallest, sqrt, store
 
 _NONE_YET = 1e38
 

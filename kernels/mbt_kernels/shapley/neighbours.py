@@ -9,22 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mbt_kernels.jit import helper, kernel
 from mbt_kernels.shapley import links, nearest
-from mbt_kernels.shapley.lanes import (
-    FAR,
-    WIDTH,
-    background_tiles,
-    full,
-    helper,
-    in_blocks,
-    kernel,
-    load,
-    rolled,
-    smallest,
-    split,
-    store,
-    total,
-)
+from mbt_kernels.shapley.lanes import FAR, WIDTH, background_tiles, full, in_blocks, load, rolled, split
+from mbt_kernels.simd import smallest, store, total
 from mbt_kernels.threads import spread
 
 _PADDING = 1e15  # farther than any row

@@ -8,24 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mbt_kernels.jit import helper, kernel
 from mbt_kernels.shapley import links
 from mbt_kernels.shapley.lanes import (
     FAR,
     WIDTH,
     background_tiles,
     distances,
-    exp,
     fixed,
     full,
-    helper,
     in_blocks,
-    kernel,
     load,
     split,
-    store,
-    total,
 )
-from mbt_kernels.simd import minimum
+from mbt_kernels.simd import exp, minimum, store, total
 from mbt_kernels.threads import spread
 
 _EXACT_TILE = 1 << 21  # factors held at once
