@@ -29,6 +29,13 @@ def to_host(x: Array) -> np.ndarray:
     return x.get() if on_gpu(x) else x
 
 
+def read_only(x: np.ndarray, dtype: Any) -> np.ndarray:
+    """`x`, contiguous and of `dtype`, in a view that lets one compiled kernel serve read-only input too."""
+    view = np.ascontiguousarray(x, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
 def from_tensor(tensor: Any) -> Array:
     """A NumPy or CuPy view of a torch tensor."""
     tensor = tensor.detach()

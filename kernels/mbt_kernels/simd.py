@@ -1,5 +1,6 @@
 """Vectors for Numba kernels whose loops LLVM would not vectorise. LLVM maps them onto the processor's own."""
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -11,9 +12,10 @@ from numba import extending, types
 from numba.core import cgutils, codegen, config
 from numba.extending import models, overload, register_model
 
-from mbt_kernels.jit import inlined
+from mbt_kernels.jit import inlined, kernel
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES
+_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
 LANES = 16 if "+avx512f" in _FEATURES else 8  # a register of float32
 _INDEX = ir.IntType(32)
 intrinsic: Any = extending.intrinsic  # Its own annotation counts the typing context as an argument.
@@ -36,7 +38,18 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64)
+
+
+@kernel
+def empty(shape: tuple[int, ...], like: np.ndarray) -> np.ndarray:
+    """`aligned` inside a kernel, in the type of `like`."""
+    size = 1
+    for side in shape:
+        size *= side
+    raw = np.empty(size + 16, like.dtype)
+    start = -np.int64(raw.ctypes.data) % 64 // raw.itemsize
+    return raw[start : start + size].reshape(shape)
 
 
 def emit_repeat(builder: Any, value: Any, count: int) -> Any:
@@ -62,11 +75,11 @@ def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
 
 
 def _index(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if not isinstance(kind, types.BaseTuple):
+    if not isinstance(kind, types.Tuple | types.UniTuple):
         return context.cast(builder, value, kind, types.intp)
     return [
         _index(context, builder, *each)
-        for each in zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        for each in zip(kind.types, cgutils.unpack_tuple(builder, value), strict=True)
     ]
 
 

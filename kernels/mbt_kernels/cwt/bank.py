@@ -4,18 +4,18 @@ An inverse FFT returns a complex row, so it carries either one complex filter or
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from mbt_kernels import fft
-from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.cwt import filters, geometry
 from mbt_kernels.simd import LANES, aligned
 
 SCALOGRAM_FFT = 2 * geometry.WINDOW  # No lag inside a window wraps round.
-SHORT_FFT = 5 * geometry.WINDOW // 4  # enough for most rows, whose filters die out within a quarter window
-_WRAPPED = 2e-5  # the share of a filter, in L2, that the short FFT may lose
+SCALOGRAM_FFTS = (1280, 1536, SCALOGRAM_FFT)  # The shorter serve rows whose filters die out sooner.
+_WRAPPED = 2e-5  # the share of a filter, in L2, that a shorter FFT may lose
 _CACHED_BYTES = 256 << 20
 _BLOCKING_COST = 2.5e5  # of cutting a signal into blocks, in the units of `_blocking`
 
@@ -27,14 +27,16 @@ class Bands(NamedTuple):
     halo: int  # samples at each end of a block that only feed their neighbours
     hop: int  # samples that a block yields
     spectra: np.ndarray  # (bands, size, 2, lanes), as `pack` lays them out
+    low: np.ndarray  # (bands,) as `pack` finds it
 
 
-def pack(rows: list[np.ndarray], packed: np.ndarray) -> None:
+def pack(rows: list[np.ndarray], packed: np.ndarray) -> bool:
     """Fill (size, real and imaginary, lanes) with the filters' spectra over `size`, in the FFT's order.
 
-    Filter i + LANES, if there is one, rides in the imaginary part of filter i.
+    Filter i + LANES, if there is one, rides in the imaginary part of filter i. Returns whether all but the
+    first quarter of the bins is within rounding error of zero.
     """
-    size = len(packed)
+    size, low = len(packed), True
     packed[:] = 0
     for lane, centred in enumerate(rows[:LANES]):
         if lane + LANES < len(rows):
@@ -42,15 +44,19 @@ def pack(rows: list[np.ndarray], packed: np.ndarray) -> None:
             width = max(centred.size, partner.size)
             centred, partner = (np.pad(each, (width - each.size) // 2) for each in (centred, partner))
             centred = centred + 1j * partner
-        spectrum = filters.spectrum_of(centred, size)[fft.plan(size).order] / size
+        spectrum = filters.spectrum_of(centred, size) / size
+        spill = np.linalg.norm(spectrum[size // 4 :])
+        low &= bool(spill <= 10 * np.finfo(packed.dtype).eps * np.linalg.norm(spectrum))
+        spectrum = spectrum[fft.plan(size).order]
         spectrum[np.abs(spectrum) < 1e-12 / size] = 0  # Products of such values would be slow denormals.
         packed[:, 0, lane], packed[:, 1, lane] = spectrum.real, spectrum.imag
+    return low
 
 
 def _blocking(half: int, length: int) -> tuple[int, int, int]:
     """The FFT size, halo and hop that cost least for filters reaching `half` samples each way."""
-    least = max(64, length + half, 2 * half + 1)
-    whole = min(odd << (-(-least // odd) - 1).bit_length() for odd in (1, 3, 5))
+    least = max(length + half, 2 * half + 1)
+    whole = min(odd * max(LANES**2, 1 << (-(-least // odd) - 1).bit_length()) for odd in (1, 3, 5))
     options = [(whole, 0, length)]
     halo = 1 << max(5, (half - 1).bit_length())  # Rounded up, so that bands share their forward FFTs.
     size = max(1024, 4 * halo)
@@ -81,68 +87,51 @@ def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype)
         taps = [made[row] for row in members]
         blocking = _blocking(max(each.size for each in taps) // 2, length)
         alike.setdefault(blocking, []).append((members.reshape(-1, LANES), taps))
+    # A band or two is better run at a larger size that is in use than given a forward FFT of its own.
+    whole = sorted(blocking for blocking in alike if blocking[1] == 0)
+    for smaller, larger in itertools.pairwise(whole):
+        if len(alike[smaller]) * (larger[0] - smaller[0]) <= 0.7 * smaller[0]:
+            alike[larger] += alike.pop(smaller)
     found = []
     for (size, halo, hop), bands in alike.items():
         spectra = aligned((len(bands), size, 2, LANES), dtype)
-        for (_, taps), packed in zip(bands, spectra, strict=True):
-            pack(taps, packed)
-        found.append(Bands(np.array([rows for rows, _ in bands]), halo, hop, spectra))
+        low = np.array([pack(taps, packed) for (_, taps), packed in zip(bands, spectra, strict=True)])
+        found.append(Bands(np.array([rows for rows, _ in bands]), halo, hop, spectra, low))
     if sum(bands.spectra.nbytes for kept in [found, *_plans.values()] for bands in kept) > _CACHED_BYTES:
         _plans.clear()
     _plans[key] = found
     return found
 
 
-def block_spectra(x: Array, bands: Bands, first: int, count: int) -> Array:
-    """(n, time) -> (n, count, size / 2 + 1): spectra of the blocks, from block `first` on."""
-    xp, size, dtype = namespace(x), bands.spectra.shape[1], bands.spectra.dtype
-    if bands.halo == 0:
-        return xp.fft.rfft(xp.ascontiguousarray(x, dtype), size)[:, None]
-    start = first * bands.hop - bands.halo
-    padded = xp.zeros((len(x), (count - 1) * bands.hop + size), dtype)
-    piece = x[:, max(start, 0) : start + padded.shape[1]]
-    padded[:, max(-start, 0) :][:, : piece.shape[1]] = piece
-    strides = (padded.strides[0], bands.hop * padded.itemsize, padded.itemsize)
-    return xp.fft.rfft(xp.lib.stride_tricks.as_strided(padded, (len(x), count, size), strides))
-
-
 class ScalogramBank(NamedTuple):
     views: np.ndarray  # (transforms, 2): the view in the real and the imaginary part; equal when complex
     spectra: np.ndarray  # (transforms, groups of rows, 2048, 2, lanes)
-    short: np.ndarray  # (transforms, groups): whether a group uses the short FFT, and only that many points
+    kinds: np.ndarray  # (transforms, groups): which size of FFT a group uses, and so how many of those points
+    low: np.ndarray  # (transforms, groups) as `pack` finds it
 
 
 @functools.lru_cache(maxsize=8)
-def scalogram_bank(wavelets: tuple[str, ...], *, allow_short: bool) -> ScalogramBank:
+def scalogram_bank(wavelets: tuple[str, ...], sizes: tuple[int, ...]) -> ScalogramBank:
     real = [view for view, name in enumerate(wavelets) if filters.wavelet(name).is_real]
     transforms = [real[at : at + 2] for at in range(0, len(real), 2)]
     transforms += [[view] for view in range(len(wavelets)) if view not in real]
     scales = [geometry.row_scales(name).reshape(-1, LANES) for name in wavelets]
     spectra = aligned((len(transforms), len(scales[0]), SCALOGRAM_FFT, 2, LANES), np.float32)
-    short = np.zeros(spectra.shape[:2], bool)
+    kinds, low = np.zeros(spectra.shape[:2], np.intp), np.zeros(spectra.shape[:2], bool)
     for index, group in np.ndindex(spectra.shape[:2]):
         rows = [
             filters.exact_taps(wavelets[view], scale, geometry.WINDOW)
             for view in transforms[index]
             for scale in scales[view][group]
         ]
-        cropped = [filters.cropped(row, SHORT_FFT - geometry.WINDOW) for row in rows]
-        kept = min(np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(cropped, rows, strict=True))
-        short[index, group] = allow_short and 1 - kept**2 < _WRAPPED**2
-        if short[index, group]:
-            pack(cropped, spectra[index, group, :SHORT_FFT])
-        else:
-            pack(rows, spectra[index, group])
+        for size in sizes:
+            cropped = [filters.cropped(row, size - geometry.WINDOW) for row in rows]
+            kept = min(np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(cropped, rows, strict=True))
+            if 1 - kept**2 < _WRAPPED**2:
+                break
+        kinds[index, group] = sizes.index(size)
+        low[index, group] = pack(cropped, spectra[index, group, :size])
     # A real wavelet alone has no imaginary part, so it is read like a complex one.
-    return ScalogramBank(np.array([(views[0], views[-1]) for views in transforms], np.int32), spectra, short)
-
-
-def window_spectra(windows: Array, *sizes: int) -> tuple[Array, ...]:
-    """Half spectra in complex64 of (n, 1024) windows of any type, offset and gain, centred and scaled."""
-    xp = namespace(windows)
-    # Taking the first sample away is exact, so a constant window becomes zeros and not rounding error.
-    centred = xp.subtract(windows, windows[:, :1], dtype=xp.float64)
-    centred /= xp.abs(centred).max(axis=1, keepdims=True) + 1e-300
-    centred -= centred.sum(axis=1, keepdims=True) / geometry.WINDOW
-    single = centred.astype(xp.float32, order="C")
-    return tuple(xp.ascontiguousarray(xp.fft.rfft(single, size)) for size in sizes)
+    return ScalogramBank(
+        np.array([(views[0], views[-1]) for views in transforms], np.int32), spectra, kinds, low
+    )

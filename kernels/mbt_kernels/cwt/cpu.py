@@ -1,11 +1,13 @@
 """The transform and the scalogram on a CPU. One inverse FFT runs a filter in each vector lane."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mbt_kernels import fft
+from mbt_kernels.arrays import read_only
 from mbt_kernels.cwt import bank
 from mbt_kernels.cwt.filters import WAVELETS, wavelet
 from mbt_kernels.cwt.geometry import ROWS, SIDE, WINDOW
@@ -15,6 +17,7 @@ from mbt_kernels.simd import (
     LANES,
     absolute,
     aligned,
+    empty,
     full,
     largest,
     load,
@@ -30,20 +33,7 @@ from mbt_kernels.threads import spread, thread_count
 
 Floats = np.ndarray
 _POOL = WINDOW // SIDE
-_CHUNK_POINTS = 1 << 17  # of forward spectra held by a thread
 _THREADED_OUTPUT = 1 << 18  # coefficients. Fewer take less time than waking a thread.
-
-
-@helper
-def _unfold(half: Floats, order: np.ndarray, signal: Floats) -> None:
-    """A real signal's half spectrum to its whole one, in the order that the inverse FFT reads."""
-    size = len(order)
-    for point in range(size):
-        k = order[point]
-        mirrored = 2 * k > size
-        value = half[size - k if mirrored else k]
-        signal[2 * point] = value.real
-        signal[2 * point + 1] = -value.imag if mirrored else value.imag
 
 
 @helper
@@ -67,58 +57,52 @@ def _emit(work: Floats, count: int, starts: np.ndarray, out: Floats, time: int) 
 
 @kernel
 def _transform(
-    halves: Any, bands: Any, plan: fft.Plan, scratch: Floats, out: Floats, first: int, end: int
+    x: Floats, bands: bank.Bands, forward: fft.RealPlan, plan: fft.Plan, out: Floats, share: int, shares: int
 ) -> None:
-    """Filter the blocks in `halves`, (n, blocks, bins), which start at block `first`."""
-    rows, halo, hop, spectra = bands
-    work, signal = scratch[: spectra[0].size], scratch[spectra[0].size :]
-    starts = np.empty_like(rows[0])
-    for item in range(halves.shape[0]):
-        for block in range(halves.shape[1]):
-            time = (first + block) * hop
-            _unfold(halves[item, block], plan.order, signal)
-            for band in range(len(rows)):
-                fft.inverse(spectra[band].ravel(), signal, plan, work)
-                np.multiply(rows[band], out.shape[2], starts)
-                _emit(work[halo * POINT :], min(hop, end - time), starts, out[item].ravel(), time)
+    """One thread's share of the jobs, each of which is a band of a block of a signal."""
+    (rows, halo, hop, spectra, low), (n, length) = bands, x.shape
+    size, blocks = len(plan.order), -(-length // hop)
+    work, signal, starts = empty((size * POINT,), out), empty((2 * size,), out), np.empty_like(rows[0])
+    jobs = n * blocks * len(rows)
+    first = jobs * share // shares
+    for job in range(first, jobs * (share + 1) // shares):
+        item, band, time = job // len(rows) // blocks, job % len(rows), job // len(rows) % blocks * hop
+        if band == 0 or job == first:
+            piece = x[item, max(0, time - halo) : time - halo + size]
+            signal[:size] = 0
+            padded = signal[max(0, halo - time) :]
+            for i in range(len(piece)):
+                padded[i] = piece[i]
+            fft.spectrum(signal, forward, work, signal)
+        fft.inverse(spectra[band].ravel(), signal, plan, work, low[band])
+        for part in range(len(starts)):
+            for lane in range(LANES):
+                starts[part, lane] = rows[band, part, lane] * out.shape[2]
+        _emit(work[halo * POINT :], min(hop, length - time), starts, out[item].ravel(), time)
 
 
 def cwt(x: np.ndarray, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) -> np.ndarray:
     """(n, time) -> (n, scales, time), computed in `dtype`."""
-    n, length = x.shape
+    x, (n, length) = read_only(x, dtype), x.shape
     out = aligned((n, scales.size, length), dtype if wavelet(name).is_real else np.result_type(dtype, 1j))
-    plan = bank.plan(name, scales, length, filters, dtype)
-    workers = thread_count() if out.size > _THREADED_OUTPUT else 1
-    scratch_size = max(bands.spectra.shape[1] for bands in plan) * (POINT + 2)
+    plan, numbers = bank.plan(name, scales, length, filters, dtype), out.view(dtype)
+    shares = thread_count() if out.size > _THREADED_OUTPUT else 1
 
     def run(start: int, stop: int) -> None:
-        scratch = aligned((scratch_size,), dtype)
-        for turn, bands in enumerate(plan):
+        for turn, bands in enumerate(plan):  # Shares rotate, so that odd jobs do not all fall to one thread.
             size = bands.spectra.shape[1]
-            # Threads share out the signals, or else the blocks, or else the bands.
-            spans = [range(n), range(-(-length // bands.hop)), range(len(bands.rows))]
-            axis = next((i for i in (0, 1) if len(spans[i]) >= 4 * workers), 2)
-            count = len(spans[axis])
-            spans[axis] = range(
-                (count * start + turn % workers) // workers, (count * stop + turn % workers) // workers
-            )
-            items, blocks, chosen = spans
-            mine = (
-                bands.rows[chosen.start : chosen.stop],
-                *bands[1:3],
-                bands.spectra[chosen.start : chosen.stop],
-            )
-            held = max(1, _CHUNK_POINTS // size)
-            together = max(1, held // len(blocks))
-            for item in items[::together] if chosen else ():
-                some = slice(item, min(items.stop, item + together))
-                for first in blocks[::held]:
-                    halves = bank.block_spectra(x[some], bands, first, min(held, blocks.stop - first))
-                    _transform(
-                        halves, mine, fft.plan(size, dtype), scratch, out[some].view(dtype), first, length
-                    )
+            for share in range(start + turn, stop + turn):
+                _transform(
+                    x,
+                    bands,
+                    fft.real_plan(size, dtype),
+                    fft.plan(size, dtype),
+                    numbers,
+                    share % shares,
+                    shares,
+                )
 
-    spread(run, workers)
+    spread(run, shares)
     return out
 
 
@@ -178,41 +162,60 @@ def _finish(rows: Floats, image: Floats) -> float:
     return (total(sums) / (SIDE * SIDE) - least) * gain
 
 
+@helper
+def _level(window: Floats, out: Floats) -> None:
+    """Centred and scaled, whatever the offset and gain.
+
+    Taking the first sample away is exact, so a constant window becomes zeros and not rounding error.
+    """
+    origin, size, mean = window[0], 1e-300, 0.0
+    for i in range(WINDOW):
+        size += abs(window[i] - origin) / WINDOW
+        mean += (window[i] - origin) / WINDOW
+    for i in range(WINDOW):
+        out[i] = (window[i] - origin - mean) / size
+
+
 @kernel
 def _scalograms(
-    halves: Any, filters: bank.ScalogramBank, plans: Any, scratch: Floats, images: Floats, means: Floats
+    windows: Floats,
+    filters: bank.ScalogramBank,
+    plans: Any,
+    images: Floats,
+    means: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    """`halves` and `plans` are pairs: for the long FFT, and for the short one."""
-    views, spectra, short = filters
+    """Jobs `start` to `stop`, each a transform (one or two views) of a window. `plans` go by size."""
+    views, spectra, kinds, low = filters
     size = spectra.shape[2]
-    work, rows = scratch[: size * POINT], scratch[size * POINT :].reshape(2, ROWS, SIDE)
-    signals = np.empty((2, 2 * size), np.float32)
-    for item in range(len(images)):
-        for kind in range(2):
-            _unfold(halves[kind][item], plans[kind].order, signals[kind])
-        for transform in range(len(views)):
-            paired = views[transform, 0] != views[transform, 1]
-            for group in range(ROWS // LANES):
-                kind = 1 if short[transform, group] else 0
-                fft.inverse(spectra[transform, group].ravel(), signals[kind], plans[kind], work)
-                _pool(work, paired, rows, group * LANES)
-            for part in range(1 + paired):
-                view = views[transform, part]
-                means[item, view] = _finish(rows[part], images[item, view])
+    work, rows = empty((size * POINT,), means), empty((2, ROWS, SIDE), means)
+    signals, padded = empty((len(plans), 2 * size), means), empty((size,), means)
+    padded[WINDOW:] = 0
+    for job in range(start, stop):
+        item, transform = divmod(job, len(views))
+        if transform == 0 or job == start:
+            _level(windows[item], padded)
+            for kind in range(len(plans)):
+                fft.spectrum(padded, plans[kind][0], work, signals[kind])
+        paired = views[transform, 0] != views[transform, 1]
+        for group, kind in enumerate(kinds[transform]):
+            fft.inverse(
+                spectra[transform, group].ravel(), signals[kind], plans[kind][1], work, low[transform, group]
+            )
+            _pool(work, paired, rows, group * LANES)
+        for part in range(1 + paired):
+            view = views[transform, part]
+            means[item, view] = _finish(rows[part], images[item, view])
 
 
 def scalogram(windows: np.ndarray, wavelets: Sequence[str] = WAVELETS) -> tuple[Floats, Floats]:
     """(n, 1024) -> float32 images (n, wavelets, 256, 256) and their means (n, wavelets)."""
-    filters = bank.scalogram_bank(tuple(wavelets), allow_short=True)
-    sizes = bank.SCALOGRAM_FFT, bank.SHORT_FFT
-    plans = tuple(map(fft.plan, sizes))
+    filters = bank.scalogram_bank(tuple(wavelets), bank.SCALOGRAM_FFTS)
+    plans = tuple((fft.real_plan(size), fft.plan(size)) for size in bank.SCALOGRAM_FFTS)
     images = aligned((len(windows), len(wavelets), SIDE, SIDE), np.float32)
     means = np.empty(images.shape[:2], np.float32)
-
-    def run(start: int, stop: int) -> None:
-        scratch = aligned((sizes[0] * POINT + 2 * ROWS * SIDE,), np.float32)
-        halves = bank.window_spectra(windows[start:stop], *sizes)
-        _scalograms(halves, filters, plans, scratch, images[start:stop], means[start:stop])
-
-    spread(run, len(windows))
+    run = functools.partial(_scalograms, read_only(windows, np.float64), filters, plans, images, means)
+    # With 16 lanes, one transform is over before a second thread has woken.
+    spread(run, len(windows) * len(filters.views), grain=LANES // 8)
     return images, means

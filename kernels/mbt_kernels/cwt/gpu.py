@@ -29,6 +29,25 @@ def _complex_rows(spectra: Array) -> Array:
     return (spectra[..., 0, :] + 1j * spectra[..., 1, :]).swapaxes(-1, -2).copy()
 
 
+def _blocks(x: Array, bands: bank.Bands, count: int) -> Array:
+    """(n, time) -> (n, count, size): overlapping blocks, with zeros beyond the ends."""
+    xp, size = namespace(x), bands.spectra.shape[1]
+    padded = xp.zeros((len(x), (count - 1) * bands.hop + size), bands.spectra.dtype)
+    padded[:, bands.halo : bands.halo + x.shape[1]] = x
+    strides = (padded.strides[0], bands.hop * padded.itemsize, padded.itemsize)
+    return xp.lib.stride_tricks.as_strided(padded, (len(x), count, size), strides)
+
+
+def _half_spectra(windows: Array) -> Array:
+    """In complex64, of (n, 1024) windows of any type, offset and gain, centred and scaled."""
+    xp = namespace(windows)
+    # Taking the first sample away is exact, so a constant window becomes zeros and not rounding error.
+    centred = xp.subtract(windows, windows[:, :1], dtype=xp.float64)
+    centred /= xp.abs(centred).max(axis=1, keepdims=True) + 1e-300
+    centred -= centred.sum(axis=1, keepdims=True) / WINDOW
+    return xp.ascontiguousarray(xp.fft.rfft(centred.astype(xp.float32, order="C"), bank.SCALOGRAM_FFT))
+
+
 def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) -> Array:
     """(n, time) -> (n, scales, time), computed in `dtype`."""
     xp, (n, length) = namespace(x), x.shape
@@ -40,8 +59,7 @@ def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) 
         spectra = _complex_rows(xp.asarray(bands.spectra))[..., None, natural]  # (bands, lanes, 1, size)
         step = max(1, _CHUNK_POINTS // (blocks * size))
         for start in range(0, n, step):
-            halves = bank.block_spectra(x[start : start + step], bands, 0, blocks)
-            whole = xp.concatenate([halves, halves[..., -2:0:-1].conj()], axis=-1)
+            whole = xp.fft.fft(_blocks(x[start : start + step], bands, blocks))
             for band, band_rows in zip(spectra, bands.rows, strict=True):
                 rows = xp.fft.ifft(whole[:, None] * band, norm="forward")  # (n, lanes, blocks, size)
                 rows = rows[..., bands.halo : bands.halo + bands.hop].reshape(*rows.shape[:2], -1)[
@@ -65,7 +83,7 @@ def _compiled() -> Any:
 @functools.lru_cache(maxsize=16)
 def _resident(xp: ModuleType, device: object, wavelets: tuple[str, ...]) -> tuple[Array, ...]:
     """The filter bank and the FFT's tables, kept on `device`."""
-    filters, size = bank.scalogram_bank(wavelets, allow_short=False), bank.SCALOGRAM_FFT
+    filters, size = bank.scalogram_bank(wavelets, (bank.SCALOGRAM_FFT,)), bank.SCALOGRAM_FFT
     _, order, twiddles = fft.plan(size, radices=_RADICES)
     rows = _complex_rows(filters.spectra).reshape(len(filters.views), ROWS, size)
     spectra = rows.take(np.argsort(fft.plan(size).order)[order], axis=-1)
@@ -84,7 +102,7 @@ def scalogram(windows: Array, wavelets: Sequence[str] = WAVELETS) -> tuple[Array
     filter_rows, finish_views = map(_compiled().get_function, ("filter_rows", "finish_views"))
     for start in range(0, len(windows), _CHUNK_WINDOWS):
         chunk = slice(start, start + _CHUNK_WINDOWS)
-        (halves,) = bank.window_spectra(windows[chunk], bank.SCALOGRAM_FFT)
+        halves = _half_spectra(windows[chunk])
         filter_rows(
             (ROWS, len(constants[0]), len(halves)), (256,), (halves, *constants, rows, np.int32(views))
         )

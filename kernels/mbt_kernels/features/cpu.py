@@ -6,6 +6,7 @@ amplitude costs precision. Only the FFT runs in the input's type.
 
 import numpy as np
 
+from mbt_kernels.arrays import read_only
 from mbt_kernels.features import spectrum
 from mbt_kernels.jit import kernel
 from mbt_kernels.simd import LANES, load, maximum, minimum, store
@@ -30,8 +31,7 @@ def features(x: np.ndarray, fs: float, *, centre: bool = False) -> np.ndarray:
         for first in range(0, len(rows), step):
             some = rows[first : first + step]
             part = slice(some.start, some.stop) if isinstance(some, range) else some
-            chunk: np.ndarray = np.ascontiguousarray(x[part], dtype).view()
-            chunk.flags.writeable = False  # One compiled version then serves read-only input too.
+            chunk = read_only(x[part], dtype)
             found, unit = np.empty((len(chunk), COUNT)), np.empty(len(chunk))
             _signal_features(chunk, centre, transform.rows, unit, found)
             delicate[part] = _spectrum_features(transform.magnitudes(len(chunk)), n, fs, unit, found)

@@ -66,7 +66,7 @@ def _transform(rows: np.ndarray, plan: _Plan, z: np.ndarray, out: np.ndarray) ->
         for start in range(0, n, LANES):
             first = min(start, n - LANES)
             turn_over(rows, top * n + first, n, z, 0, plan.places[first:])
-        fft.inverse(z, plan.ones, plan.half, z)
+        fft.inverse(z, plan.ones, plan.half, z, np.bool_(False))
         for first in range(0, half + 1, LANES):
             for lane in range(LANES):
                 k = min(first + lane, half)

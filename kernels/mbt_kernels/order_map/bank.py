@@ -36,6 +36,7 @@ class Filter(NamedTuple):
     gain: np.ndarray  # peak 1
 
 
+@functools.lru_cache(maxsize=16)
 def centres(fs: float) -> np.ndarray:
     """The bands' centre frequencies in Hz, rising. Housings ring between about 0.5 and 30 kHz."""
     top = min(0.4 * fs, 32_000.0)

@@ -4,6 +4,7 @@ Every path takes: image (n, channels, height, width); gate (n, channels); weight
 height, patch width); bias (dim,); position (tokens, dim). It returns (n, tokens, dim), tokens in row order.
 """
 
+import torch
 from torch import Tensor
 
 from mbt_kernels.patch_embed import cpu
@@ -15,3 +16,12 @@ def embed(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: T
     from mbt_kernels.patch_embed import op  # Registering a torch op costs seconds.
 
     return op.embed(image, gate, weight, bias, position)
+
+
+def embed_bands(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: Tensor) -> Tensor:
+    """With `weight` and `bias` stacked on their first axis, one for each row of patches. For any device."""
+    dim = position.shape[1]
+    bands = len(weight) // dim
+    patches = cpu.patches(image.to(weight.dtype) * gate[:, :, None, None], weight).unflatten(1, (bands, -1))
+    tokens = torch.einsum("nrck,rdk->nrcd", patches, weight.reshape(bands, dim, -1))
+    return (tokens + bias.reshape(bands, 1, dim)).flatten(1, 2) + position

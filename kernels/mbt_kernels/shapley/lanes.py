@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from mbt_kernels.jit import inlined, kernel
-from mbt_kernels.simd import Vector, binary, emit_repeat, intrinsic, lanewise, makers, store
+from mbt_kernels.simd import LANES, Vector, aligned, binary, emit_repeat, intrinsic, lanewise, makers, store
 
 WIDTH = 16  # of float32
 FAR = 1e12  # Coordinates are held to this, which keeps their squares inside float32.
@@ -26,7 +26,9 @@ def in_blocks(rows: np.ndarray, fill: float | None = None, dtype: type = np.floa
     padded: np.ndarray = np.empty((len(rows) + -len(rows) % width, rows.shape[1]), dtype)
     padded[: len(rows)] = rows
     padded[len(rows) :] = rows[-1] if fill is None else fill
-    return np.ascontiguousarray(padded.reshape(-1, width, rows.shape[1]).transpose(0, 2, 1))
+    blocks = aligned((len(padded) // width, rows.shape[1], width), dtype)
+    blocks[:] = padded.reshape(-1, width, rows.shape[1]).transpose(0, 2, 1)
+    return blocks
 
 
 def _line_of(dtype: Any) -> Vector:
@@ -87,6 +89,9 @@ below = binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a,
 
 
 def _emit_any_below(builder: Any, a: Any, b: Any) -> Any:
+    if LANES == WIDTH:
+        bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
     # Asked of all 16 at once, AVX2 would pack the answers through four shuffles.
     found, half = builder.sext(builder.fcmp_ordered("<", a, b), ir.VectorType(_INT, WIDTH)), WIDTH // 2
     halves = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))

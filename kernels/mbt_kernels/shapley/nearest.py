@@ -50,12 +50,9 @@ def _admit(best: np.ndarray, slot: int, d0: Any, d1: Any, d2: Any, d3: Any, tag:
 
 
 @inlined
-def _offer(best: np.ndarray, slot: int, d0: Any, d1: Any, d2: Any, d3: Any, tag: int, mask: int) -> None:
-    nearest, last = nearer(nearer(d0, d1), nearer(d2, d3)), best.shape[1] - 1
-    if last == 0:
-        store(best, (slot, 0, 0), nearer(load(best, (slot, 0, 0)), tagged(nearest, tag, mask)))
-    elif any_below(nearest, load(best, (slot, last, 0))):
-        _admit(best, slot, d0, d1, d2, d3, tag, mask)
+def _keep_nearest(best: np.ndarray, slot: int, distance: Any, tag: int, mask: int) -> None:
+    """All that k = 1 needs."""
+    store(best, (slot, 0, 0), nearer(load(best, (slot, 0, 0)), tagged(distance, tag, mask)))
 
 
 @helper
@@ -159,7 +156,7 @@ def search(
             q0, q1 = _nearest_of_four(own, theirs, at, 0), _nearest_of_four(own, theirs, at, 4)
             q2, q3 = _nearest_of_four(own, theirs, at, 8), _nearest_of_four(own, theirs, at, 12)
             if last == 0:
-                _offer(best, at, q0, q1, q2, q3, tag, mask)
+                _keep_nearest(best, at, nearer(nearer(q0, q1), nearer(q2, q3)), tag, mask)
             else:
                 bar = load(best, (at, last, 0))
                 low, high = (
@@ -183,21 +180,59 @@ def _nearest_of_four(own: np.ndarray, theirs: np.ndarray, row: int, i: int) -> A
 
 
 @helper
-def swap(tables: tuple, row: np.uint32, visits: np.ndarray, move: tuple, mask: int, best: np.ndarray) -> None:
-    """best[0] for background rows that take the features `present` from the row, best[1] the other way."""
-    (own, theirs, leaves, classes), (present, slopes, offset) = tables, move
-    slopes, best = fixed(slopes), fixed(best)
+def swap(tables: tuple, visits: np.ndarray, move: tuple, mask: int, best: np.ndarray) -> None:
+    """best[0] for background rows that take the features `present` from the row, best[1] the other way.
+
+    `own`, (leaves, 16), holds the row's whole distances. `found` is room for a leaf's, on both sides.
+    """
+    (own, theirs, leaves, classes), (present, slopes, offset, found) = tables, move
+    slopes, best, found = fixed(slopes), fixed(best), fixed(found)
     _clear(best)
+    last = best.shape[1] - 1
     for leaf in visits:
-        points, x, b, tag = fixed(leaves[leaf]), fixed(own[leaf]), fixed(theirs[leaf]), classes[leaf]
-        for i in range(0, WIDTH, 4):
-            m0 = m1 = m2 = m3 = offset
+        points, x, b, tag = fixed(leaves[leaf]), own[leaf], fixed(theirs[leaf]), classes[leaf]
+        useful = 0  # a bit for each side and quarter of the leaf
+        for i in range(0, WIDTH, 8):
+            m0 = m1 = m2 = m3 = m4 = m5 = m6 = m7 = offset
             for j in present:
                 rolled()
                 slope = load(slopes, (j, 0))
                 m0, m1 = m0 + slope * points[j, i], m1 + slope * points[j, i + 1]
                 m2, m3 = m2 + slope * points[j, i + 2], m3 + slope * points[j, i + 3]
-            d0, d1 = load(b, (i, 0)) + m0, load(b, (i + 1, 0)) + m1
-            _offer(best, 0, d0, d1, load(b, (i + 2, 0)) + m2, load(b, (i + 3, 0)) + m3, tag, mask)
-            d0, d1 = x[i, row] - m0, x[i + 1, row] - m1
-            _offer(best, 1, d0, d1, x[i + 2, row] - m2, x[i + 3, row] - m3, tag, mask)
+                m4, m5 = m4 + slope * points[j, i + 4], m5 + slope * points[j, i + 5]
+                m6, m7 = m6 + slope * points[j, i + 6], m7 + slope * points[j, i + 7]
+            useful |= _try_both(best, found, x, b, i, (m0, m1, m2, m3), tag, mask)
+            useful |= _try_both(best, found, x, b, i + 4, (m4, m5, m6, m7), tag, mask)
+        while last and useful:
+            at, useful = 4 * np.int64(lowest_bit(useful)), useful & (useful - 1)
+            d0, d1 = load(found, (at, 0)), load(found, (at + 1, 0))
+            _admit(best, at // WIDTH, d0, d1, load(found, (at + 2, 0)), load(found, (at + 3, 0)), tag, mask)
+
+
+@inlined
+def _try_both(
+    best: np.ndarray,
+    found: np.ndarray,
+    x: np.ndarray,
+    b: np.ndarray,
+    i: int,
+    moves: Any,
+    tag: int,
+    mask: int,
+) -> int:
+    m0, m1, m2, m3 = moves
+    taken = load(b, (i, 0)) + m0, load(b, (i + 1, 0)) + m1, load(b, (i + 2, 0)) + m2, load(b, (i + 3, 0)) + m3
+    given = x[i] - m0, x[i + 1] - m1, x[i + 2] - m2, x[i + 3] - m3
+    return _try(best, found, 0, i, taken, tag, mask) | _try(best, found, 1, i, given, tag, mask)
+
+
+@inlined
+def _try(best: np.ndarray, found: np.ndarray, side: int, i: int, four: Any, tag: int, mask: int) -> int:
+    """With k = 1, keep the nearest. Otherwise leave the four in `found`, and give their bit if any counts."""
+    nearest, last = nearer(nearer(four[0], four[1]), nearer(four[2], four[3])), best.shape[1] - 1
+    if last == 0:
+        _keep_nearest(best, side, nearest, tag, mask)
+        return 0
+    for point in range(4):
+        store(found, (side * WIDTH + i + point, 0), four[point])
+    return any_below(nearest, load(best, (side, last, 0))) << (side * WIDTH + i) // 4

@@ -12,7 +12,7 @@ import numpy as np
 from mbt_kernels.jit import helper, kernel
 from mbt_kernels.shapley import links, nearest
 from mbt_kernels.shapley.lanes import FAR, WIDTH, background_tiles, full, in_blocks, load, rolled, split
-from mbt_kernels.simd import smallest, store, total
+from mbt_kernels.simd import empty, smallest, store, total
 from mbt_kernels.threads import spread
 
 _PADDING = 1e15  # farther than any row
@@ -101,10 +101,10 @@ def _worth_of_many(
     out: np.ndarray,
 ) -> None:
     """Whichever side holds more features decides most of the distance, so it steers the search."""
-    own = np.empty((len(leaves), WIDTH + 1, WIDTH), np.float32)
-    theirs = np.empty((len(others), len(leaves), WIDTH + 1, WIDTH), np.float32)
+    own = empty((len(leaves), WIDTH + 1, WIDTH), leaves)
+    theirs = empty((len(others), *own.shape), leaves)
     keys, plans = np.empty(len(leaves), np.float32), np.empty((len(others), 2, len(leaves)), np.uint32)
-    best = np.empty((WIDTH, rule[0], WIDTH), np.float32)
+    best = empty((WIDTH, rule[0], WIDTH), leaves)
     scores, order = np.empty((link.outputs, WIDTH * WIDTH), np.float32), np.empty(leaves.shape[1], np.uint32)
     for pair in range(len(coalitions)):
         for side in range(2):
@@ -173,11 +173,16 @@ def _worth_of_few(
     the same amount in opposite directions. One short dot product so serves a coalition and its complement.
     """
     features = leaves.shape[1]
-    own = np.empty((len(leaves), WIDTH + 1, WIDTH), np.float32)
-    theirs, slopes = np.empty_like(own), np.empty((features, WIDTH), np.float32)
-    best, scores = np.empty((2, rule[0], WIDTH), np.float32), np.empty((link.outputs, 2 * WIDTH), np.float32)
+    own = empty((len(leaves), WIDTH + 1, WIDTH), leaves)
+    theirs, slopes, found = (
+        empty(own.shape, own),
+        empty((features, WIDTH), own),
+        empty((2 * WIDTH, WIDTH), own),
+    )
+    best, scores = empty((2, rule[0], WIDTH), own), empty((link.outputs, 2 * WIDTH), own)
     every, order = np.empty(features, np.uint32), np.empty(features, np.uint32)
     keys, visits = np.empty(len(leaves), np.float32), np.empty(len(leaves), np.uint32)
+    mine = empty((len(leaves), WIDTH), own)  # One row's part of `own`, which is too sparse for the cache.
     for j in range(features):
         every[j] = j
     nearest.tabulate(queries[0], leaves, every, own)
@@ -186,6 +191,8 @@ def _worth_of_few(
         for row in range(out.shape[2]):
             for leaf in range(len(leaves)):
                 keys[leaf] = min(own[leaf, WIDTH, row], smallest(load(theirs, (leaf, WIDTH, 0))))
+                for point in range(WIDTH):
+                    mine[leaf, point] = own[leaf, point, row]
             nearest.sort(keys, visits)
             for pair in range(len(coalitions)):
                 present, offset = split(coalitions[pair], 0, order)[0], full(own, 0)
@@ -193,8 +200,8 @@ def _worth_of_few(
                     x, b = queries[0, j, row], load(others, (block, j, 0))
                     store(slopes, (j, 0), 2 * (b - x))
                     offset += (x - b) * (x + b)
-                tables, move = (own, theirs, leaves, classes), (present, slopes, offset)
-                nearest.swap(tables, np.uint32(row), visits, move, rule[2], best)
+                tables, move = (mine, theirs, leaves, classes), (present, slopes, offset, found)
+                nearest.swap(tables, visits, move, rule[2], best)
                 nearest.vote(best, rule, link, scores)
                 for side in range(2):
                     for c in range(len(scores)):

@@ -21,7 +21,7 @@ from mbt_kernels.shapley.lanes import (
     load,
     split,
 )
-from mbt_kernels.simd import exp, minimum, store, total
+from mbt_kernels.simd import empty, exp, minimum, store, total
 from mbt_kernels.threads import spread
 
 _EXACT_TILE = 1 << 21  # factors held at once
@@ -154,13 +154,11 @@ def _worth(
     out: np.ndarray,
 ) -> None:
     rows, span, outputs = out.shape[2], len(shares), link.outputs
-    own = np.empty((len(vectors) * WIDTH, WIDTH), np.float32)
-    theirs = np.empty((len(others), len(own), WIDTH), np.float32)
-    margins = np.empty((len(terms[3]), 4 * span), np.float32)
-    scores = (
-        np.empty((outputs, 4 * span), np.float32) if per_class or link.kind == links.COUPLING else margins
-    )
-    scratch = np.empty((outputs + 1, outputs, WIDTH), np.float32)
+    own = empty((len(vectors) * WIDTH, WIDTH), vectors)
+    theirs = empty((len(others), len(own), WIDTH), vectors)
+    margins = empty((len(terms[3]), 4 * span), vectors)
+    scores = empty((outputs, 4 * span), vectors) if per_class or link.kind == links.COUPLING else margins
+    scratch = empty((outputs + 1, outputs, WIDTH), vectors)
     order = np.empty(coalitions.shape[1], np.uint32)
     for pair in range(len(coalitions)):
         for side in range(2):
@@ -196,8 +194,8 @@ def _exact(
     out: np.ndarray,
 ) -> None:
     features, lanes = vectors.shape[1:]
-    present, absent = np.empty((1, features, lanes)), np.empty((len(background), features, lanes))
-    values, before = np.empty((features, lanes)), np.empty((features, 2, lanes))
+    present, absent = empty((1, features, lanes), vectors), empty((len(background), features, lanes), vectors)
+    values, before = empty((features, lanes), vectors), empty((features, 2, lanes), vectors)
     for block in range(len(vectors)):
         _exact_factors(background, vectors[block], absent)
         for row in range(len(rows)):

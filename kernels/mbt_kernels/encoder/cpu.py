@@ -1,0 +1,201 @@
+"""One image at a time through the gate, the embedding, the blocks and the head, and back for relevance."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mbt_kernels.encoder import layers
+from mbt_kernels.encoder.weights import Backward, Weights
+from mbt_kernels.jit import helper, kernel
+from mbt_kernels.simd import LANES, empty, full, load, store, total, turn_over
+
+Floats = np.ndarray
+
+
+class _Room(NamedTuple):
+    """Work arrays, and all that the way back needs of the way forward."""
+
+    embedded: Floats  # (blocks, dim, lanes)
+    tokens: Floats  # the same, and on the way back their gradient
+    qkv: Floats  # (depth, blocks, 3 dim, lanes)
+    slopes: Floats  # (depth, blocks, hidden, lanes) of the GELU
+    norms: Floats  # (2 depth + 1, blocks, lanes) each LayerNorm's scale
+    softmax: Floats  # (depth, heads, 2, tokens) each query's peak and scale
+    rows: Floats  # (tokens, dim)
+    scores: Floats  # (tokens, lanes)
+    first: Floats  # (features, lanes), wide enough for any layer
+    second: Floats
+    ones: Floats  # (lanes,)
+
+
+@kernel
+def _room(weights: Weights) -> _Room:
+    shape, depth, blocks = weights.shape, len(weights.qkv), len(weights.position)
+    widest = max(shape.dim, shape.hidden, weights.project.shape[2], shape.patch_width + 2 * LANES)
+    like, count = weights.head, blocks * LANES
+    return _Room(
+        empty(weights.position.shape, like), empty(weights.position.shape, like),
+        empty((depth, blocks, 3 * shape.dim, LANES), like), empty((depth, blocks, shape.hidden, LANES), like),
+        empty((2 * depth + 1, blocks, LANES), like), empty((depth, shape.heads, 2, count), like),
+        empty((count, shape.dim), like), empty((count, LANES), like),
+        empty((widest, LANES), like), empty((widest, LANES), like), np.ones(LANES, np.float32),
+    )  # fmt: skip
+
+
+@kernel
+def classify(weights: Weights, images: Floats, means: Floats) -> Floats:
+    """Images (n, channels, height, width) and their means (n, channels) to logits (n, outputs)."""
+    room, logits = _room(weights), np.empty((len(images), len(weights.head)), np.float32)
+    for item in range(len(images)):
+        _forward(weights, images[item], means[item], room, logits[item])
+    return logits
+
+
+@kernel
+def trace(
+    weights: Weights, backward: Backward, images: Floats, means: Floats, targets: np.ndarray
+) -> tuple[Floats, Floats]:
+    """Logits, and (n, tokens) gradient times content for each target: an output, or -1 for the strongest.
+
+    Attention weights and LayerNorm's divisors are held constant.
+    """
+    room, logits = _room(weights), np.empty((len(images), len(weights.head)), np.float32)
+    relevance = np.empty((len(images), len(room.rows)), np.float32)
+    for item in range(len(images)):
+        _forward(weights, images[item], means[item], room, logits[item])
+        _backward(weights, backward, targets[item] if targets[item] >= 0 else logits[item].argmax(), room)
+        for block in range(len(room.tokens)):
+            sums = full(relevance, 0)
+            for at in range(block * room.tokens[0].size, (block + 1) * room.tokens[0].size, LANES):
+                sums += load(room.tokens, at) * (load(room.embedded, at) - load(backward.rest, at))
+            store(relevance, (item, block * LANES), sums)
+    return logits, relevance
+
+
+@helper
+def _affine(row: Floats, values: Floats) -> float:
+    result = row[-1]
+    for i in range(len(values)):
+        result += row[i] * values[i]
+    return result
+
+
+@helper
+def _gate(weights: Weights, means: Floats, channel: int) -> float:
+    if not len(weights.squeeze):
+        return 1.0
+    logit = weights.excite[channel, -1]
+    for unit in range(len(weights.squeeze)):
+        x = _affine(weights.squeeze[unit], means)
+        logit += weights.excite[channel, unit] * x * (1 + math.erf(x / math.sqrt(2))) / 2
+    return 1 / (1 + math.exp(-logit))
+
+
+@helper
+def _embed(weights: Weights, image: Floats, means: Floats, room: _Room) -> None:
+    (channels, _, width), shape = image.shape, weights.shape
+    patch_width, across = shape.patch_width, width // shape.patch_width // LANES
+    patches, strip = room.first, room.second
+    for block in range(len(room.tokens)):
+        row, left, feature = block // across, block % across * LANES * patch_width, 0
+        for channel in range(channels):
+            gain = _gate(weights, means, channel) / (shape.pool_height * shape.pool_width)
+            for top in range(row * shape.patch_height, (row + 1) * shape.patch_height, shape.pool_height):
+                # Pool down the image, turn the strip so that a lane is a patch, and pool along it.
+                for x in range(0, LANES * patch_width, LANES):
+                    sums = full(image, 0)
+                    for y in range(top, top + shape.pool_height):
+                        sums += load(image, (channel, y, left + x))
+                    store(strip, x, sums)
+                spare = (patch_width + LANES) * LANES
+                for start in range(0, patch_width, LANES):
+                    turn_over(strip, start, patch_width, strip, spare, LANES)
+                    for x in range(0, min(LANES, patch_width), shape.pool_width):
+                        sums = full(image, 0)
+                        for pixel in range(x, x + shape.pool_width):
+                            sums += load(strip, spare + pixel * LANES)
+                        store(patches, feature * LANES, sums * gain)
+                        feature += 1
+        embedded = room.embedded[block]
+        layers.linear(weights.project[row % len(weights.project)], patches, embedded, np.bool_(False))
+        for at in range(0, embedded.size, LANES):
+            value = load(embedded, at) + load(weights.position[block], at)
+            store(embedded, at, value)
+            store(room.tokens[block], at, value)
+
+
+@helper
+def _forward(weights: Weights, image: Floats, means: Floats, room: _Room, logits: Floats) -> None:
+    _embed(weights, image, means, room)
+    dim, heads, tokens, first, second = (
+        weights.shape.dim,
+        weights.shape.heads,
+        room.tokens,
+        room.first,
+        room.second,
+    )
+    each, add, replace = dim // heads, np.bool_(True), np.bool_(False)
+    for layer in range(len(weights.qkv)):
+        qkv = room.qkv[layer]
+        for block in range(len(tokens)):
+            layers.normalise(tokens[block], first, room.norms[2 * layer, block])
+            layers.linear(weights.qkv[layer], first, qkv[block], replace)
+            layers.into_rows(qkv[block, 2 * dim :], room.rows[block * LANES :])
+        for block in range(len(tokens)):
+            for head in range(heads):
+                at, kept = head * each, room.softmax[layer, head]
+                scale = kept[1, block * LANES :]
+                layers.match(qkv, dim + at, qkv[block, at : at + each], room.scores)
+                layers.softmax(room.scores, kept[0, block * LANES :], scale)
+                layers.mix(room.rows, at, room.scores, scale, first[at : at + each])
+            layers.linear(weights.merge[layer], first, tokens[block], add)
+            layers.normalise(tokens[block], first, room.norms[2 * layer + 1, block])
+            layers.linear(weights.widen[layer], first, second, replace)
+            layers.gelu(second, room.slopes[layer, block])
+            layers.linear(weights.narrow[layer], second, tokens[block], add)
+    pooled = room.rows[0]
+    pooled[:] = 0
+    for block in range(len(tokens)):
+        layers.normalise(tokens[block], first, room.norms[-1, block])
+        for d in range(dim):
+            pooled[d] += total(load(first, d * LANES)) / len(room.rows)
+    for output in range(len(logits)):
+        logits[output] = _affine(weights.head[output], pooled)
+
+
+@helper
+def _backward(weights: Weights, backward: Backward, target: int, room: _Room) -> None:
+    """Leave in `room.tokens` the gradient of the target's logit, times the count of tokens."""
+    dim, heads, gradient, first, second = (
+        weights.shape.dim,
+        weights.shape.heads,
+        room.tokens,
+        room.first,
+        room.second,
+    )
+    each, replace = dim // heads, np.bool_(False)
+    for d in range(dim):
+        store(first, d * LANES, full(first, weights.head[target, d]))
+    gradient[:] = 0
+    for block in range(len(gradient)):
+        layers.add_through_norm(first, room.norms[-1, block], gradient[block])
+    for layer in range(len(weights.qkv) - 1, -1, -1):
+        qkv = room.qkv[layer]
+        for block in range(len(gradient)):
+            layers.linear(backward.narrow[layer], gradient[block], second, replace)
+            slopes = room.slopes[layer, block]
+            for at in range(0, slopes.size, LANES):
+                store(second, at, load(second, at) * load(slopes, at))
+            layers.linear(backward.widen[layer], second, first, replace)
+            layers.add_through_norm(first, room.norms[2 * layer + 1, block], gradient[block])
+            layers.linear(backward.merge[layer], gradient[block], first, replace)
+            layers.into_rows(first, room.rows[block * LANES :])
+        for block in range(len(gradient)):
+            for head in range(heads):  # The weights are made again, this time with a key in each lane.
+                at, kept = head * each, room.softmax[layer, head]
+                layers.match(qkv, at, qkv[block, dim + at : dim + at + each], room.scores)
+                layers.softmax_again(room.scores, kept[0], kept[1])
+                layers.mix(room.rows, at, room.scores, room.ones, second[at : at + each])
+            layers.linear(backward.values[layer], second, first, replace)
+            layers.add_through_norm(first, room.norms[2 * layer, block], gradient[block])
