@@ -122,8 +122,11 @@ class Transformer:
 
         task, options = run.task, run.training()
         train, held_out = (task.windows(side, self.noise) for side in (task.train, task.validation))
+        one_view = replace(preset, wavelets=preset.wavelets[:1])
         with torch_stream(run.device):
-            network, _, history = fit_transformer(see, train, held_out, preset, device=run.device, **options)
+            network, _, history = fit_transformer(
+                see, train, held_out, one_view, device=run.device, **options
+            )
         return _fitted(network, see, history, run.device)
 
 

@@ -35,8 +35,10 @@ DEVIATIONS = (
     "Scores are the bare classifier's, averaged over classes. `mbt.diagnose` also refuses unfamiliar input.",
     "The paper gives neither its scales nor its network's size. The 128 scales lie on one logarithmic axis "
     "for all wavelets, and the `paper` preset is 320 wide and 8 deep.",
+    "Pixels are centred on the mean training image and scaled, and a row of patches shares one position. "
+    "The trained weights absorb both, so the network is the paper's.",
     "All experiments but `paper` use `compact`, which is far smaller and is trained with Muon. Outside the "
-    "ablations its complex Morlet is `cmor24-1.0`, with bands a quarter as wide as those of `cmor1.5-1.0`.",
+    "ablations its complex Morlet is `cmor96-1.0`, with bands an eighth as wide as those of `cmor1.5-1.0`.",
     "The IMUST recordings are not public, so none of their figures is reproduced.",
 )
 EXPLANATION_DEVIATIONS = (

@@ -85,9 +85,13 @@ def trace(
             score = logits.gather(1, chosen[:, None]).sum() * tokens.shape[1]
             (gradient,) = torch.autograd.grad(score, tokens)
     content = tokens.detach().float() - (network.position if rest is None else rest).detach()
-    relevance = (gradient.float() * content).sum(2).relu()
-    relevance = relevance / (relevance.sum(1, keepdim=True) + 1e-12)
-    return logits.detach().float(), relevance.unflatten(1, network.architecture.grid)
+    return logits.detach().float(), as_shares((gradient.float() * content).sum(2), network.architecture.grid)
+
+
+def as_shares(relevance: Tensor, grid: tuple[int, int]) -> Tensor:
+    """Equation 18: the positive part of (n, tokens), summing to 1, on the grid of patches."""
+    relevance = relevance.relu()
+    return (relevance / (relevance.sum(1, keepdim=True) + 1e-12)).unflatten(1, grid)
 
 
 @functools.lru_cache(maxsize=32)

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, Diagnosis
+from mbt.diagnosis import INCONCLUSIVE, Diagnosis
 from mbt.evidence.features import FeatureEvidence
 from mbt.models.base import Model, faults_of
-from mbt.models.familiarity import Familiarity, too_narrow
+from mbt.models.familiarity import Familiarity
+from mbt.models.segments import at_rate, likeness, softmax, unusable
 from mbt.signals.features import MIN_SAMPLES, NAMES, segments
 from mbt.signals.recording import Block
-from mbt.signals.resample import resample
 from mbt_kernels.arrays import to_host
 from mbt_kernels.features import cpu
 from mbt_kernels.shapley import links, reference, solve
@@ -31,11 +31,6 @@ def measure(signals: np.ndarray, fs: float, length: int) -> np.ndarray:
     """(n, time) to (n, segments, 23). Each segment loses its mean, so a sensor's offset changes nothing."""
     cut = segments(signals, length)
     return cpu.features(cut.reshape(-1, length), fs, centre=True).reshape(*cut.shape[:2], -1)
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def _spelling(unit: str) -> str:
@@ -114,22 +109,15 @@ class ClassicalModel(Model):
         return Machine(vectors, weights, self.intercepts, self.parameters["gamma"], link, per_class=True)
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
+        if refused := unusable(block, self.fs, self.length):
+            return refused
         count, length = block.samples.shape
-        gain = _gain(block.unit, self.unit)
-        label, reason = INCONCLUSIVE, too_narrow(block.fs, self.fs)
-        if length * self.fs / block.fs <= self.length - 1:
-            needed = int(np.ceil(self.length * block.fs / self.fs))
-            label = BAD_DATA
-            reason = f"The recording is too short: it has {length:,} samples and the model needs {needed:,}."
-        elif gain is None:
+        if (gain := _gain(block.unit, self.unit)) is None:
             reason = f"The recording is in {block.unit!r}, and the model was trained on {self.unit!r}."
-        if reason or gain is None:
-            return [Diagnosis(label=label, reason=str(reason)) for _ in range(count)]
+            return [Diagnosis(label=INCONCLUSIVE, reason=reason) for _ in range(count)]
         results, step = [], max(1, _SAMPLES // length)
         for first in range(0, count, step):
-            signals = resample(to_host(block.samples[first : first + step]), block.fs, self.fs)
-            if signals.shape[1] < self.length:  # by a sample, where the ratio of the rates was rounded down
-                signals = np.pad(signals, ((0, 0), (0, self.length - signals.shape[1])), "edge")
+            signals = at_rate(to_host(block.samples[first : first + step]), block.fs, self.fs, self.length)
             results += self._answer(signals if gain == 1 else signals * gain, explain)
         return results
 
@@ -222,20 +210,11 @@ class ClassicalModel(Model):
         """The kernels index without bounds checks, so a file's arrays must fit one another."""
         classes, (count, width) = len(self.labels), self.points.shape
         pairs = {"svm": classes * (classes - 1) // 2, "knn": 0}[self.name]
-        shapes = (
-            (width,),
-            (width,),
-            (width,),
-            (count, width),
-            (count,),
-            (pairs, count),
-            (pairs,),
-            (classes,),
-            (classes, 2),
-        )
+        shapes = {"points": (count, width), "targets": (count,), "weights": (pairs, count)}
+        shapes |= {"intercepts": (pairs,), "reach": (classes,), "levels": (classes, 2)}
         arrays = [getattr(self, name) for name in self._ARRAYS]
         sound = (
-            tuple(array.shape for array in arrays) == shapes
+            all(getattr(self, name).shape == shapes.get(name, (width,)) for name in self._ARRAYS)
             and all(np.isfinite(array).all() for array in [*arrays, self.sharpness, self.fs])
             and self.targets.dtype.kind == "i"
             and np.array_equal(np.unique(self.targets), np.arange(classes))
@@ -259,9 +238,7 @@ def _disagreement(label: str, votes: int, count: int) -> str | None:
 
 
 def _reason(label: str, probability: float, votes: int, count: int, evidence: FeatureEvidence | None) -> str:
-    subject = "The segment looks" if count == 1 else f"{votes:,} of {count:,} segments look"
-    shown = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
-    reason = f"{subject} like the {label!r} training recordings, with probability {shown}"
+    reason = likeness("segment", label, probability, votes, count)
     if evidence is None:
         return reason + "."
     typical = dict(zip(evidence.names, evidence.typical, strict=True))

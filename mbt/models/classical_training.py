@@ -13,10 +13,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from mbt.errors import InputError, positive
-from mbt.models.classical import RMS, ClassicalModel, measure, softmax
+from mbt.models.classical import RMS, ClassicalModel, measure
 from mbt.models.dataset import Dataset
 from mbt.models.familiarity import Familiarity
 from mbt.models.scores import scores
+from mbt.models.segments import softmax
 from mbt.signals.features import NAMES
 from mbt_kernels.shapley.rbf import pair_weights
 from mbt_kernels.shapley.reference import squared_distances

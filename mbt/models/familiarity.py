@@ -27,16 +27,6 @@ _MOST_SLACK = 3.0
 _CHUNK = 1024  # frames at a time
 
 
-def too_narrow(fs: float, model_fs: float) -> str | None:
-    """Why a recording at `fs` lacks the band that a model at `model_fs` reads, if it does."""
-    if fs >= 0.9 * model_fs:
-        return None
-    return (
-        f"Too little bandwidth: the model reads up to {0.45 * model_fs:,.0f} Hz and this recording stops at "
-        f"{fs / 2:,.0f} Hz, so sample at {model_fs:,.0f} Hz or more."
-    )
-
-
 @functools.lru_cache(maxsize=8)
 def _taper(frame: int) -> np.ndarray:
     """Over an eighth at each end: enough against leakage, while most samples keep their weight."""

@@ -13,17 +13,22 @@ _MOMENTUM = 0.95
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # Five rounds of this quintic take singular values near to 1.
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """(count, rows, columns)."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
     linear, cubic, quintic = _NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
-        )
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices
+
+
+def as_matrices(weight: Tensor) -> Tensor:
+    """(count, outputs, inputs). A weight of five axes is a stack of 2-D convolutions."""
+    return (weight if weight.ndim == 5 else weight[None]).flatten(2)
 
 
 class Muon(torch.optim.Optimizer):
@@ -36,8 +41,8 @@ class Muon(torch.optim.Optimizer):
                 for weight in group["params"]:
                     momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
                     momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-                    update = orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                    update = orthogonalised(as_matrices(weight.grad.lerp(momentum, _MOMENTUM)))
                     # This factor gives the step the size of an AdamW step at the same rate.
                     weight.sub_(
-                        update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5
+                        update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape[1:]) ** 0.5
                     )

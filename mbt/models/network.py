@@ -22,18 +22,30 @@ class Architecture:
     mlp_ratio: int = 4
     gate: bool = True  # off, the views are only stacked
     pool: tuple[int, int] = (1, 1)  # Blocks of this many pixels, powers of two, share one embedding weight.
+    banded: bool = False  # Each row of patches has an embedding of its own.
 
     def __post_init__(self) -> None:
         for name in ("image", "patch", "pool"):  # JSON gives them back as lists.
             object.__setattr__(self, name, tuple(getattr(self, name)))
+        sides = zip(self.image[1:], self.patch, self.pool, strict=True)
+        uneven = any(
+            not 0 < pool <= patch or side % patch or patch % pool or pool & (pool - 1)
+            for side, patch, pool in sides
+        )
+        if uneven or self.heads < 1 or self.dim % self.heads:
+            raise ValueError("its patches, pools or heads do not divide what they cut")
 
     @property
     def grid(self) -> tuple[int, int]:
         return self.image[1] // self.patch[0], self.image[2] // self.patch[1]
 
+    @property
+    def embeddings(self) -> int:
+        return self.grid[0] if self.banded else 1
+
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    if queries.dtype == torch.bfloat16:  # On a CPU, torch's fused kernel takes three times as long in this type.
+    if queries.dtype == torch.bfloat16:  # On a CPU, torch's fused kernel is far slower in this type.
         return (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
     return F.scaled_dot_product_attention(queries, keys, values)
 
@@ -68,7 +80,7 @@ class Network(nn.Module):
             hidden = 4 * channels
             self.excite = nn.Sequential(nn.Linear(channels, hidden), nn.GELU(), nn.Linear(hidden, channels))
         patch = shape.patch[0] // shape.pool[0], shape.patch[1] // shape.pool[1]
-        self.project = nn.Conv2d(channels, shape.dim, patch, stride=patch)
+        self.project = nn.Conv2d(channels, shape.embeddings * shape.dim, patch, stride=patch)
         self.position = nn.Parameter(0.02 * torch.randn(shape.grid[0] * shape.grid[1], shape.dim))
         self.blocks = nn.Sequential(
             *(Block(shape.dim, shape.heads, shape.mlp_ratio) for _ in range(shape.depth))
@@ -114,7 +126,8 @@ class Network(nn.Module):
             for _ in range(wide.bit_length() - 1):
                 images = images[..., 0::2] + images[..., 1::2]
             gate = gate / (tall * wide)
-        return patch_embed.embed(images, gate, self.project.weight, bias, self.position)
+        embed = patch_embed.embed_bands if self.architecture.banded else patch_embed.embed
+        return embed(images, gate, self.project.weight, bias, self.position)
 
     def classify(self, tokens: Tensor) -> Tensor:
         return self.head(self.norm(self.blocks(tokens)).mean(1))

@@ -8,16 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, Diagnosis
+from mbt.diagnosis import INCONCLUSIVE, Diagnosis
 from mbt.evidence.scalogram import ScalogramEvidence
 from mbt.explain.traceback import blank_image, saliency
-from mbt.models import devices, int8
+from mbt.models import devices, fused, int8, segments
 from mbt.models.base import Model, faults_of
-from mbt.models.familiarity import Familiarity, too_narrow
+from mbt.models.familiarity import Familiarity
 from mbt.models.network import Architecture, Network
 from mbt.models.runner import Runner
 from mbt.signals.recording import Block
-from mbt.signals.resample import resample
 from mbt.signals.transforms import wavelet_names
 from mbt_kernels import threads
 from mbt_kernels.arrays import Array, namespace, to_host, to_tensor, torch_stream
@@ -44,7 +43,8 @@ def chunks(count: int, device: str, *, wide: bool = False) -> list[slice]:
 
 def window_starts(length: int) -> np.ndarray:
     """The fewest evenly spaced windows that cover every sample."""
-    return np.linspace(0, length - WINDOW, -(-length // WINDOW)).round().astype(np.int64)
+    count = -(-length // WINDOW)
+    return np.rint(np.arange(count) * ((length - WINDOW) / max(1, count - 1))).astype(np.int64)
 
 
 def cut(signals: Array, rows: np.ndarray, starts: np.ndarray) -> Array:
@@ -53,10 +53,6 @@ def cut(signals: Array, rows: np.ndarray, starts: np.ndarray) -> Array:
     if signals.shape[1] == WINDOW and rows[-1] - rows[0] == len(rows) - 1:
         return signals[rows[0] : rows[-1] + 1]
     return signals[xp.asarray(rows)[:, None], xp.asarray(starts)[:, None] + xp.arange(WINDOW)]
-
-
-def _softmax(logits: Tensor) -> np.ndarray:
-    return logits.cpu().softmax(1, dtype=torch.float64).numpy()
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +68,7 @@ class ScalogramModel(Model):
     mean_image: np.ndarray  # (wavelets, 256), over training windows and time: the blank image
     validation: dict[str, Any]
     calibration: int8.Calibration | None = None
-    _runners: dict[str, Runner] = field(default_factory=dict, init=False)
+    _runners: dict[str, Runner | fused.FusedRunner] = field(default_factory=dict, init=False)
 
     @property
     def is_wide(self) -> bool:
@@ -85,16 +81,23 @@ class ScalogramModel(Model):
             self.calibration = int8.calibrate(self.network, *view(windows, self.wavelets, "cpu"))
             self._runners.clear()
 
-    def runner(self, device: str) -> Runner:
+    def runner(self, device: str) -> Runner | fused.FusedRunner:
         if device not in self._runners:
             with torch.inference_mode(False):  # Weights made in that mode could never be traced through.
                 blank = blank_image(self.mean_image, SIDE)
-                self._runners[device] = Runner(self.network, device, self.calibration, blank)
+                if device == "cpu" and not self.is_wide and fused.fits(self.network.architecture):
+                    self._runners[device] = fused.FusedRunner(self.network, blank)
+                else:
+                    self._runners[device] = Runner(self.network, device, self.calibration, blank)
         return self._runners[device]
 
     def compile(self, device: str = "auto") -> Self:
-        """Use `torch.compile` from the next call on, without waiting until it would have paid."""
-        self.runner(devices.resolve(device)).compile()
+        """Use `torch.compile` from the next call on, without waiting until it would have paid.
+
+        A `compact` model on a CPU is one compiled kernel already, and stays as it is.
+        """
+        if isinstance(runner := self.runner(devices.resolve(device)), Runner):
+            runner.compile()
         return self
 
     def window_probabilities(self, windows: Array, device: str = "cpu") -> np.ndarray:
@@ -105,40 +108,32 @@ class ScalogramModel(Model):
     def _probabilities(self, signals: Array, starts: np.ndarray, device: str) -> np.ndarray:
         """(n, windows, classes)."""
         runner, count = self.runner(device), len(signals) * len(starts)
-        runner.expect(count)
-
+        if isinstance(runner, Runner):
+            runner.expect(count)
         # One array, because thousands of small results would each pin a hole in the heap.
-        with torch.inference_mode(False):
-            logits = torch.empty((count, len(self.labels)), dtype=torch.float32, device=device)
+        logits = np.empty((count, len(self.labels)))
 
         def classify(chunk: slice) -> None:
             rows, windows = np.divmod(np.arange(chunk.start, chunk.stop), len(starts))
-            logits[chunk] = runner.logits(*view(cut(signals, rows, starts[windows]), self.wavelets, device))
+            batch = view(cut(signals, rows, starts[windows]), self.wavelets, device)
+            logits[chunk] = runner.logits(*batch).numpy(force=True)
 
         self._in_chunks(classify, count, device)
-        return _softmax(logits).reshape(len(signals), len(starts), -1)
+        return segments.softmax(logits).reshape(len(signals), len(starts), -1)
 
     def _in_chunks(self, work: Callable[[slice], Any], count: int, device: str) -> list[Any]:
         parts = chunks(count, device, wide=self.is_wide)
         return threads.each(work, parts) if device == "cpu" else [work(part) for part in parts]
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
-        count, length = block.samples.shape
-        if length * self.fs / block.fs <= WINDOW - 1:
-            needed = int(np.ceil(WINDOW * block.fs / self.fs))
-            reason = f"The recording is too short: it has {length:,} samples and the model needs {needed:,}."
-            return [Diagnosis(label=BAD_DATA, reason=reason) for _ in range(count)]
-        if narrow := too_narrow(block.fs, self.fs):
-            return [Diagnosis(label=INCONCLUSIVE, reason=narrow) for _ in range(count)]
-
-        signals = block.samples
+        if refused := segments.unusable(block, self.fs, WINDOW):
+            return refused
+        signals, count = block.samples, len(block.samples)
         # A few windows are checked sooner on the host, and a huge block goes over a chunk at a time.
         if device == "cpu" or 8 * WINDOW < signals.size < _MOST_ON_DEVICE:
             signals = devices.place(signals, device)
         with stage("resample", device):
-            signals = resample(signals, block.fs, self.fs)
-        if signals.shape[1] < WINDOW:  # by one sample, where the ratio of the rates was rounded down
-            signals = namespace(signals).concatenate([signals, signals[:, -1:]], axis=1)
+            signals = segments.at_rate(signals, block.fs, self.fs, WINDOW)
         starts = window_starts(signals.shape[1])
         evidence: list[ScalogramEvidence] = []
         if explain and len(starts) == 1:  # The pass that classifies a lone window traces it too.
@@ -167,8 +162,7 @@ class ScalogramModel(Model):
         label, probabilities = self.labels[best], dict(zip(self.labels, pooled, strict=True))
         if refusal:
             return Diagnosis(label=INCONCLUSIVE, reason=refusal, probabilities=probabilities)
-        subject = "The window looks" if windows == 1 else f"{votes:,} of {windows:,} windows look"
-        reason = f"{subject} like the {label!r} training recordings, with probability {pooled[best]:.2f}."
+        reason = segments.likeness("window", label, pooled[best], votes, windows) + "."
         return Diagnosis(label=label, reason=reason, probabilities=probabilities, faults=faults_of(label))
 
     def _traced(
@@ -185,7 +179,7 @@ class ScalogramModel(Model):
             asked = None if targets is None else torch.as_tensor(targets[chunk], device=device)
             logits, relevance = runner.trace(images, means, asked)
             tensors = images, relevance, saliency(relevance, (SIDE, SIDE)), runner.exact.gate(means)
-            probabilities[chunk, 0] = _softmax(logits)
+            probabilities[chunk, 0] = segments.softmax(logits.numpy(force=True))
             traced = probabilities[chunk, 0].argmax(1) if targets is None else targets[chunk]
             rows = starts[chunk] / self.fs, traced, to_host(windows).copy()
             return [

@@ -22,7 +22,7 @@ from mbt.signals.noise import add_noise
 from mbt.signals.recording import Block
 from mbt.signals.transforms import wavelet_names
 from mbt_kernels.arrays import torch_stream
-from mbt_kernels.cwt.filters import WAVELETS
+from mbt_kernels.cwt.filters import WAVELETS, wavelet
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
 
 View = Callable[[np.ndarray], tuple[Tensor, ...]]  # windows to a network's arguments
@@ -35,30 +35,54 @@ class Preset:
     recipe: Recipe
     steps: tuple[int, int]  # An epoch is one pass over the signal, kept within this many steps.
     validation_windows: int
-    conditioned: bool
+    gain: float  # of the pixels in `Conditioned`. They vary by about 1/8.
     wavelets: tuple[str, ...] = WAVELETS
 
 
 PRESETS = {
     "paper": Preset(
         Architecture((3, SIDE, SIDE), (16, 16), dim=320, depth=8, heads=5, outputs=4),
-        Recipe(150, batch_size=32, learning_rate=3e-5, weight_decay=1e-4, schedule="plateau", bfloat16=True),
+        Recipe(
+            150,
+            batch_size=32,
+            learning_rate=3e-5,
+            weight_decay=1e-4,
+            schedule="plateau",
+            bfloat16=True,
+            at_once=4,
+        ),
         steps=(1, 2000),
-        validation_windows=64,
-        conditioned=False,
+        validation_windows=192,
+        gain=12.0,
     ),
     # Tall patches let a token weigh neighbouring bands against each other, which is what tells faults apart.
     "compact": Preset(
         Architecture(
-            (3, SIDE, SIDE), (32, 16), dim=64, depth=2, heads=1, outputs=4, mlp_ratio=2, pool=(2, 4)
+            (3, SIDE, SIDE),
+            (32, 16),
+            dim=64,
+            depth=2,
+            heads=2,
+            outputs=4,
+            mlp_ratio=2,
+            pool=(2, 4),
+            banded=True,
         ),
-        Recipe(12, batch_size=32, learning_rate=4e-3, weight_decay=0.01, schedule="cosine", muon_rate=1e-2),
+        Recipe(
+            12,
+            batch_size=32,
+            learning_rate=4e-3,
+            weight_decay=0.01,
+            schedule="cosine",
+            muon_rate=4e-3,
+            bfloat16=True,
+        ),
         steps=(64, 256),
         validation_windows=320,
-        conditioned=True,
-        # The usual complex Morlet is nearly the real one over again. This one's bands are a quarter as wide,
+        gain=3.0,
+        # The usual complex Morlet is nearly the real one over again. This one's bands are an eighth as wide,
         # so it resolves the lines that tell similar faults apart, and the other two keep the timing.
-        wavelets=("morl", "mexh", "cmor24-1.0"),
+        wavelets=("morl", "mexh", "cmor96-1.0"),
     ),
 }
 
@@ -97,27 +121,30 @@ class Windows:
 class Conditioned(nn.Module):
     """The same network in coordinates in which it learns several times faster.
 
-    Tokens start centred on the mean image with unit size, and a row of patches shares one position, because a
-    window may begin at any moment. `fold` writes the result back as ordinary weights.
+    Tokens start centred on the mean image, and a row of patches shares one position, because a window may
+    begin at any moment. A view counts by the root of its wavelet's length in cycles, since a short wavelet's
+    pixels are mostly noise. `fold` writes the result back as ordinary weights.
     """
 
-    _GAIN = 16.0  # Pixels vary by about 1/8, and the gate starts at 1/2.
-
-    def __init__(self, network: Network, mean_image: np.ndarray) -> None:
+    def __init__(self, network: Network, mean_image: np.ndarray, preset: Preset) -> None:
         super().__init__()
-        self.network = network
-        rows, self.columns = network.architecture.grid
-        self.weight = nn.Parameter(network.project.weight.detach().clone())
+        self.network, shape = network, network.architecture
+        rows, self.columns = shape.grid
+        self.weight = nn.Parameter(network.project.weight.detach().unflatten(0, (-1, shape.dim)).clone())
         self.rows = nn.Parameter(network.position.detach()[:: self.columns] / network.position.detach().std())
-        self.mean = nn.Buffer(torch.tensor(mean_image).unflatten(1, (rows, self.weight.shape[2], -1)).mean(3))
-        self.rest = 0.5 if network.architecture.gate else 1.0
+        first_gate = 0.5 if shape.gate else 1.0
+        mean = torch.tensor(mean_image).unflatten(1, (rows, self.weight.shape[3], -1)).mean(3)
+        self.mean = nn.Buffer(first_gate * mean)
+        cycles = torch.tensor([wavelet(name).reach * wavelet(name).peak for name in preset.wavelets])
+        self.gains = nn.Buffer(preset.gain / first_gate * (cycles / cycles.max()).sqrt()[:, None, None])
         network.project.weight.requires_grad_(False)
         network.position.requires_grad_(False)
 
     def _weights(self) -> dict[str, Tensor]:
-        weight = self.weight * (self._GAIN / 2 / self.rest)
-        offset = torch.einsum("dch,crh->rd", weight.sum(3), self.mean) * self.rest
-        return {"project.weight": weight, "position": (self.rows - offset).repeat_interleave(self.columns, 0)}
+        weight = self.weight * self.gains
+        offset = (weight.sum(4) * self.mean.transpose(0, 1)[:, None]).sum((2, 3))
+        position = (self.rows - offset).repeat_interleave(self.columns, 0)
+        return {"project.weight": weight.flatten(0, 1), "position": position}
 
     def forward(self, *batch: Tensor) -> Tensor:
         return torch.func.functional_call(self.network, self._weights(), batch)
@@ -148,7 +175,9 @@ def fit_network(
             yield see(crops), torch.as_tensor(classes, device=device)
 
     def validate() -> dict[str, float]:
-        logits = torch.cat([network(*see(windows[chunk])) for chunk in chunks(len(windows), str(device))])
+        with training.precision(recipe, device):
+            parts = chunks(len(windows), str(device), wide=bool(recipe.at_once))
+            logits = torch.cat([network(*see(windows[chunk])) for chunk in parts]).float()
         return {
             "loss": float(training.focal_cross_entropy(logits, targets)),
             "accuracy": float((logits.argmax(1) == targets).float().mean()),
@@ -164,10 +193,9 @@ def fit_transformer(
     sample, _ = train.noisy(128, np.random.default_rng(seed))
     mean_image = see(sample)[0].mean((0, 3)).numpy(force=True)
     network = Network.seeded(preset.architecture, seed)
-    trained = (Conditioned(network, mean_image) if preset.conditioned else network).to(device)
+    trained = Conditioned(network, mean_image, preset).to(device)
     history = fit_network(trained, see, train, held_out, preset, seed=seed, **options)
-    if isinstance(trained, Conditioned):
-        trained.fold()
+    trained.fold()
     return network.cpu().requires_grad_(False), mean_image, history
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,11 @@ from torch import Tensor, nn
 
 from mbt.errors import InputError, MbtError
 from mbt.models import devices, file
-from mbt.models.muon import Muon
+from mbt.models.muon import Muon, as_matrices
 
 Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's arguments, and the targets
 Optimisers = list[torch.optim.Optimizer]
 Loss = Callable[[Tensor, Tensor], Tensor]
-_CACHED_ITEMS = 4  # of a wide network, whose activations then stay in cache between the two passes
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,8 @@ class Recipe:
     weight_decay: float
     schedule: str  # "cosine", after a short warm-up; or "plateau", which follows the validation loss
     muon_rate: float = 0.0  # Above 0, Muon takes the weight matrices and AdamW the rest.
-    # Products in bfloat16, on a CPU that has it. Out of `repr`, so that a run resumes on any machine.
-    bfloat16: bool = field(default=False, repr=False)
+    bfloat16: bool = False  # for products, on a CPU that has it
+    at_once: int = 0  # Above 0, a CPU takes a batch in pieces of this size, whose activations stay in cache.
 
 
 def focal_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
@@ -47,7 +46,7 @@ def make_optimisers(network: nn.Module, recipe: Recipe) -> Optimisers:
     weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     optimisers: Optimisers = []
     if recipe.muon_rate:  # The thin matrices of the gate and the head are better left to AdamW.
-        matrices = [name for name, w in weights.items() if w.ndim > 1 and min(len(w), w[0].numel()) >= 32]
+        matrices = [name for name, w in weights.items() if w.ndim > 1 and min(as_matrices(w).shape[1:]) >= 32]
         optimisers.append(Muon([weights.pop(n) for n in matrices if n.endswith("weight")], recipe.muon_rate))
     rest = torch.optim.AdamW(
         weights.values(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
@@ -55,20 +54,22 @@ def make_optimisers(network: nn.Module, recipe: Recipe) -> Optimisers:
     return [*optimisers, rest]
 
 
+def precision(recipe: Recipe, device: torch.device) -> torch.autocast:
+    return torch.autocast("cpu", enabled=recipe.bfloat16 and device.type == "cpu" and devices.has_bfloat16())
+
+
 def step(
     network: nn.Module,
     optimisers: Optimisers,
+    recipe: Recipe,
     batch: Batch,
     loss: Loss = focal_cross_entropy,
-    *,
-    bfloat16: bool = False,
 ) -> None:
     inputs, targets = batch
-    bfloat16 = bfloat16 and targets.is_cpu and devices.has_bfloat16()
-    size = _CACHED_ITEMS if bfloat16 else len(targets)
+    size = recipe.at_once if recipe.at_once and targets.is_cpu else len(targets)
     for *part, wanted in zip(*(each.split(size) for each in (*inputs, targets)), strict=True):
         with torch.enable_grad():
-            with torch.autocast("cpu", enabled=bfloat16):
+            with precision(recipe, targets.device):
                 logits = network(*part)
             (loss(logits.float(), wanted) * (len(wanted) / len(targets))).backward()
     nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
@@ -114,7 +115,7 @@ def fit(
                 share = _rate_share(recipe, epoch + (index + 0.5) / steps, history)
                 for optimiser in optimisers:
                     optimiser.param_groups[0]["lr"] = share * optimiser.defaults["lr"]
-                step(network, optimisers, batch, loss, bfloat16=recipe.bfloat16)
+                step(network, optimisers, recipe, batch, loss)
                 bar.advance(task)
             network.eval()
             with torch.no_grad():

@@ -63,11 +63,13 @@ def test_fast_paths_equal_the_reference_on_odd_shapes(path, seed):
     assert worst_row(found[-1], reference.cwt(x[-1], scales, name)) < 1e-4
 
 
-def test_chunked_equals_unchunked(monkeypatch):
-    x, scales = noise(9, 30011), np.geomspace(2, 100, 19)
+@pytest.mark.parametrize("shares", [2, 7])
+def test_any_sharing_of_the_jobs_gives_the_same_rows(shares, monkeypatch):
+    x, scales = noise(3, 30011), np.geomspace(2, 100, 39)
+    monkeypatch.setattr(cpu, "thread_count", lambda: 1)
     whole = mbt.cwt(x, scales, "cmor1.5-1.0")
-    monkeypatch.setattr(cpu, "_CHUNK_POINTS", 3000)
-    np.testing.assert_allclose(mbt.cwt(x, scales, "cmor1.5-1.0"), whole, atol=1e-5)
+    monkeypatch.setattr(cpu, "thread_count", lambda: shares)
+    np.testing.assert_array_equal(mbt.cwt(x, scales, "cmor1.5-1.0"), whole)
 
 
 def test_cached_plans_stay_within_their_budget(monkeypatch):

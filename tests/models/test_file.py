@@ -59,6 +59,15 @@ def test_a_newer_format_is_named(compact, saved, monkeypatch):
         mbt.load(saved)
 
 
+@pytest.mark.parametrize("change", [{"pool": [3, 4]}, {"patch": [31, 16]}, {"heads": 7}, {"heads": 0}])
+def test_an_architecture_that_the_kernel_could_not_index_is_refused(saved, change):
+    family, settings, arrays = file.read(saved)
+    settings["architecture"] |= change
+    file.write(saved, family, settings, arrays)
+    with pytest.raises(mbt.InputError, match="do not divide"):
+        mbt.load(saved)
+
+
 def test_loading_runs_no_code(saved):
     class Trap:
         def __reduce__(self):

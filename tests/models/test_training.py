@@ -77,7 +77,7 @@ def test_the_plateau_schedule_is_torchs():
 
 def test_muon_flattens_the_spectrum():
     matrix = torch.randn(40, 9, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -2, 9)
-    assert torch.linalg.svdvals(orthogonalised(matrix)).numpy() == pytest.approx(1, abs=0.35)
+    assert torch.linalg.svdvals(orthogonalised(matrix[None])).numpy() == pytest.approx(1, abs=0.35)
 
 
 def test_options_groups_mixed_rates_and_progress(train, capsys):

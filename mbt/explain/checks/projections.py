@@ -64,9 +64,8 @@ def _energy(diagnosis: Diagnosis, what: str) -> tuple[ScalogramEvidence, np.ndar
 def stim(diagnosis: Diagnosis) -> Stim:
     """When the model's evidence occurred."""
     evidence, energy = _energy(diagnosis, "STIM")
-    energy *= evidence.frequencies[
-        :, None
-    ]  # On a logarithmic axis, a row's width in hertz goes with its place.
+    # On a logarithmic axis, a row's width in hertz goes with its place.
+    energy *= evidence.frequencies[:, None]
     curve, uniform = (
         each / (each.max() or 1) for each in ((evidence.saliency * energy).sum(0), energy.sum(0))
     )
