@@ -39,9 +39,8 @@ def parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # A name must not be lost to the terminal's encoding.
+        # A name must not be lost to the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     top = parser()
     arguments, rest = top.parse_known_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     if rest:  # argparse itself takes no paths after an option that follows the first ones.

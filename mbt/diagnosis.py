@@ -175,7 +175,7 @@ class Diagnoses(list[Diagnosis]):
         text = io.StringIO()
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns)
-        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+        writer.writerows([inert(row.get(column)) for column in columns] for row in rows)
         # Without a byte-order mark Excel misreads names outside ASCII.
         return _written(text.getvalue(), path, "utf-8-sig")
 
@@ -208,7 +208,7 @@ def _urgency(diagnosis: Diagnosis) -> tuple[int, float, float]:
     return OUTCOMES.index(diagnosis.outcome), -(diagnosis.strength or 0.0), -sureness
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """Text that a spreadsheet would run as a formula, marked as text."""
     if isinstance(cell, str) and (cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))):
         return f"'{cell}"

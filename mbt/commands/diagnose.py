@@ -104,13 +104,9 @@ def run(arguments: argparse.Namespace) -> int:
     if outputs and not arguments.quiet:
         commands.tell(f"Wrote {', '.join(outputs)}.")
     outcomes = results.counts()
-    return (
-        commands.FAULT_FOUND
-        if "fault" in outcomes
-        else commands.OK
-        if set(outcomes) == {"normal"}
-        else commands.UNANSWERED
-    )
+    if "fault" in outcomes:
+        return commands.FAULT_FOUND
+    return commands.OK if set(outcomes) == {"normal"} else commands.UNANSWERED
 
 
 def show(results: "Diagnoses", *, as_json: bool, everything: bool) -> None:

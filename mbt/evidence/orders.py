@@ -44,9 +44,7 @@ class OrderEvidence(Evidence):
     target: str | None
     band: tuple[float, float]  # the carrier band in Hz
     frequencies: np.ndarray = field(repr=False)  # (lines,) Hz
-    envelope_spectrum: np.ndarray = field(
-        repr=False
-    )  # (lines,) amplitude over the local floor, so 1 is noise
+    envelope_spectrum: np.ndarray = field(repr=False)  # (lines,) amplitude over the floor, so 1 is noise
     shaft_hz: float | None  # the speed used
     fault_hz: dict[str, float]  # each part's strike rate without slip; empty without speed or bearing
     rate_hz: float | None  # measured rate of the repeating impacts; None where there are none

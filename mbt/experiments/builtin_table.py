@@ -1,34 +1,25 @@
 """How often the built-in model is right: `python -m mbt.experiments.builtin_table FOLDER`."""
 
 import argparse
-import csv
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mbt.api import diagnose
 from mbt.diagnosis import NORMAL
 from mbt.evidence.orders import OrderEvidence
+from mbt.experiments.cases import cases
 from mbt.models.base import Model
 from mbt.physics.bearing import CATALOGUE, PARTS
 from mbt.physics.simulator import Simulation, simulate
-from mbt.signals.files import entries
 from mbt.signals.noise import SLOPES, add_noise, noise
 from mbt.signals.recording import Recording
 
 Row = dict[str, Any]
 _RATES = (8_000, 12_000, 20_000, 25_600, 48_000)
-
-
-class Case(NamedTuple):
-    recording: Recording
-    truth: str
-    rig: str
-    grade: str
 
 
 def table(
@@ -47,18 +38,6 @@ def _row(measure: str, value: float, of: int | None, least: float = -1, most: fl
     target = f"at least {least:g}" if least >= 0 else f"at most {most:g}" if most >= 0 else None
     met = target and bool(value >= least if least >= 0 else value <= most)
     return {"measure": measure, "value": value, "of": of, "target": target, "met": met}
-
-
-def cases(folder: str | os.PathLike[str]) -> list[Case]:
-    manifest = Path(folder) / "manifest.csv"
-    listed = entries([manifest])
-    with manifest.open(encoding="utf-8-sig", newline="") as stream:
-        rows = list(csv.DictReader(stream))
-    return [
-        Case(recording, row["label"], row.get("rig", ""), row.get("grade", ""))
-        for entry, row in zip(listed, rows, strict=True)
-        for recording in entry.read()
-    ]
 
 
 def real_rows(folder: str | os.PathLike[str], seed: int = 0, model: Model | None = None) -> Iterator[Row]:

@@ -96,10 +96,7 @@ def fetch(
             if not there:
                 pooch.retrieve(address, each.sha256 or None, each.file, path.parent, downloader=download)
             genuine = checksum(path) == each.sha256 if each.sha256 else _holds_channel(path, each)
-        except (
-            OSError,
-            ValueError,
-        ) as error:  # The network's errors are OSErrors; a wrong hash is the other.
+        except (OSError, ValueError) as error:  # from the network, and from a wrong hash
             raise MbtError(f"Cannot fetch {address}: {error}") from error
         if not genuine and not there:
             path.unlink()

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from mbt.errors import InputError
 from mbt.experiments import builtin_table, shap_paper
 from mbt.experiments.lab import Lab
 from mbt.experiments.outcome import Outcome, Spread, Table, claim
@@ -16,15 +15,9 @@ _SHAP_DEVIATIONS = (
 )
 
 
-def _note_manifest(lab: Lab) -> None:
-    if not (lab.data.folder / "manifest.csv").is_file():
-        raise InputError(f"{lab.data.folder} has no manifest.csv. `mbt fetch cwru --data FOLDER` writes one.")
-    lab.data.cases()
-
-
 def shap(lab: Lab) -> Outcome:
     """SVM and kNN on all 23 features, and on those that SHAP selects."""
-    _note_manifest(lab)
+    lab.data.cases()  # for their checksums
     found = shap_paper.run(lab.data.folder, draws=max(1, round(100 * lab.effort.share)), pictures=lab.out)
     rows: list[dict[str, Any]] = [
         {
@@ -56,7 +49,7 @@ def shap(lab: Lab) -> Outcome:
 
 def builtin(lab: Lab) -> Outcome:
     """How often the built-in model is right, on real and simulated recordings."""
-    _note_manifest(lab)
+    lab.data.cases()  # for their checksums
     found = builtin_table.table(lab.data.folder, synthetic=max(1, round(1000 * lab.effort.share)))
     rows = [
         {"Measure": row["measure"], "Result": "not run: no such recordings"}

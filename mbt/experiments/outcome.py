@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mbt.atomic import replacing
-from mbt.diagnosis import _inert
+from mbt.diagnosis import inert
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ class Table(NamedTuple):
     def csv(self) -> str:
         rows, text = self.flat(), io.StringIO()
         columns = list(dict.fromkeys(column for row in rows for column in row))
-        csv.writer(text).writerows([columns, *([_inert(row.get(c)) for c in columns] for row in rows)])
+        csv.writer(text).writerows([columns, *([inert(row.get(c)) for c in columns] for row in rows)])
         return text.getvalue()
 
 

@@ -4,7 +4,6 @@ python -m mbt.experiments.shap_paper DATA [--draws 100] [--figures FOLDER]
 """
 
 import argparse
-import csv
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,16 +13,15 @@ import numpy as np
 from sklearn.model_selection import ShuffleSplit
 
 from mbt.errors import InputError, MbtError, whole
+from mbt.experiments.cases import cases
+from mbt.experiments.tasks import FS, at_rate
 from mbt.explain.selection import ShapSelector, paper_models
 from mbt.explain.shapley import shapley
 from mbt.figures import shap as figures
 from mbt.models.classical import measure
 from mbt.models.classical_training import SEGMENT, estimator
 from mbt.signals.features import NAMES
-from mbt.signals.files import read
-from mbt.signals.resample import resample
 
-FS = 12_000.0
 MODELS = ("svm", "knn")
 ALL, SELECTED = "all", "selected"
 
@@ -71,22 +69,13 @@ def run(
 
 def segments_of(data: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The features, label and specimen of every non-overlapping segment."""
-    try:
-        with (data / "manifest.csv").open(newline="", encoding="utf-8-sig") as stream:
-            listed = [row for row in csv.DictReader(stream) if row.get("rig") == "cwru"]
-    except OSError as error:
-        raise InputError(f"Cannot read {data / 'manifest.csv'}: {error.strerror}.") from error
-    listed = [row for row in listed if "_DE_" in row["channel"]]
+    listed = [case for case in cases(data) if case.rig == "cwru" and "_DE_" in (case.recording.channel or "")]
     if not listed:
         raise InputError(f"{data / 'manifest.csv'} lists no drive-end channel whose rig is 'cwru'.")
-    tables = []
-    for row in listed:
-        samples = read(data / row["file"], channel=row["channel"]).samples
-        tables.append(measure(resample(samples, float(row["fs"]), FS)[None], FS, round(SEGMENT * FS))[0])
-    labels, specimens = (
-        np.repeat([row[column] for row in listed], [len(table) for table in tables])
-        for column in ("label", "specimen")
-    )
+    signals = (at_rate(case.recording, case.truth).recording.samples for case in listed)
+    tables = [measure(signal[None], FS, round(SEGMENT * FS))[0] for signal in signals]
+    about = [(case.truth, case.specimen) for case in listed]
+    labels, specimens = np.repeat(about, [len(table) for table in tables], axis=0).T
     return np.concatenate(tables), labels, specimens
 
 

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.diagnosis import NORMAL
-from mbt.experiments import builtin_table, cwru
+from mbt.errors import InputError
+from mbt.experiments import cwru
+from mbt.experiments.cases import Case, cases
 from mbt.models.dataset import Dataset
 from mbt.models.scalogram_training import Windows
 from mbt.signals.recording import Recording
@@ -72,7 +74,8 @@ def part_of(label: str) -> str:
 
 
 def at_rate(recording: Recording, label: str) -> Signal:
-    assert recording.fs
+    if recording.fs is None:
+        raise InputError(f"{recording.source} has no sampling rate: give it in the manifest's `fs` column.")
     samples = np.asarray(resample(recording.samples, recording.fs, FS), np.float32)
     return Signal(replace(recording, samples=samples, fs=FS), label)
 
@@ -134,13 +137,13 @@ class Data:
 
     def other_rigs(self) -> list[Signal]:
         """The manifest's recordings from rigs other than CWRU's on which faults were recorded too."""
-        cases = self.cases() if (self.folder / "manifest.csv").is_file() else []
-        cases = [case for case in cases if case.rig not in ("", "cwru") and case.truth in STATES]
-        rigs = {case.rig for case in cases if case.truth != NORMAL}
-        return [at_rate(case.recording, case.truth) for case in cases if case.rig in rigs]
+        listed = self.cases() if (self.folder / "manifest.csv").is_file() else []
+        listed = [case for case in listed if case.rig not in ("", "cwru") and case.truth in STATES]
+        rigs = {case.rig for case in listed if case.truth != NORMAL}
+        return [at_rate(case.recording, case.truth) for case in listed if case.rig in rigs]
 
-    def cases(self) -> list[builtin_table.Case]:
-        found = builtin_table.cases(self.folder)
+    def cases(self) -> list[Case]:
+        found = cases(self.folder)
         self.note(self.folder / "manifest.csv")
         for path in {case.recording.source for case in found if case.recording.source}:
             self.note(path)

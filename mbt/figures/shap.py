@@ -93,15 +93,14 @@ def importance(sizes: np.ndarray, names: Sequence[str], outputs: Sequence[str], 
     axes, starts = figure.subplots(), sizes.cumsum(axis=1) - sizes
     colours = matplotlib.colormaps["tab10" if len(outputs) <= 10 else "tab20"]
     bars = [
-        axes.barh(range(len(order)), sizes[order, at], 0.7, starts[order, at], color=colours(at % colours.N))[
-            0
-        ]
+        axes.barh(range(len(order)), sizes[order, at], 0.7, starts[order, at], color=colours(at % colours.N))
         for at in range(len(outputs))
     ]
     _list_down(axes, [names[j] for j in order])
     axes.set_xlabel("Mean absolute SHAP value")
     axes.locator_params(axis="x", nbins=6)
-    figure.legend(bars, [_text(output) for output in outputs], loc="outside right upper", frameon=False)
+    swatches = [bar[0] for bar in bars]
+    figure.legend(swatches, [_text(output) for output in outputs], loc="outside right upper", frameon=False)
     return figure
 
 

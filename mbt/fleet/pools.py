@@ -62,10 +62,8 @@ class Pool:
         deaths = 0
 
         def start(files: list[Numbered], alone: bool) -> None:
-            running[self.submit(Task(self.job, [entry for file in files for _, entry in file]))] = (
-                files,
-                alone,
-            )
+            task = Task(self.job, [entry for file in files for _, entry in file])
+            running[self.submit(task)] = files, alone
 
         while waiting or suspects or running:
             if suspects and not running:

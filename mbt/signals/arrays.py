@@ -40,4 +40,4 @@ def stream_of(given: Any) -> contextlib.AbstractContextManager[Any]:
     """The device and stream on which to work on the user's array."""
     if arrays.on_gpu(given):
         return given.device
-    return arrays.torch_stream(given.device if arrays.is_tensor(given) else "cpu")
+    return arrays.torch_stream(given.device) if arrays.is_tensor(given) else contextlib.nullcontext()

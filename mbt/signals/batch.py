@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mbt.errors import InputError, positive
-from mbt.physics.bearing import Bearing, as_bearing
+from mbt.errors import InputError
+from mbt.physics.bearing import Bearing
 from mbt.signals import files
 from mbt.signals.arrays import real_array
-from mbt.signals.recording import Block, Recording
+from mbt.signals.recording import Block, Recording, conditions
 from mbt_kernels.arrays import namespace
 
 _STACKED_SAMPLES = 1 << 22  # Short recordings are copied into one block, up to this many samples.
@@ -55,9 +55,7 @@ def items(
     channel: str | int | None,
 ) -> Iterator[Item | files.Unreadable]:
     """The members of `batch` in order. Files are read one at a time."""
-    fs = None if fs is None else positive("fs", fs)
-    rpm = None if rpm is None else positive("rpm", rpm)
-    bearing = None if bearing is None else as_bearing(bearing)
+    fs, rpm, bearing = conditions(fs, rpm, bearing)
     for member in members(batch):
         if isinstance(member, str | os.PathLike):
             entries = files.entries(member, channel=channel, fs=fs, rpm=rpm, bearing=bearing)

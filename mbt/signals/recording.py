@@ -1,11 +1,27 @@
 """A signal together with what is known about it."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
 
 from mbt.errors import InputError, positive
 from mbt.physics.bearing import Bearing, as_bearing
 from mbt.signals.arrays import real_array
 from mbt_kernels.arrays import Array
+
+
+class Conditions(NamedTuple):
+    fs: float | None
+    rpm: float | None
+    bearing: Bearing | None
+
+
+def conditions(fs: Any, rpm: Any, bearing: Any) -> Conditions:
+    """What the user states of a recording, checked. None stays None."""
+    return Conditions(
+        None if fs is None else positive("fs", fs),
+        None if rpm is None else positive("rpm", rpm),
+        None if bearing is None else as_bearing(bearing),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +44,8 @@ class Recording:
         if samples.ndim != 1:
             raise InputError(f"A Recording holds one channel of shape (time,), not {tuple(samples.shape)}.")
         object.__setattr__(self, "samples", samples)
-        for name in ("fs", "rpm"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, positive(name, getattr(self, name)))
-        if self.bearing is not None:
-            object.__setattr__(self, "bearing", as_bearing(self.bearing))
+        for name, value in conditions(self.fs, self.rpm, self.bearing)._asdict().items():
+            object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True, eq=False)

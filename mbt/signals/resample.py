@@ -14,6 +14,7 @@ _ZERO_CROSSINGS = 24  # on each side: flat to 0.45 of the lower rate, and 70 dB 
 _CHUNK = 1 << 21  # input samples converted to floats at a time
 
 
+@functools.lru_cache(maxsize=64)
 def ratio(fs: float, to_fs: float) -> Fraction:
     """The simplest ratio of rates that is right to 0.01%, far finer than any model can tell."""
     if not 1 / MAX_RATIO <= to_fs / fs <= MAX_RATIO:

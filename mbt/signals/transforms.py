@@ -51,8 +51,8 @@ def cwt(x: Any, scales: Any, wavelet: str, *, filters: str = "exact") -> Any:
     if filters not in ("exact", "pywt"):
         raise InputError(f"filters must be 'exact' or 'pywt', not {filters!r}.")
     grid = np.atleast_1d(to_host(real_array(scales, "scales")))
-    grid = grid if grid.dtype == np.float32 else grid.astype(np.float64)
-    if grid.ndim != 1 or grid.size == 0 or not ((grid >= MIN_SCALE) & (grid <= MAX_SCALE)).all():
+    grid = grid if grid.dtype == np.float32 else grid.astype(np.float64, copy=False)
+    if grid.ndim != 1 or grid.size == 0 or not MIN_SCALE <= grid.min() <= grid.max() <= MAX_SCALE:
         raise InputError(f"scales must be a list of positive numbers, from {MIN_SCALE} to {MAX_SCALE:,.0f}.")
     with stream_of(x):
         signal = _checked(x, 4 * grid.size)

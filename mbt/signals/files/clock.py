@@ -82,9 +82,8 @@ def _rounded_step(times: np.ndarray, name: str, resolution: float) -> tuple[floa
         if len(ticks) < _PIECE
         else np.random.default_rng(0).integers(1, len(ticks), _PIECE)
     )
-    slope = np.polyfit((ticks[runs - 1] + ticks[runs]) / 2, (times[ticks[runs]] - times[0]).astype(float), 1)[
-        0
-    ]
+    middles, stamps = (ticks[runs - 1] + ticks[runs]) / 2, (times[ticks[runs]] - times[0]).astype(float)
+    slope = np.polyfit(middles, stamps, 1)[0]
     even = slope * np.arange(min(_PIECE, len(times)))
     drift = []
     for start in range(0, len(times), _PIECE):

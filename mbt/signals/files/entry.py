@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mbt.errors import InputError, positive
-from mbt.physics.bearing import Bearing, as_bearing
+from mbt.errors import InputError
+from mbt.physics.bearing import Bearing
 from mbt.signals.files import formats, words
 from mbt.signals.files.channel import SPECTRUM, Channel, Refusal, listed
 from mbt.signals.files.roles import SECONDS_DEDUCED
-from mbt.signals.recording import Recording
+from mbt.signals.recording import Recording, conditions
 
 _AGREES = {"fs": 1e-3, "rpm": 5e-3}  # Nearer than this, two values differ by rounding alone.
 _UNITS = {"fs": "Hz", "rpm": "rpm"}
@@ -109,12 +109,8 @@ def checked(channel: Any, fs: Any, rpm: Any, bearing: Any) -> dict[str, Any]:
     """The options of a call, as fields of an Entry."""
     if isinstance(channel, bool) or not isinstance(channel, str | numbers.Integral | None):
         raise InputError(f"channel must be a name or a 0-based index, not {channel!r}.")
-    return {
-        "channel": channel if isinstance(channel, str | None) else int(channel),
-        "fs": None if fs is None else positive("fs", fs),
-        "rpm": None if rpm is None else positive("rpm", rpm),
-        "bearing": None if bearing is None else as_bearing(bearing),
-    }
+    channel = channel if isinstance(channel, str | None) else int(channel)
+    return {"channel": channel, **conditions(fs, rpm, bearing)._asdict()}
 
 
 def outcomes(entries: Iterable[Entry], *, need_rate: bool = False) -> Iterator[list[Recording | Unreadable]]:

@@ -1,0 +1,31 @@
+"""The labelled recordings that a data folder's manifest lists."""
+
+import csv
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from mbt.errors import InputError
+from mbt.signals.files import entries
+from mbt.signals.recording import Recording
+
+
+class Case(NamedTuple):
+    recording: Recording
+    truth: str
+    rig: str
+    grade: str
+    specimen: str
+
+
+def cases(folder: str | os.PathLike[str]) -> list[Case]:
+    manifest = Path(folder) / "manifest.csv"
+    if not manifest.is_file():
+        raise InputError(f"{folder} has no manifest.csv. `mbt fetch cwru --data FOLDER` writes one.")
+    with manifest.open(encoding="utf-8-sig", newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    return [
+        Case(recording, *(row.get(column, "") for column in ("label", "rig", "grade", "specimen")))
+        for entry, row in zip(entries([manifest]), rows, strict=True)
+        for recording in entry.read()
+    ]
