@@ -13,10 +13,10 @@ ROWS = []
 
 
 @pytest.fixture(scope="session")
-def data():
+def data(pytestconfig):
     if not os.environ.get("MBT_DATA"):
         pytest.skip("not measured: set MBT_DATA to the folder of real recordings")
-    return Path(os.environ["MBT_DATA"]).resolve()
+    return Path(pytestconfig.invocation_params.dir, os.environ["MBT_DATA"]).resolve()
 
 
 def typical(call, device, budget):

@@ -36,7 +36,9 @@ def limits(device):
     target = torch.zeros_like(source)
     matrix = torch.rand(side, side, device=device, dtype=dtype)
     copy = min(seconds(lambda: target.copy_(source), device)[0] for _ in range(4))
-    product = min(seconds(lambda: matrix @ matrix, device)[0] for _ in range(10))
+    # torch's BLAS leaves AVX-512 unused on some CPUs, and NumPy's does not.
+    operands = [matrix, matrix.numpy()] if device == "cpu" else [matrix]
+    product = min(seconds(lambda each=each: each @ each, device)[0] for each in operands for _ in range(10))
     return {"bytes": 2 * source.nbytes / copy, "flops": 2 * side**3 / product}
 
 

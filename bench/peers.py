@@ -125,7 +125,13 @@ class StockNetwork(torch.nn.Module):
         gate = own.gate(images.mean((2, 3)))
         if own.architecture.pool != (1, 1):
             images = F.avg_pool2d(images, own.architecture.pool)
-        return own.project(images * gate[:, :, None, None]).flatten(2).transpose(1, 2) + own.position
+        gated, (rows, columns), project = images * gate[:, :, None, None], own.architecture.grid, own.project
+        if not own.architecture.banded:
+            return project(gated).flatten(2).transpose(1, 2) + own.position
+        patches = gated.unflatten(2, (rows, -1)).unflatten(4, (columns, -1)).permute(2, 0, 4, 1, 3, 5)
+        weight, bias = project.weight.flatten(1).unflatten(0, (rows, -1)), project.bias.view(rows, 1, -1)
+        tokens = torch.baddbmm(bias, patches.flatten(3).flatten(1, 2), weight.mT)
+        return tokens.unflatten(1, (-1, columns)).transpose(0, 1).flatten(1, 2) + own.position
 
     def forward(self, images):
         return self.own.head(self.own.norm(self.layers(self.embed(images))).mean(1))

@@ -42,6 +42,13 @@ def numbers(result):
     return np.asarray(result)
 
 
+def moved(name, x):
+    """The bytes that a call must read and write."""
+    samples = np.asarray(x)
+    each = {"cwt": len(SCALES) * (4 if samples.dtype == np.float32 else 8), "scalogram": 3 * 64 * 4}
+    return {"bytes": samples.nbytes + samples.size * each.get(name, 0)}
+
+
 def answered(result):
     assert numbers(result).size and np.isfinite(numbers(result)).all()
 
@@ -61,6 +68,7 @@ def test_number_types(race, name, form):
         {"float32": lambda: CALLS[name](usual)},
         check=check,
         target=1 / 3,
+        work=moved(name, given),
         rounds=1,
     )
 
@@ -70,7 +78,7 @@ def test_prime_length(race, name):
     """A whole-signal FFT of prime length costs three of twice the size, so up to six times as much."""
     prime, round_ = signal(119_993), signal(120_000)
     peers = {"120,000 samples": lambda: CALLS[name](round_)}
-    race(lambda: CALLS[name](prime), peers, check=answered, target=1 / 8, rounds=1)
+    race(lambda: CALLS[name](prime), peers, check=answered, target=1 / 8, work=moved(name, prime), rounds=1)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +100,15 @@ def test_ten_times_the_size(race, name, few, many):
     """Ten times the input takes at most twenty times as long."""
     small, large = signal(few), signal(many)
     peers = {"a tenth, ten times": lambda: CALLS[name](small)}
-    race(lambda: CALLS[name](large), peers, check=answered, target=0.5, peer_scale=10, rounds=1)
+    race(
+        lambda: CALLS[name](large),
+        peers,
+        check=answered,
+        target=0.5,
+        peer_scale=10,
+        work=moved(name, large),
+        rounds=1,
+    )
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -108,7 +124,7 @@ def test_threads(race, name, monkeypatch):
     def check(found):
         np.testing.assert_allclose(numbers(found), numbers(on_one()), rtol=1e-4, atol=1e-4)
 
-    race(lambda: CALLS[name](x), {"one thread": on_one}, check=check, target=0.8)
+    race(lambda: CALLS[name](x), {"one thread": on_one}, check=check, target=0.8, work=moved(name, x))
 
 
 def test_an_hour_with_compact_needs_under_a_gigabyte(benchmark, tmp_path):

@@ -19,7 +19,7 @@ import mbt
         ("outer", 48_000, 1_772, 10, 2),
         ("ball", 100_000, 600, 10, 2),
         ("outer", 12_000, 1_772, 100, 2),
-        ("outer", 20_480, 2_000, 1, None),
+        ("outer", 20_480, 2_000, 1, 1),
     ],
 )
 def test_builtin_diagnosis(race, fault, fs, rpm, seconds, target):
@@ -37,4 +37,7 @@ def test_builtin_diagnosis(race, fault, fs, rpm, seconds, target):
     def check(results):
         assert results[0].label == fault
 
-    race(lambda: mbt.diagnose(record, device="cpu"), {"scipy": classic}, check=check, target=target)
+    work = {"bytes": record.samples.nbytes}
+    race(
+        lambda: mbt.diagnose(record, device="cpu"), {"scipy": classic}, check=check, target=target, work=work
+    )

@@ -56,4 +56,10 @@ def test_features_one_segment_a_call(race):
         np.testing.assert_allclose(np.vstack(found), reference.features(x[:, 0], FS), rtol=1e-4)
 
     peers = {"numpy": lambda: [vectorised(one) for one in x]}
-    race(lambda: [mbt.features(one, fs=FS) for one in x], peers, check=check, target=1)
+    race(
+        lambda: [mbt.features(one, fs=FS) for one in x],
+        peers,
+        check=check,
+        target=1,
+        work={"bytes": x.nbytes},
+    )

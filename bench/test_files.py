@@ -46,5 +46,6 @@ def test_read_100_mb_csv(race, tmp_path, shape, rows):
         {"pyarrow": lambda: csv.read_csv(path)},
         check=check,
         target=1 / 1.5,
+        work={"bytes": path.stat().st_size},
     )
     path.unlink()

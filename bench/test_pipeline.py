@@ -1,6 +1,7 @@
 """Signal to class on a CPU, beside the same network in a stock pipeline."""
 
 import copy
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import mbt
 from bench import inputs, peers
+from mbt.experiments.tasks import Data
 from mbt.models import training
 from mbt.models.scalogram import view
 from mbt.models.scalogram_training import PRESETS, Conditioned
+from mbt.signals.noise import add_noise
 
 
 def flops(network):
@@ -61,17 +64,21 @@ def test_signal_to_class(race, name, target, batch):
 
 def test_compact_training_step(race):
     model, windows, targets = inputs.model("compact"), inputs.windows(32), torch.arange(32) % 4
-    ours = Conditioned(copy.deepcopy(model.network).requires_grad_(), model.mean_image)
-    optimisers = training.make_optimisers(ours, PRESETS["compact"].recipe)
+    ours = Conditioned(copy.deepcopy(model.network).requires_grad_(), model.mean_image, PRESETS["compact"])
+    recipe = PRESETS["compact"].recipe
+    optimisers = training.make_optimisers(ours, recipe)
     stock, images = peers.StockNetwork(model.network).requires_grad_().train(), peers.fcwt_scalogram(windows)
     adam, before = [torch.optim.AdamW(stock.parameters(), fused=True)], ours.weight.detach().clone()
+
+    def stock_step(bfloat16):
+        return lambda: training.step(stock, adam, replace(recipe, bfloat16=bfloat16), ((images(),), targets))
 
     def check(_):
         assert ours.weight.isfinite().all() and not torch.equal(ours.weight, before)
 
     race(
-        lambda: training.step(ours, optimisers, (view(windows, model.wavelets, "cpu"), targets)),
-        {"eager": lambda: training.step(stock, adam, ((images(),), targets))},
+        lambda: training.step(ours, optimisers, recipe, (view(windows, model.wavelets, "cpu"), targets)),
+        {"eager": stock_step(bfloat16=False), "eager, bfloat16 if there is any": stock_step(bfloat16=True)},
         check=check,
         target=2,
         work={"flops": 3 * 32 * flops(model.network)},
@@ -90,4 +97,21 @@ def test_class_with_traceback(race, name, batch):
     def run(explain):
         return lambda: mbt.diagnose(windows, fs=inputs.FS, model=model, explain=explain, device="cpu")
 
-    race(run(True), {"class alone": run(False)}, check=check, target=0.4)
+    work = {"flops": 2 * batch * flops(model.network)}  # The way back takes no gradient of a weight.
+    race(run(True), {"class alone": run(False)}, check=check, target=0.4, work=work)
+
+
+def test_integers_change_under_a_thousandth_of_the_labels(benchmark, data):
+    """Of a trained `paper` model, on 3,000 real windows at 0, -2 and -4 dB."""
+    if not os.environ.get("MBT_PAPER"):
+        pytest.skip("not measured: set MBT_PAPER to a model trained on the paper's four records")
+    model, task, rng = inputs.model("paper"), Data(data).time_blocks(), np.random.default_rng(0)
+    assert model.calibration, "this model does not use integers"
+    windows = add_noise(task.windows(task.test).clean(3000, rng)[0], np.repeat([0, -2, -4], 1000), rng)
+    rough = benchmark.pedantic(model.window_probabilities, (windows,))
+    exact = replace(model, calibration=None).window_probabilities(windows)
+    changed = int((rough.argmax(1) != exact.argmax(1)).sum())
+    benchmark.extra_info["measured"] = (
+        f"{changed} of 3,000 labels changed; no probability by more than {np.abs(rough - exact).max():.3f}"
+    )
+    assert changed < 3

@@ -41,6 +41,15 @@ def peer_of(name):
     return peer, peer()[0]
 
 
+def flops(name):
+    """Of one row: two for each coalition, background row and point; for a margin, 12 nodes of 23 features."""
+    last = fitted(name)[0][-1]
+    if name == "margin":
+        return 10 * 12 * 23 * 100 * len(last.support_)
+    points = len(last.calibrated_classifiers_[0].estimator.support_) if name == "svm" else 1600
+    return 2 * 2094 * 100 * points
+
+
 @pytest.mark.parametrize(
     ("name", "rows", "target"),
     [
@@ -66,4 +75,12 @@ def test_shapley(race, name, rows, target):
         assert np.linalg.norm(found.values[0] - expected) < 0.25 * np.linalg.norm(expected)
 
     ours = functools.partial(mbt.shapley, model, X[:rows], X[-100:], output=output)
-    race(ours, {"shap": peer}, check=check, target=target, peer_scale=rows, rounds=1)
+    race(
+        ours,
+        {"shap": peer},
+        check=check,
+        target=target,
+        peer_scale=rows,
+        rounds=1,
+        work={"flops": rows * flops(name)},
+    )

@@ -15,6 +15,12 @@ def test_import_loads_no_heavy_library(fresh_python):
     )
 
 
+def test_a_diagnosis_without_evidence_needs_no_torch(fresh_python):
+    answer = "mbt.diagnose(mbt.simulate(), device='cpu')[0].label"
+    script = f"import sys, mbt; print({answer}, 'torch' in sys.modules)"
+    assert fresh_python(script) == "outer False\n"
+
+
 def test_every_public_name_loads():
     import mbt
 

@@ -52,7 +52,8 @@ def spread(work: Callable[[int, int], object], count: int, *, grain: int = 1) ->
         if count:
             work(0, count)
         return
-    edges = [count * share // shares for share in range(shares + 1)]
+    # Rounding up gives the caller, which has no need to wake, the larger share.
+    edges = [-(-count * share // shares) for share in range(shares + 1)]
     others = [
         _pool(thread_count()).submit(_run_share, work, edges[i], edges[i + 1]) for i in range(1, shares)
     ]

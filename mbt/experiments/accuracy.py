@@ -150,7 +150,7 @@ def inputs(lab: Lab) -> Outcome:
     variants = dict(
         zip(published.INPUTS, [*alone, replace(_STACKED, average=True), _STACKED, _WHOLE], strict=True)
     )
-    variants["gated, with a narrow complex Morlet"] = COMPACT
+    variants["gated, with compact's own wavelets"] = COMPACT
     outcome, runs = _ablation(lab, "Input", variants, published.INPUTS)
     pairs = ("gated", "stacked"), ("stacked", "Morlet"), ("stacked", "average"), ("Morlet", "Mexican hat")
     outcome.claims = _leads(runs, published.INPUTS, *pairs, ("Morlet", "complex Morlet"))

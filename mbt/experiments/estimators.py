@@ -27,7 +27,8 @@ from mbt.models.scalogram_training import PRESETS, Preset, View, fit_network, fi
 from mbt_kernels.arrays import torch_stream
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
 
-SINGLE_VIEW = PRESETS["compact"].wavelets[-1:]  # the narrow complex Morlet, which tells most
+BEST_VIEW = slice(1, 2)  # of `compact`'s three, the one that does best alone
+SINGLE_VIEW = PRESETS["compact"].wavelets[BEST_VIEW]
 
 
 class Run(NamedTuple):

@@ -10,7 +10,7 @@ import torch
 from mbt.api import diagnose
 from mbt.diagnosis import NORMAL, Diagnosis
 from mbt.experiments import published
-from mbt.experiments.estimators import BASELINES, COMPACT, Fitted
+from mbt.experiments.estimators import BASELINES, BEST_VIEW, COMPACT, Fitted
 from mbt.experiments.lab import CLEAN, WHITE, Condition, Lab
 from mbt.experiments.networks import ResNet
 from mbt.experiments.outcome import Outcome, Spread, Table, claim
@@ -74,10 +74,10 @@ def _cam(
     """The ResNet's own maps of the same windows, and how faithful they are to it."""
     assert isinstance(resnet.network, ResNet)
     network, rng = resnet.network.cpu(), np.random.default_rng(seed)
-    images = torch.tensor(np.array([each.evidence.image[-1:] for each in diagnoses]))  # type: ignore[union-attr]
+    images = torch.tensor(np.array([each.evidence.image[BEST_VIEW] for each in diagnoses]))  # type: ignore[union-attr]
     targets = network(images).argmax(1)
     maps = checks.class_activation(network.features(images), network.head, targets)
-    blank = blank_image(model.mean_image[-1:], SIDE)
+    blank = blank_image(model.mean_image[BEST_VIEW], SIDE)
     cases = [(image, blank, int(target)) for image, target in zip(images, targets, strict=True)]
     found = perturb(network, cases, {"CAM": list(maps), "random": list(rng.random(maps.shape))}, steps, rng)
     return maps, _areas(found, {"CAM": "ResNet: CAM", "random": "ResNet: random"})

@@ -38,7 +38,7 @@ DEVIATIONS = (
     "Pixels are centred on the mean training image and scaled, and a row of patches shares one position. "
     "The trained weights absorb both, so the network is the paper's.",
     "All experiments but `paper` use `compact`, which is far smaller and is trained with Muon. Outside the "
-    "ablations its complex Morlet is `cmor96-1.0`, with bands an eighth as wide as those of `cmor1.5-1.0`.",
+    "ablations its wavelets are `mexh` and two narrow complex Morlets, `cmor96-1.0` and `cmor4000-1.0`.",
     "The IMUST recordings are not public, so none of their figures is reproduced.",
 )
 EXPLANATION_DEVIATIONS = (
@@ -47,6 +47,6 @@ EXPLANATION_DEVIATIONS = (
     "tokens, or no better than a random order.",
     "The paper does not define over- and under-coverage. Here both are shares of the union.",
     "Fault bands are three harmonics, to within 2% or the frequency resolution; a ball's are at twice BSF.",
-    "STIM sums over hertz, and a peak is timed where it has risen halfway.",
+    "STIM sums over hertz and over the short wavelets, and a peak is timed where it has risen halfway.",
     "A deleted token takes the training mean. The attention map is that of the same network's last block.",
 )

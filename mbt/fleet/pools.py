@@ -1,6 +1,5 @@
 """Where the work runs. One loop feeds every kind of pool, so all give the same rows."""
 
-import importlib.util
 import os
 import pickle
 import signal
@@ -203,8 +202,6 @@ def choose(job: Job, model: Model | None, files: int, workers: int | None, clien
         return Pool(job, model)
     if workers is None:
         workers = min(thread_count(), -(-files // _FILES_PER_PROCESS))
-        # One process keeps a GPU busy. Without CuPy there is no need to import torch to ask.
-        may_use_gpu = job.device != "auto" or importlib.util.find_spec("cupy")
-        if may_use_gpu and devices.resolve(job.device, uses_gpu=model is None or model.uses_gpu) != "cpu":
-            workers = 1
+        if devices.resolve(job.device, uses_gpu=model is None or model.uses_gpu) != "cpu":
+            workers = 1  # One process keeps a GPU busy.
     return Processes(job, model, min(workers, files))

@@ -1,5 +1,6 @@
 """Choosing the device, and moving signals to it."""
 
+import functools
 import importlib.util
 import os
 import re
@@ -29,14 +30,17 @@ def resolve(device: object, *, uses_gpu: bool = True) -> str:
     return f"cuda:{index}"
 
 
+@functools.cache
+def _has_gpu_libraries() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("cupy", "triton"))
+
+
 def _obstacle() -> str | None:
+    if not _has_gpu_libraries():  # Asked first, since it needs no import of torch.
+        return "CuPy or Triton is missing, so install mbt's 'cuda' extra"
     import torch
 
-    if not torch.cuda.is_available():
-        return "PyTorch sees no CUDA GPU"
-    if not all(importlib.util.find_spec(name) for name in ("cupy", "triton")):
-        return "CuPy or Triton is missing, so install mbt's 'cuda' extra"
-    return None
+    return None if torch.cuda.is_available() else "PyTorch sees no CUDA GPU"
 
 
 def has_bfloat16() -> bool:

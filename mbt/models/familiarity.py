@@ -121,7 +121,7 @@ class Familiarity:
         frame = int(self.frame)
         powers = _band_powers(samples, frame)
         reasons: list[str | None] = [None] * len(samples)
-        for target in np.unique(predicted):
+        for target in set(predicted.tolist()):
             rows = np.flatnonzero(predicted == target)
             misfit, nearer = self._match(powers[rows], target, samples.shape[1] // frame)
             for row in rows[(misfit > self.slack[target]) | (self.coloured[target] & ~nearer)]:

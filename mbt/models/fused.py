@@ -5,17 +5,8 @@ import torch
 from torch import Tensor
 
 from mbt.explain.traceback import as_shares
-from mbt.models.network import Architecture, Network
+from mbt.models.network import Network
 from mbt_kernels.encoder import cpu, weights
-
-
-def _shape(architecture: Architecture) -> weights.Shape:
-    dim, heads = architecture.dim, architecture.heads
-    return weights.Shape(*architecture.patch, *architecture.pool, dim, heads, architecture.mlp_ratio * dim)
-
-
-def fits(architecture: Architecture) -> bool:
-    return weights.fits(_shape(architecture), architecture.grid[1])
 
 
 class FusedRunner:
@@ -24,7 +15,8 @@ class FusedRunner:
     def __init__(self, network: Network, blank: Tensor) -> None:
         self.exact = network
         rest = network.embed(blank[None])[0].numpy(force=True)
-        self._forward, self._backward = weights.pack(network.arrays(), _shape(network.architecture), rest)
+        self._forward = weights.pack(network.arrays(), network.architecture.for_kernel)
+        self._backward = weights.reversed_from(self._forward, rest)
 
     def logits(self, images: Tensor, means: Tensor) -> Tensor:
         return torch.from_numpy(cpu.classify(self._forward, images.numpy(), means.numpy()))

@@ -1,6 +1,5 @@
 """Cross-channel attention (CCA) and a vision transformer. Nothing here knows of devices or compilation."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,40 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mbt.models.architecture import Architecture
 from mbt_kernels import patch_embed
-
-
-@dataclass(frozen=True)
-class Architecture:
-    image: tuple[int, int, int]  # channels, height, width
-    patch: tuple[int, int]  # height, width
-    dim: int
-    depth: int
-    heads: int
-    outputs: int
-    mlp_ratio: int = 4
-    gate: bool = True  # off, the views are only stacked
-    pool: tuple[int, int] = (1, 1)  # Blocks of this many pixels, powers of two, share one embedding weight.
-    banded: bool = False  # Each row of patches has an embedding of its own.
-
-    def __post_init__(self) -> None:
-        for name in ("image", "patch", "pool"):  # JSON gives them back as lists.
-            object.__setattr__(self, name, tuple(getattr(self, name)))
-        sides = zip(self.image[1:], self.patch, self.pool, strict=True)
-        uneven = any(
-            not 0 < pool <= patch or side % patch or patch % pool or pool & (pool - 1)
-            for side, patch, pool in sides
-        )
-        if uneven or self.heads < 1 or self.dim % self.heads:
-            raise ValueError("its patches, pools or heads do not divide what they cut")
-
-    @property
-    def grid(self) -> tuple[int, int]:
-        return self.image[1] // self.patch[0], self.image[2] // self.patch[1]
-
-    @property
-    def embeddings(self) -> int:
-        return self.grid[0] if self.banded else 1
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

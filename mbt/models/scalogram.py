@@ -12,9 +12,10 @@ from mbt.diagnosis import INCONCLUSIVE, Diagnosis
 from mbt.evidence.scalogram import ScalogramEvidence
 from mbt.explain.traceback import blank_image, saliency
 from mbt.models import devices, fused, int8, segments
+from mbt.models.architecture import Architecture
 from mbt.models.base import Model, faults_of
 from mbt.models.familiarity import Familiarity
-from mbt.models.network import Architecture, Network
+from mbt.models.network import Network
 from mbt.models.runner import Runner
 from mbt.signals.recording import Block
 from mbt.signals.transforms import wavelet_names
@@ -35,9 +36,12 @@ def view(windows: Array, wavelets: tuple[str, ...], device: str) -> tuple[Tensor
         return to_tensor(images), to_tensor(means)
 
 
-def chunks(count: int, device: str, *, wide: bool = False) -> list[slice]:
-    """Windows to take at once: on a CPU few enough to stay in cache, on a GPU enough to fill it."""
-    size = 256 if device != "cpu" else min(2 if wide else 16, max(1, count // threads.thread_count()))
+def chunks(count: int, device: str, *, few: bool = False) -> list[slice]:
+    """Windows to take at once: on a CPU few enough to stay in cache, on a GPU enough to fill it.
+
+    few: for a wide network, or one whose calls cost too little to be worth sharing out.
+    """
+    size = 256 if device != "cpu" else min(2 if few else 16, max(1, count // threads.thread_count()))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -85,7 +89,7 @@ class ScalogramModel(Model):
         if device not in self._runners:
             with torch.inference_mode(False):  # Weights made in that mode could never be traced through.
                 blank = blank_image(self.mean_image, SIDE)
-                if device == "cpu" and not self.is_wide and fused.fits(self.network.architecture):
+                if device == "cpu" and not self.is_wide and self.network.architecture.for_kernel.fits:
                     self._runners[device] = fused.FusedRunner(self.network, blank)
                 else:
                     self._runners[device] = Runner(self.network, device, self.calibration, blank)
@@ -122,7 +126,7 @@ class ScalogramModel(Model):
         return segments.softmax(logits).reshape(len(signals), len(starts), -1)
 
     def _in_chunks(self, work: Callable[[slice], Any], count: int, device: str) -> list[Any]:
-        parts = chunks(count, device, wide=self.is_wide)
+        parts = chunks(count, device, few=self.is_wide or isinstance(self.runner(device), fused.FusedRunner))
         return threads.each(work, parts) if device == "cpu" else [work(part) for part in parts]
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:

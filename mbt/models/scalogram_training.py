@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from mbt.errors import InputError, whole
 from mbt.models import training
+from mbt.models.architecture import Architecture
 from mbt.models.dataset import Dataset
 from mbt.models.familiarity import Familiarity
-from mbt.models.network import Architecture, Network
+from mbt.models.network import Network
 from mbt.models.scalogram import ScalogramModel, chunks, view
 from mbt.models.scores import scores
 from mbt.models.training import Recipe
@@ -26,6 +27,7 @@ from mbt_kernels.cwt.filters import WAVELETS, wavelet
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
 
 View = Callable[[np.ndarray], tuple[Tensor, ...]]  # windows to a network's arguments
+_ROW_CYCLES = 40  # of a wavelet whose bands just fill the gaps between the rows
 _SCORED_SNRS = (0, -2, -4)  # dB
 
 
@@ -80,9 +82,9 @@ PRESETS = {
         steps=(64, 256),
         validation_windows=320,
         gain=3.0,
-        # The usual complex Morlet is nearly the real one over again. This one's bands are an eighth as wide,
-        # so it resolves the lines that tell similar faults apart, and the other two keep the timing.
-        wavelets=("morl", "mexh", "cmor96-1.0"),
+        # The paper's three see much the same, and lose to the best one alone. These share the work: the
+        # first times impacts, the second has bands as wide as the rows, and the third resolves single lines.
+        wavelets=("mexh", "cmor96-1.0", "cmor4000-1.0"),
     ),
 }
 
@@ -122,8 +124,8 @@ class Conditioned(nn.Module):
     """The same network in coordinates in which it learns several times faster.
 
     Tokens start centred on the mean image, and a row of patches shares one position, because a window may
-    begin at any moment. A view counts by the root of its wavelet's length in cycles, since a short wavelet's
-    pixels are mostly noise. `fold` writes the result back as ordinary weights.
+    begin at any moment. A view counts the less, the further its bands are from the rows' spacing: wider ones
+    are mostly noise, and narrower ones invite learning one speed. `fold` writes it all back as plain weights.
     """
 
     def __init__(self, network: Network, mean_image: np.ndarray, preset: Preset) -> None:
@@ -135,8 +137,9 @@ class Conditioned(nn.Module):
         first_gate = 0.5 if shape.gate else 1.0
         mean = torch.tensor(mean_image).unflatten(1, (rows, self.weight.shape[3], -1)).mean(3)
         self.mean = nn.Buffer(first_gate * mean)
-        cycles = torch.tensor([wavelet(name).reach * wavelet(name).peak for name in preset.wavelets])
-        self.gains = nn.Buffer(preset.gain / first_gate * (cycles / cycles.max()).sqrt()[:, None, None])
+        misfit = torch.tensor([wavelet(name).cycles / _ROW_CYCLES for name in preset.wavelets]).log().abs()
+        gains = (misfit.min() - misfit).exp().sqrt()
+        self.gains = nn.Buffer(preset.gain / first_gate * gains[:, None, None])
         network.project.weight.requires_grad_(False)
         network.position.requires_grad_(False)
 
@@ -176,7 +179,7 @@ def fit_network(
 
     def validate() -> dict[str, float]:
         with training.precision(recipe, device):
-            parts = chunks(len(windows), str(device), wide=bool(recipe.at_once))
+            parts = chunks(len(windows), str(device), few=bool(recipe.at_once))
             logits = torch.cat([network(*see(windows[chunk])) for chunk in parts]).float()
         return {
             "loss": float(training.focal_cross_entropy(logits, targets)),

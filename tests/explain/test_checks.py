@@ -8,7 +8,8 @@ import mbt
 from mbt.explain import checks, traceback
 from mbt.explain.checks import bands
 from mbt.explain.checks.perturbation import perturb
-from mbt.models.network import Architecture, Network
+from mbt.models.architecture import Architecture
+from mbt.models.network import Network
 from mbt.models.scalogram_training import PRESETS
 from tests.models import machines
 

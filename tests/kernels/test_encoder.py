@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from mbt.models import fused
-from mbt.models.network import Architecture, Network
+from mbt.models.architecture import Architecture
+from mbt.models.network import Network
 from mbt.models.runner import Runner
 from mbt.models.scalogram_training import PRESETS
 
@@ -13,7 +14,8 @@ ARCHITECTURES = [
     COMPACT,
     replace(COMPACT, banded=False, heads=1, outputs=11),
     replace(COMPACT, depth=0, gate=False, image=(1, 256, 256)),
-    replace(COMPACT, patch=(128, 4), image=(2, 256, 256)),
+    replace(COMPACT, patch=(128, 64), image=(2, 256, 256), banded=False, pool=(4, 8)),
+    Architecture((3, 8, 180), (1, 36), dim=48, depth=2, heads=2, outputs=2, mlp_ratio=2, pool=(1, 2)),
     Architecture((3, 8, 1024), (4, 32), dim=48, depth=3, heads=6, outputs=2, mlp_ratio=1, banded=True),
 ]
 
@@ -29,7 +31,7 @@ def test_the_kernel_equals_torch_and_autograd(architecture, sharpness):
     blank, *images = torch.rand((4, *architecture.image), generator=rng)
     images = torch.stack(images)
     batch = images, images.mean((2, 3))
-    assert fused.fits(architecture)
+    assert architecture.for_kernel.fits
     plain, fast = Runner(network, "cpu", blank=blank), fused.FusedRunner(network, blank)
     torch.testing.assert_close(fast.logits(*batch), plain.logits(*batch), atol=2e-5, rtol=0)
     for targets in (None, torch.tensor([1, 0, 1])):
@@ -39,5 +41,6 @@ def test_the_kernel_equals_torch_and_autograd(architecture, sharpness):
 
 
 def test_shapes_that_do_not_fill_vectors_are_left_to_torch():
-    assert not fused.fits(replace(COMPACT, patch=(64, 64)))
-    assert not fused.fits(replace(COMPACT, heads=16))
+    assert not replace(COMPACT, patch=(64, 64)).for_kernel.fits
+    assert not replace(COMPACT, patch=(4, 4)).for_kernel.fits
+    assert not replace(COMPACT, heads=16).for_kernel.fits

@@ -49,10 +49,10 @@ def test_compiled_equals_eager_and_is_not_rebuilt_for_each_batch_size(compact, d
 def test_a_machine_without_a_compiler_still_answers(compact, tmp_path, fresh_python):
     compact.save(tmp_path / "m.mbt")
     script = f"""
-        import warnings, mbt, mbt.models.fused
+        import warnings, mbt, mbt.models.scalogram
         from tests.models.machines import FS, machine
 
-        mbt.models.fused.fits = lambda architecture: False
+        mbt.models.scalogram.ScalogramModel.is_wide = True  # and so run by torch
         model = mbt.load({str(tmp_path / "m.mbt")!r}).compile("cpu")
         with warnings.catch_warnings(record=True) as caught:
             print(mbt.diagnose(machine("outer", 1024), fs=FS, model=model, device="cpu")[0].label)

@@ -216,6 +216,6 @@ def scalogram(windows: np.ndarray, wavelets: Sequence[str] = WAVELETS) -> tuple[
     images = aligned((len(windows), len(wavelets), SIDE, SIDE), np.float32)
     means = np.empty(images.shape[:2], np.float32)
     run = functools.partial(_scalograms, read_only(windows, np.float64), filters, plans, images, means)
-    # With 16 lanes, one transform is over before a second thread has woken.
-    spread(run, len(windows) * len(filters.views), grain=LANES // 8)
+    jobs = len(windows) * len(filters.views)
+    spread(run, jobs, grain=jobs if jobs < 3 and LANES == 16 else 1)  # A thread wakes in about one such job.
     return images, means

@@ -23,6 +23,11 @@ class Wavelet(NamedTuple):
     shape: Callable[[np.ndarray], np.ndarray]  # psi(t)
     spectrum: Callable[[np.ndarray], np.ndarray]  # its Fourier transform, which is real
 
+    @property
+    def cycles(self) -> float:
+        """Periods of a row's own frequency within its reach. The more, the narrower its band."""
+        return self.reach * self.peak
+
 
 def _gaussian(t: np.ndarray) -> np.ndarray:
     return np.exp(-t * t / 2)

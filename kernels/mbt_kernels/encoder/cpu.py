@@ -22,24 +22,26 @@ class _Room(NamedTuple):
     slopes: Floats  # (depth, blocks, hidden, lanes) of the GELU
     norms: Floats  # (2 depth + 1, blocks, lanes) each LayerNorm's scale
     softmax: Floats  # (depth, heads, 2, tokens) each query's peak and scale
-    rows: Floats  # (tokens, dim)
+    rows: Floats  # (blocks * lanes, dim)
     scores: Floats  # (tokens, lanes)
     first: Floats  # (features, lanes), wide enough for any layer
     second: Floats
     ones: Floats  # (lanes,)
+    corners: np.ndarray  # (lanes,) where each patch of a block starts
 
 
 @kernel
 def _room(weights: Weights) -> _Room:
     shape, depth, blocks = weights.shape, len(weights.qkv), len(weights.position)
-    widest = max(shape.dim, shape.hidden, weights.project.shape[2], shape.patch_width + 2 * LANES)
+    widest = max(shape.dim, shape.hidden, weights.project.shape[2], 2 * LANES)
     like, count = weights.head, blocks * LANES
     return _Room(
         empty(weights.position.shape, like), empty(weights.position.shape, like),
         empty((depth, blocks, 3 * shape.dim, LANES), like), empty((depth, blocks, shape.hidden, LANES), like),
         empty((2 * depth + 1, blocks, LANES), like), empty((depth, shape.heads, 2, count), like),
-        empty((count, shape.dim), like), empty((count, LANES), like),
+        empty((count, shape.dim), like), empty((shape.tokens, LANES), like),
         empty((widest, LANES), like), empty((widest, LANES), like), np.ones(LANES, np.float32),
+        np.empty(LANES, np.intp),
     )  # fmt: skip
 
 
@@ -70,7 +72,7 @@ def trace(
             for at in range(block * room.tokens[0].size, (block + 1) * room.tokens[0].size, LANES):
                 sums += load(room.tokens, at) * (load(room.embedded, at) - load(backward.rest, at))
             store(relevance, (item, block * LANES), sums)
-    return logits, relevance
+    return logits, relevance[:, : weights.shape.tokens]
 
 
 @helper
@@ -95,30 +97,33 @@ def _gate(weights: Weights, means: Floats, channel: int) -> float:
 @helper
 def _embed(weights: Weights, image: Floats, means: Floats, room: _Room) -> None:
     (channels, _, width), shape = image.shape, weights.shape
-    patch_width, across = shape.patch_width, width // shape.patch_width // LANES
-    patches, strip = room.first, room.second
+    tall, wide, patches, strip = shape.patch_height, shape.patch_width, room.first, room.second
+    columns = width // wide
     for block in range(len(room.tokens)):
-        row, left, feature = block // across, block % across * LANES * patch_width, 0
+        for lane in range(LANES):  # Spare lanes repeat the last patch.
+            row, column = divmod(min(block * LANES + lane, shape.tokens - 1), columns)
+            room.corners[lane] = row * tall * width + column * wide
+        feature = 0
         for channel in range(channels):
             gain = _gate(weights, means, channel) / (shape.pool_height * shape.pool_width)
-            for top in range(row * shape.patch_height, (row + 1) * shape.patch_height, shape.pool_height):
-                # Pool down the image, turn the strip so that a lane is a patch, and pool along it.
-                for x in range(0, LANES * patch_width, LANES):
-                    sums = full(image, 0)
-                    for y in range(top, top + shape.pool_height):
-                        sums += load(image, (channel, y, left + x))
-                    store(strip, x, sums)
-                spare = (patch_width + LANES) * LANES
-                for start in range(0, patch_width, LANES):
-                    turn_over(strip, start, patch_width, strip, spare, LANES)
-                    for x in range(0, min(LANES, patch_width), shape.pool_width):
+            for top in range(0, tall, shape.pool_height):
+                # Pool down each patch, turn the strips so that a lane is a patch, and pool along them.
+                for start in range(0, wide, LANES):
+                    x = min(start, wide - LANES)
+                    for lane in range(LANES):
                         sums = full(image, 0)
-                        for pixel in range(x, x + shape.pool_width):
-                            sums += load(strip, spare + pixel * LANES)
+                        for y in range(top, top + shape.pool_height):
+                            sums += load(image[channel], room.corners[lane] + y * width + x)
+                        store(strip, lane * LANES, sums)
+                    turn_over(strip, 0, LANES, strip, LANES * LANES, LANES)
+                    for left in range(start - x, LANES, shape.pool_width):
+                        sums = full(image, 0)
+                        for pixel in range(left, left + shape.pool_width):
+                            sums += load(strip, (LANES + pixel) * LANES)
                         store(patches, feature * LANES, sums * gain)
                         feature += 1
-        embedded = room.embedded[block]
-        layers.linear(weights.project[row % len(weights.project)], patches, embedded, np.bool_(False))
+        embedded, band = room.embedded[block], block * LANES * shape.embeddings // shape.tokens
+        layers.linear(weights.project[band], patches, embedded, np.bool_(False))
         for at in range(0, embedded.size, LANES):
             value = load(embedded, at) + load(weights.position[block], at)
             store(embedded, at, value)
@@ -159,7 +164,7 @@ def _forward(weights: Weights, image: Floats, means: Floats, room: _Room, logits
     for block in range(len(tokens)):
         layers.normalise(tokens[block], first, room.norms[-1, block])
         for d in range(dim):
-            pooled[d] += total(load(first, d * LANES)) / len(room.rows)
+            pooled[d] += total(load(first, d * LANES) * load(weights.shares[block], 0))
     for output in range(len(logits)):
         logits[output] = _affine(weights.head[output], pooled)
 

@@ -15,9 +15,18 @@ class Shape(NamedTuple):
     patch_width: int
     pool_height: int
     pool_width: int
+    tokens: int
+    embeddings: int  # one for all patches, or one for each row of them
     dim: int
     heads: int
     hidden: int
+
+    @property
+    def fits(self) -> bool:
+        """Whether the kernel can run it: its sizes must fill whole vectors and groups."""
+        in_band = self.tokens // self.embeddings if self.embeddings > 1 else LANES
+        spare = in_band % LANES, self.dim % LANES, self.tokens % GROUP, self.dim // self.heads % GROUP
+        return not any(spare) and self.pool_width <= LANES <= self.patch_width
 
 
 class Weights(NamedTuple):
@@ -31,6 +40,7 @@ class Weights(NamedTuple):
     excite: np.ndarray  # (channels, hidden + 1)
     project: np.ndarray  # one layer for each row of patches, or one for all
     position: np.ndarray  # (blocks, dim, lanes), as tokens are held
+    shares: np.ndarray  # (blocks, 1, lanes) of each token in the mean: none for the last block's spare lanes
     qkv: np.ndarray
     merge: np.ndarray
     widen: np.ndarray
@@ -48,14 +58,8 @@ class Backward(NamedTuple):
     rest: np.ndarray
 
 
-def fits(shape: Shape, columns: int) -> bool:
-    """Whether rows of `columns` tokens and these widths fill whole vectors."""
-    spare = columns % LANES, shape.dim % LANES, shape.dim // shape.heads % GROUP, LANES % shape.pool_width
-    return not any(spare)
-
-
-def pack(state: Mapping[str, np.ndarray], shape: Shape, rest: np.ndarray) -> tuple[Weights, Backward]:
-    """From a state dict, and the tokens of a blank image, (tokens, dim)."""
+def pack(state: Mapping[str, np.ndarray], shape: Shape) -> Weights:
+    """From the network's state dict."""
     dim, depth = shape.dim, sum(name.endswith("qkv.bias") for name in state)
 
     def affine(name: str, norm: str = "") -> np.ndarray:
@@ -73,13 +77,18 @@ def pack(state: Mapping[str, np.ndarray], shape: Shape, rest: np.ndarray) -> tup
     qkv[:, :dim] *= (dim / shape.heads) ** -0.5
     project, no_gate = affine("project"), np.empty((0, 0), np.float32)
     squeeze, excite = (affine(f"excite.{i}") if "excite.0.bias" in state else no_gate for i in (0, 2))
-    forward = Weights(
+    return Weights(
         shape, squeeze, excite, _grouped(project.reshape(-1, dim, project.shape[1])),
-        _in_lanes(state["position"]), _grouped(qkv), _grouped(merge), _grouped(widen), _grouped(narrow),
-        affine("head", "norm"),
+        _in_lanes(state["position"]), _in_lanes(np.full((shape.tokens, 1), 1 / shape.tokens)),
+        _grouped(qkv), _grouped(merge), _grouped(widen), _grouped(narrow), affine("head", "norm"),
     )  # fmt: skip
-    values, merge, widen, narrow = map(_transposed, (qkv[:, 2 * dim :], merge, widen, narrow))
-    return forward, Backward(values, merge, widen, narrow, _in_lanes(rest))
+
+
+def reversed_from(forward: Weights, rest: np.ndarray) -> Backward:
+    """rest: (tokens, dim), those of a blank image."""
+    matrices = forward.qkv[:, 2 * forward.shape.dim // GROUP :], forward.merge, forward.widen, forward.narrow
+    values, merge, widen, narrow = map(_transposed, matrices)
+    return Backward(values, merge, widen, narrow, _in_lanes(rest))
 
 
 def _grouped(matrices: np.ndarray, size: int = GROUP) -> np.ndarray:
@@ -89,9 +98,12 @@ def _grouped(matrices: np.ndarray, size: int = GROUP) -> np.ndarray:
     return grouped
 
 
-def _transposed(matrices: np.ndarray) -> np.ndarray:
-    return _grouped(np.pad(matrices[..., :-1].swapaxes(1, 2), ((0, 0), (0, 0), (0, 1))))
+def _transposed(grouped: np.ndarray) -> np.ndarray:
+    """With a bias of zero."""
+    count, groups, inputs, _ = grouped.shape
+    matrices = grouped[:, :, :-1].swapaxes(1, 2).reshape(count, inputs - 1, groups * GROUP)
+    return _grouped(np.pad(matrices, ((0, 0), (0, 0), (0, 1))))
 
 
 def _in_lanes(tokens: np.ndarray) -> np.ndarray:
-    return _grouped(tokens[None], LANES)[0]
+    return _grouped(np.pad(tokens, ((0, -len(tokens) % LANES), (0, 0)))[None], LANES)[0]

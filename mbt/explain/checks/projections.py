@@ -9,10 +9,12 @@ from mbt.diagnosis import Diagnosis
 from mbt.errors import InputError
 from mbt.evidence.scalogram import ScalogramEvidence
 from mbt.explain.checks.seen import traceback_of
+from mbt_kernels.cwt.filters import wavelet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SHORT_CYCLES = 10  # A longer wavelet smears an impact, so it is left out of STIM.
 PROMINENCE = 0.5  # of the curve's range: how far a peak must stand above the valleys beside it
 
 
@@ -58,12 +60,14 @@ def _energy(diagnosis: Diagnosis, what: str) -> tuple[ScalogramEvidence, np.ndar
             f"{what} needs a map with a time axis, as the 'paper' and 'compact' models have. "
             "The built-in model's evidence holds `impact_times` and `envelope_spectrum` instead."
         )
-    return evidence, np.square(evidence.image, dtype=np.float64).mean(axis=0)
+    return evidence, np.square(evidence.image, dtype=np.float64)
 
 
 def stim(diagnosis: Diagnosis) -> Stim:
     """When the model's evidence occurred."""
     evidence, energy = _energy(diagnosis, "STIM")
+    cycles = np.array([wavelet(name).cycles for name in evidence.gate])
+    energy = energy[cycles <= max(_SHORT_CYCLES, cycles.min())].mean(axis=0)
     # On a logarithmic axis, a row's width in hertz goes with its place.
     energy *= evidence.frequencies[:, None]
     curve, uniform = (
@@ -84,6 +88,7 @@ def _peaks(curve: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def spectral_evidence(diagnosis: Diagnosis) -> SpectralEvidence:
     """At which frequencies the model's evidence lies, beside where the energy does."""
     evidence, energy = _energy(diagnosis, "Spectral evidence")
+    energy = energy.mean(axis=0)
     power = energy.sum(1)
     weighted, power = (evidence.saliency * energy).sum(1) / power.max(), power / power.max()
     similarity = np.minimum(weighted / (weighted.sum() or 1), power / power.sum()).sum()

@@ -15,7 +15,7 @@ from mbt.evidence.scalogram import ScalogramEvidence
 from mbt.explain.traceback import blank_image, trace
 from mbt.models.base import Model
 from mbt.models.builtin import BuiltinModel, shipped
-from mbt.models.builtin.finding import relevance_of
+from mbt.models.builtin.evidence import relevance_of
 from mbt.models.network import Network
 from mbt.models.scalogram import ScalogramModel
 from mbt.physics.bearing import PARTS

@@ -7,22 +7,26 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mbt.diagnosis import BAD_DATA, INCONCLUSIVE, NORMAL, Diagnosis
 from mbt.models import file
+from mbt.models.architecture import Architecture
 from mbt.models.base import Model
-from mbt.models.builtin import evidence, verdict, view
+from mbt.models.builtin import verdict, view
 from mbt.models.builtin.finding import Finding
 from mbt.models.devices import place
-from mbt.models.network import Architecture, Network
 from mbt.physics.bearing import PARTS, Bearing
 from mbt.signals.recording import Block
 from mbt_kernels import threads
 from mbt_kernels.arrays import Array, namespace
+from mbt_kernels.encoder.weights import pack
 from mbt_kernels.ranges import stage
+
+if TYPE_CHECKING:
+    from mbt.models.network import Network
 
 WEIGHTS = Path(__file__).with_name("weights.mbt")
 MOST_REVOLUTIONS = 420  # in one stretch. More only smears the lines, since no speed is that steady.
@@ -37,10 +41,20 @@ class BuiltinModel(Model):
     name = "built-in"
     labels = (NORMAL, *PARTS)
 
-    def __init__(self, network: Network, validation: dict[str, Any]) -> None:
-        if network.architecture.image != view.SHAPE:
-            raise ValueError("its order map is not the one that this version of mbt makes")
-        self.network, self.validation = network, validation
+    def __init__(
+        self, architecture: Architecture, arrays: dict[str, np.ndarray], validation: dict[str, Any]
+    ) -> None:
+        if architecture.image != view.SHAPE or not architecture.for_kernel.fits:
+            raise ValueError("its order map or its network is not one that this version of mbt runs")
+        self.architecture, self.arrays, self.validation = architecture, arrays, validation
+        self._weights = pack(arrays, architecture.for_kernel)
+
+    @functools.cached_property
+    def network(self) -> "Network":
+        """Only the evidence needs it, and torch takes longer to import than all else."""
+        from mbt.models.network import Network
+
+        return Network.from_arrays(self.architecture, self.arrays)
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Diagnosis]:
         count, length = block.samples.shape
@@ -49,6 +63,9 @@ class BuiltinModel(Model):
                 f"The recording is too short to analyse ({length} samples): record 30 revolutions or more."
             )
             return [Diagnosis(label=BAD_DATA, reason=reason) for _ in range(count)]
+
+        if explain:
+            from mbt.models.builtin import evidence
 
         def one(samples: Array) -> Diagnosis:
             finding = _pooled(self._findings(samples, block, device), block)
@@ -75,29 +92,32 @@ class BuiltinModel(Model):
             yield finding
 
     def _judged(self, samples: Array, span: slice, fs: float, rpm: float, bearing: Bearing) -> Finding:
-        finding = verdict.judge(view.look(samples, fs, rpm, bearing), span, bearing, self.network)
+        finding = verdict.judge(view.look(samples, fs, rpm, bearing), span, bearing, self._weights)
         if share := verdict.masking_noise(finding, bearing):
             noise = namespace(samples).asarray(np.random.default_rng(0).standard_normal(len(samples)))
             masked = samples + share * samples.std(dtype=np.float64) * noise
             seen = view.look(masked, fs, rpm, bearing, verdict.SURE_SPEED)
-            second = verdict.judge(seen, span, bearing, self.network)
+            second = verdict.judge(seen, span, bearing, self._weights)
             return second if second.diagnosis.faults else finding
         return finding
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = {"architecture": asdict(self.network.architecture), "validation": self.validation}
-        return settings, self.network.arrays()
+        return {"architecture": asdict(self.architecture), "validation": self.validation}, self.arrays
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        from mbt.models.network import Network
+
+        # The kernel indexes without bounds checks, so the network vouches for a stranger's arrays.
         network = Network.from_arrays(Architecture(**settings["architecture"]), arrays)
-        return cls(network, settings["validation"])
+        return cls(network.architecture, network.arrays(), settings["validation"])
 
 
 @functools.cache
 def shipped() -> BuiltinModel:
     """The model whose weights are in the package."""
-    return BuiltinModel.restore(*file.read(WEIGHTS)[1:])
+    _, settings, arrays = file.read(WEIGHTS)
+    return BuiltinModel(Architecture(**settings["architecture"]), arrays, settings["validation"])
 
 
 def _spans(length: int, block: Block) -> Iterator[slice]:

@@ -5,9 +5,9 @@ import scipy.fft
 import torch
 
 from mbt.evidence.orders import Line, OrderEvidence, OrderMap
-from mbt.explain.traceback import saliency
+from mbt.explain.traceback import saliency, trace
 from mbt.models.builtin import view
-from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of, relevance_of
+from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of
 from mbt.models.builtin.verdict import describe
 from mbt.models.network import Network
 from mbt.physics.bearing import PARTS
@@ -17,6 +17,7 @@ from mbt_kernels.order_map import bank, lines
 from mbt_kernels.order_map.spectra import block_floors
 
 _WINDOW_ORDERS = 0.6  # drawn on each side of a harmonic
+_FADES = torch.tensor([0.15, 0.3, 0.45])
 _COLUMNS = 25  # per window
 
 
@@ -72,6 +73,18 @@ def gather(finding: Finding, recording: Array, block: Block, network: Network) -
         impact_times=start + impact_times(samples, fs, (low, high), rate / seconds) if rate else np.empty(0),
         order_map=order_map,
     )
+
+
+def relevance_of(image: np.ndarray, network: Network) -> np.ndarray:
+    """TST on one part's image, (bands, harmonics). Uniform if no token speaks for the fault."""
+    full, blank = torch.from_numpy(image), torch.from_numpy(view.blank(image))
+    means = full.mean((1, 2)).expand(len(_FADES), -1)  # All pass one gate, so that only the lines differ.
+    with torch.no_grad():
+        rest = network.embed(blank[None], means[:1])
+    # A plain fault saturates the network, and the slope there says little, so fainter copies are traced.
+    fades = torch.lerp(blank, full, _FADES[:, None, None, None])
+    relevance = trace(network, fades, means, rest=rest, held=True)[1].mean(0).numpy()
+    return relevance / relevance.sum() if relevance.any() else np.full_like(relevance, 1 / relevance.size)
 
 
 def _order_map(seen: view.View, part: int, relevance: np.ndarray, shaft: float, network: Network) -> OrderMap:

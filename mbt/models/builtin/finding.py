@@ -3,17 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from mbt.diagnosis import Diagnosis
 from mbt.evidence.orders import Line
-from mbt.explain.traceback import trace
 from mbt.models.builtin import view
-from mbt.models.network import Network
 from mbt_kernels.order_map import bank
 
 FOUND = 8.0  # level at which a line counts as found; noise reaches it in one bin of 3,000
-_FADES = torch.tensor([0.15, 0.3, 0.45])
 _HALF_BAND = 2**0.6  # The widest wavelet passes half its power over 1.2 octaves.
 
 
@@ -28,18 +24,6 @@ class Finding:
     row: int | None = None  # the wavelet and band that show them
     relevance: np.ndarray | None = None  # (bands, harmonics)
     clarity: float = 0.0  # ranks stretches that gave one label
-
-
-def relevance_of(image: np.ndarray, network: Network) -> np.ndarray:
-    """TST on one part's image, (bands, harmonics). Uniform if no token speaks for the fault."""
-    full, blank = torch.from_numpy(image), torch.from_numpy(view.blank(image))
-    means = full.mean((1, 2)).expand(len(_FADES), -1)  # All pass one gate, so that only the lines differ.
-    with torch.no_grad():
-        rest = network.embed(blank[None], means[:1])
-    # A plain fault saturates the network, and the slope there says little, so fainter copies are traced.
-    fades = torch.lerp(blank, full, _FADES[:, None, None, None])
-    relevance = trace(network, fades, means, rest=rest, held=True)[1].mean(0).numpy()
-    return relevance / relevance.sum() if relevance.any() else np.full_like(relevance, 1 / relevance.size)
 
 
 def carrier_row(stretch: view.Stretch, rate: float, relevance: np.ndarray | None) -> int:

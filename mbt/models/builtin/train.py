@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 
 from mbt.models import training
+from mbt.models.architecture import Architecture
 from mbt.models.builtin import WEIGHTS, BuiltinModel, view
 from mbt.models.builtin.verdict import NAMED
-from mbt.models.network import Architecture, Network
+from mbt.models.network import Network
 from mbt.physics.bearing import CATALOGUE, PARTS, Bearing
 from mbt.physics.simulator import Simulation, simulate
 
@@ -112,7 +113,7 @@ def fit(data: Examples, held_out: Examples, epochs: int, seed: int) -> BuiltinMo
 
     history = training.fit(network, recipe, batches, steps, validate, seed=seed, loss=_loss)
     scores = min(history, key=lambda each: each["loss"])
-    return BuiltinModel(network.requires_grad_(False), {"split": "other simulated machines", **scores})
+    return BuiltinModel(ARCHITECTURE, network.arrays(), {"split": "other simulated machines", **scores})
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -4,22 +4,19 @@
 """
 
 import math
-import operator
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import torch
+import scipy.special
 
 from mbt.diagnosis import INCONCLUSIVE, NORMAL, Diagnosis
 from mbt.models.builtin import repeats, speed, view
 from mbt.models.builtin.finding import Finding, band_edges, carrier_row, lines_of
-from mbt.models.network import Network
 from mbt.physics.bearing import PARTS, Bearing
 from mbt.signals.recording import Block
-from mbt_kernels import threads
 from mbt_kernels.arrays import Array
+from mbt_kernels.encoder import cpu as encoder
+from mbt_kernels.encoder.weights import Weights
 from mbt_kernels.order_map import bank
 
 NAMED = 0.8  # probability from which a part is named
@@ -89,9 +86,9 @@ def _strength(levels: np.ndarray, rate: float) -> float:
     return float(10 * np.log10(max(mean, 1)))
 
 
-@torch.inference_mode()
-def _ask(network: Network, seen: view.View) -> np.ndarray:
-    return network(torch.from_numpy(seen.images))[:, 0].double().sigmoid().numpy().copy()
+def _ask(network: Weights, seen: view.View) -> np.ndarray:
+    logits = encoder.classify(network, seen.images, seen.images.mean(axis=(2, 3)))
+    return scipy.special.expit(logits[:, 0].astype(float))
 
 
 def _stray(seen: view.View) -> repeats.Repeat | None:
@@ -127,12 +124,9 @@ def _chances(seen: view.View, orders: np.ndarray, chances: np.ndarray) -> np.nda
     return chances
 
 
-def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> Finding:
+def judge(seen: view.View, span: slice, bearing: Bearing, network: Weights) -> Finding:
     stretch, orders = seen.stretch, np.array([bearing.strike_orders[part] for part in PARTS])
-    # Side by side, which also keeps the small network on one thread, where it is fastest.
-    jobs: list[Callable[[], Any]] = [lambda: _ask(network, seen), lambda: _stray(seen)]
-    answers, stray = threads.each(operator.call, jobs)
-    chances = _chances(seen, orders, answers)
+    chances = _chances(seen, orders, _ask(network, seen))
     ranking = np.argsort(-np.where(chances >= NAMED, 1 + seen.severities, chances)).tolist()
     named, part = [part for part in ranking[:2] if chances[part] >= NAMED], ranking[0]
     rpm = seen.speed.shaft / stretch.seconds * 60
@@ -144,7 +138,7 @@ def judge(seen: view.View, span: slice, bearing: Bearing, network: Network) -> F
         if not seen.speed.support:  # The shaft shows no line of its own, so the impacts are the only clock.
             diagnosis.rpm = finding.rate / orders[part].item() / stretch.seconds * 60
         diagnosis.strength = finding.clarity = _strength(seen.own, seen.rates[part])
-    elif doubt := _doubt(finding, seen, chances[part], stray, bearing):
+    elif doubt := _doubt(finding, seen, chances[part], _stray(seen), bearing):
         diagnosis.reason = doubt
         diagnosis.strength = finding.rate and _strength(stretch.levels, finding.rate)
     else:

@@ -1,0 +1,144 @@
+"""The public functions and commands that have no peer, each on one item and on many."""
+
+import contextlib
+import functools
+import io
+import pkgutil
+
+import numpy as np
+import pytest
+import torch
+
+import mbt
+from bench import inputs
+from bench.inputs import FAULTS, FS
+from mbt import cli, commands
+from mbt.experiments import cwru
+
+RACED_ELSEWHERE = {"cwt", "scalogram", "features", "shapley", "diagnose", "diagnose_files"}
+NOT_CALLS = {"Diagnosis", "InputError", "MbtError"}
+
+
+@functools.cache
+def explained(count):
+    """Windows of an outer-race fault, with their tracebacks."""
+    windows = inputs.windows(4 * count)[2::4]
+    options = {"fs": FS, "rpm": 1772, "bearing": "6205", "explain": True, "device": "cpu"}
+    return mbt.diagnose(windows, model=inputs.model("compact"), **options)
+
+
+def each(function, items, **options):
+    return lambda: [function(item, **options) for item in items]
+
+
+def whole(function, count):
+    return functools.partial(function, explained(count), model=inputs.model("compact"))
+
+
+def labelled(count):
+    """`count` times eight segments of each class."""
+    return [np.resize(one.samples, count * 8 * 4800) for one in inputs.recordings()], FAULTS
+
+
+def table(count):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=100 * count)
+    return rng.standard_normal((len(y), 23)) + y[:, None], y
+
+
+def saved(folder):
+    inputs.model("compact").save(folder / "model.mbt")
+    return folder / "model.mbt"
+
+
+def small_files(count, folder):
+    np.save(folder / "one.npy", inputs.windows(1)[0])
+    return [folder / "one.npy"] * count
+
+
+def reported(count, folder):
+    def write():
+        mbt.write_report(list(explained(1)) * count, folder / "report.html")
+        return (folder / "report.html").stat().st_size
+
+    return write
+
+
+# name: how many items are many, and the call for a count of them
+CALLS = {
+    "Bearing": (10_000, lambda n, _: each(lambda balls: mbt.Bearing.from_geometry(balls, 8, 39), [9] * n)),
+    "Recording": (10_000, lambda n, _: each(mbt.Recording, inputs.windows(n), fs=FS, bearing="6205")),
+    "Diagnoses": (10_000, lambda n, _: mbt.Diagnoses(list(explained(1)) * n).to_csv),
+    "FeatureTransformer": (
+        10_000,
+        lambda n, _: each(mbt.FeatureTransformer(FS).fit_transform, [inputs.windows(n)]),
+    ),
+    "Model": (10, lambda n, folder: each(saved, [folder] * n)),
+    "ShapSelector": (10, lambda n, _: functools.partial(mbt.ShapSelector(rows=32).fit, *table(n))),
+    "attention_map": (100, lambda n, _: whole(mbt.attention_map, n)),
+    "band_overlap": (100, lambda n, _: each(mbt.band_overlap, explained(n), part="outer")),
+    "class_activation": (
+        10_000,
+        lambda n, _: functools.partial(
+            mbt.class_activation, torch.ones(n, 64, 8, 8), torch.nn.Linear(64, 4), torch.zeros(n, dtype=int)
+        ),
+    ),
+    "faithfulness": (10, lambda n, _: whole(mbt.faithfulness, n)),
+    "load": (100, lambda n, folder: each(mbt.load, [saved(folder)] * n)),
+    "map_sensitivity": (100, lambda n, _: whole(mbt.map_sensitivity, n)),
+    "read": (10_000, lambda n, folder: each(mbt.read, small_files(n, folder))),
+    "scalogram_axes": (10_000, lambda n, _: each(lambda fs: mbt.scalogram_axes(fs=fs), [FS] * n)),
+    "simulate": (360, lambda n, _: functools.partial(mbt.simulate, seconds=n)),
+    "spectral_evidence": (100, lambda n, _: each(mbt.spectral_evidence, explained(n))),
+    "stim": (100, lambda n, _: each(mbt.stim, explained(n))),
+    "train": (
+        10,
+        lambda n, _: functools.partial(mbt.train, *labelled(n), fs=FS, model="svm", progress=False),
+    ),
+    "write_report": (100, reported),
+}
+
+
+def test_no_public_call_or_command_goes_untimed():
+    assert set(CALLS) | RACED_ELSEWHERE | NOT_CALLS | {"reproduce"} == set(mbt.__all__)
+    verbs = {found.name for found in pkgutil.iter_modules(commands.__path__) if found.name[0] != "_"}
+    assert verbs == {*COMMANDS, "diagnose"}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_many_items(race, name, tmp_path):
+    """An item among many costs at most twice what it costs alone. The tests check what is returned."""
+    count, make = CALLS[name]
+    many, one = make(count, tmp_path), make(1, tmp_path)
+
+    def check(found):
+        assert type(found) is type(one())
+
+    race(many, {f"one, {count:,} times": one}, check=check, target=0.5, peer_scale=count, rounds=1)
+
+
+COMMANDS = {
+    "demo": ("demo --report report.html", "outer"),
+    "train": (
+        f"train {' '.join(f'{name}.npy' for name in FAULTS)} --labels {','.join(FAULTS)} --fs {FS} -o m.mbt",
+        "Saved",
+    ),
+    "reproduce": ("reproduce impacts --quick", "STIM"),
+    "fetch": ("fetch cwru --records 105", "105.mat"),
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_command(benchmark, name, tmp_path, monkeypatch, request):
+    """One run, after the imports. `fetch` finds its record present, so it only checks it."""
+    monkeypatch.chdir(tmp_path)
+    for label, recording in zip(FAULTS, inputs.recordings(), strict=True):
+        np.save(f"{label}.npy", recording.samples)
+    if name == "fetch":
+        (tmp_path / "data/cwru").mkdir(parents=True)
+        (tmp_path / "data/cwru/105.mat").symlink_to(cwru.locate(request.getfixturevalue("data"), 105))
+    command, expected = COMMANDS[name]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        benchmark.pedantic(cli.main, (command.split(),))
+    assert expected in printed.getvalue()
+    benchmark.extra_info["measured"] = f"`mbt {command}`"
