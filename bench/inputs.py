@@ -25,11 +25,13 @@ def windows(count):
 
 @functools.cache
 def model(name):
-    """The model file named by MBT_PAPER or MBT_COMPACT, or else the preset after one small step."""
+    """The model file named by MBT_PAPER or MBT_COMPACT, or else one that is quick to train."""
     if path := os.environ.get(f"MBT_{name.upper()}"):
         return mbt.load(path)
     if name not in PRESETS:
         return mbt.train(recordings(), FAULTS, model=name, progress=False)
+    if name == "compact":
+        return mbt.train(recordings(), FAULTS, epochs=2, progress=False)
     preset = PRESETS[name]
     PRESETS[name] = replace(
         preset, recipe=replace(preset.recipe, batch_size=4), steps=(1, 1), validation_windows=4

@@ -15,8 +15,8 @@ def resolve(device: object, *, uses_gpu: bool = True) -> str:
     asked = str(device).lower()
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", asked):
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
-    if asked == "cpu":
-        return asked
+    if asked == "cpu" or (asked == "auto" and not _has_gpu_libraries()):  # No need to import torch to ask.
+        return "cpu"
     obstacle = _obstacle() if uses_gpu else "this model runs on the CPU only"
     if obstacle and asked == "auto":
         return "cpu"
@@ -36,11 +36,11 @@ def _has_gpu_libraries() -> bool:
 
 
 def _obstacle() -> str | None:
-    if not _has_gpu_libraries():  # Asked first, since it needs no import of torch.
-        return "CuPy or Triton is missing, so install mbt's 'cuda' extra"
     import torch
 
-    return None if torch.cuda.is_available() else "PyTorch sees no CUDA GPU"
+    if not torch.cuda.is_available():
+        return "PyTorch sees no CUDA GPU"
+    return None if _has_gpu_libraries() else "CuPy or Triton is missing, so install mbt's 'cuda' extra"
 
 
 def has_bfloat16() -> bool:

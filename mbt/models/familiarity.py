@@ -34,6 +34,11 @@ def _taper(frame: int) -> np.ndarray:
     return np.sin(np.pi / 2 * np.minimum(1, 8 * from_end / frame)) ** 2
 
 
+def _mean(values: Array) -> Array:
+    """Over the last axis. On one window, `mean` itself would take a twentieth of the whole diagnosis."""
+    return values.sum(axis=-1, keepdims=True) / values.shape[-1]
+
+
 def _band_powers(samples: Array, frame: int) -> np.ndarray:
     """(n, time) -> (n, bands) with a mean of 1, over whole frames."""
     xp, count = namespace(samples), samples.shape[1] // frame
@@ -45,18 +50,18 @@ def _band_powers(samples: Array, frame: int) -> np.ndarray:
         for first in range(0, count, _CHUNK):
             frames = samples[top : top + height, first * frame : min(first + _CHUNK, count) * frame]
             frames = frames.astype(xp.float64).reshape(len(frames), -1, frame)
-            frames -= frames.mean(axis=2, keepdims=True)
+            frames -= _mean(frames)
             frames *= taper
             spectrum = xp.fft.rfft(frames)[..., 1 : 1 + bands * _BINS_PER_BAND]
-            power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
-            total[top : top + height] += power.reshape(len(power), bands, -1).sum(axis=2)
+            power = (spectrum * spectrum.conj()).real.reshape(*frames.shape[:2], bands, -1)
+            total[top : top + height] += power.sum(axis=(1, 3))
     total = to_host(total)
-    return total / np.maximum(total.mean(axis=1, keepdims=True), 1e-300)
+    return total / np.maximum(_mean(total), 1e-300)
 
 
 def _shape(powers: np.ndarray) -> np.ndarray:
     logs = np.log(powers + _FLOOR)
-    return logs - logs.mean(axis=-1, keepdims=True)
+    return logs - _mean(logs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,21 +105,21 @@ class Familiarity:
         self.slack[target] = max(self.slack[target], min(_MOST_SLACK, 1.25 * np.quantile(misfits, 0.9)))
 
     @functools.cached_property
-    def _known(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Per class: the shapes of its spectra under each share of noise, and their contrast."""
+    def _known(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Per class: the shapes of its spectra under each share of noise, their contrast and their drift."""
         shares, bands = _NOISE_SHARES[:, None, None], self.spectra.shape[1]
         spectra = (self.spectra[self.targets == target] for target in range(len(self.slack)))
         shapes = (_shape((1 - shares) * own + shares).reshape(-1, bands) for own in spectra)
-        return [(each, (each**2).mean(axis=1)) for each in shapes]
+        contrasts = ((each, (each**2).mean(axis=1)) for each in shapes)
+        return [(each, contrast, _DRIFT * np.clip(contrast, 0.1, 4)) for each, contrast in contrasts]
 
     def _match(self, powers: np.ndarray, target: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
         """The least distance to the class, over that allowed; and whether it is nearer than white noise."""
-        known, contrast = self._known[target]
+        known, contrast, drift = self._known[target]
         shapes = _shape(powers)
-        own_contrast = (shapes**2).mean(axis=1)
-        distance = own_contrast[:, None] + contrast - 2 * shapes @ known.T / powers.shape[1]
-        allowed = _SCATTER / frames + _DRIFT * np.clip(contrast, 0.1, 4)
-        return (distance / allowed).min(axis=1), distance.min(axis=1) < own_contrast
+        own_contrast = _mean(shapes * shapes)
+        distance = own_contrast + contrast - shapes @ known.T * (2 / powers.shape[1])
+        return (distance / (_SCATTER / frames + drift)).min(axis=1), distance.min(axis=1) < own_contrast[:, 0]
 
     def check(self, samples: Array, predicted: np.ndarray, labels: Sequence[str]) -> list[str | None]:
         """For each row of (n, time) at the model's rate: why its predicted class cannot be trusted, if so."""
@@ -122,7 +127,7 @@ class Familiarity:
         powers = _band_powers(samples, frame)
         reasons: list[str | None] = [None] * len(samples)
         for target in set(predicted.tolist()):
-            rows = np.flatnonzero(predicted == target)
+            rows = (predicted == target).nonzero()[0]
             misfit, nearer = self._match(powers[rows], target, samples.shape[1] // frame)
             for row in rows[(misfit > self.slack[target]) | (self.coloured[target] & ~nearer)]:
                 reasons[row] = self._refusal(powers[row], target, labels[target])

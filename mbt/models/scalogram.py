@@ -144,7 +144,7 @@ class ScalogramModel(Model):
             evidence, probabilities = self._traced(signals, np.zeros(count, np.int64), None, device)
         else:
             probabilities = self._probabilities(signals, starts, device)
-        pooled = probabilities.mean(axis=1)
+        pooled = probabilities.sum(axis=1) / len(starts)
         best = pooled.argmax(axis=1)
         if explain and len(starts) > 1:
             surest = starts[probabilities[np.arange(count), :, best].argmax(axis=1)]

@@ -44,11 +44,13 @@ def _judge(rows: Array) -> list[str | None]:
     length = rows.shape[1]
     top, bottom = rows.max(axis=1, keepdims=True), rows.min(axis=1, keepdims=True)
     counts = sum(_screen(piece, top, bottom) for piece in _pieces(rows))
-    at_top, at_bottom, still_blocks = to_host(counts)
+    at_top, at_bottom, still_blocks = counts = to_host(counts)
     highs, lows = to_host(top)[:, 0], to_host(bottom)[:, 0]
 
     found: list[str | None] = [None] * len(rows)
     finite = np.isfinite(highs) & np.isfinite(lows)
+    if finite.all() and counts.max() * DROPOUT_RUN < DROPOUT_SAMPLES and length > 2:
+        return found  # the usual case: two samples at most on each rail, and next to none that repeat
     for row in np.flatnonzero(~finite):
         bad = sum(int((~namespace(rows).isfinite(piece)).sum()) for piece in _pieces(rows[row]))
         found[row] = f"{bad:,} of the {length:,} samples are not finite (NaN or infinity)."

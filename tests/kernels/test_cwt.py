@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import mbt
-from mbt_kernels.cwt import bank, cpu, gpu, reference
+from mbt_kernels.cwt import bank, cpu, gpu, reference, views
 from mbt_kernels.cwt.filters import WAVELETS
 from tests.kernels import emulate
 
@@ -12,6 +12,7 @@ SHAPES = {
     "mexh": lambda t: 2 / (np.sqrt(3) * np.pi**0.25) * (1 - t**2) * np.exp(-(t**2) / 2),
     "cmor1.5-1.0": lambda t: np.exp(-(t**2) / 1.5 + 2j * np.pi * t) / np.sqrt(1.5 * np.pi),
 }
+NARROW = ("cmor96-1.0", "cmor4000-1.0")
 every_wavelet = pytest.mark.parametrize("name", WAVELETS)
 
 
@@ -120,7 +121,7 @@ def emulated(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", [cpu, gpu])
-@pytest.mark.parametrize("wavelets", [WAVELETS, ("mexh",), ("cmor1.5-1.0", "morl")])
+@pytest.mark.parametrize("wavelets", [WAVELETS, ("mexh",), ("cmor1.5-1.0", "morl"), NARROW])
 def test_scalogram_equals_the_reference(path, wavelets, emulated, monkeypatch):
     monkeypatch.setattr(gpu, "_compiled", lambda: emulated)
     monkeypatch.setattr(gpu, "_CHUNK_WINDOWS", 2)
@@ -130,6 +131,15 @@ def test_scalogram_equals_the_reference(path, wavelets, emulated, monkeypatch):
         np.testing.assert_allclose(images[item], reference.scalogram(windows[item], wavelets), atol=5e-5)
     np.testing.assert_allclose(means, images.mean(axis=(2, 3)), atol=1e-5)
     assert (images.min(axis=(2, 3)) < 1e-6).all() and (images.max(axis=(2, 3)) == 1).all()
+
+
+@pytest.mark.parametrize("cycles", [0.001, 0.0042, 0.0313, 0.1371, 0.45, 0.499])
+def test_the_shortcut_for_narrow_bands_holds_for_bare_tones(cycles):
+    wavelets, tone = (*NARROW, "cmor1.5-1.0"), np.sin(2 * np.pi * cycles * np.arange(1024) + 1)
+    assert (views.packed(wavelets, shortcuts=True).kinds == views.NARROW).any(axis=1).all()
+    np.testing.assert_allclose(
+        mbt.scalogram(tone, fs=1, wavelets=wavelets), reference.scalogram(tone, wavelets), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("architecture", [86, 90])

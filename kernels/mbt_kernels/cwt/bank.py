@@ -3,19 +3,15 @@
 An inverse FFT returns a complex row, so it carries either one complex filter or two real ones.
 """
 
-import functools
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from mbt_kernels import fft
-from mbt_kernels.cwt import filters, geometry
+from mbt_kernels.cwt import filters
 from mbt_kernels.simd import LANES, aligned
 
-SCALOGRAM_FFT = 2 * geometry.WINDOW  # No lag inside a window wraps round.
-SCALOGRAM_FFTS = (1280, 1536, SCALOGRAM_FFT)  # The shorter serve rows whose filters die out sooner.
-_WRAPPED = 2e-5  # the share of a filter, in L2, that a shorter FFT may lose
 _CACHED_BYTES = 256 << 20
 _BLOCKING_COST = 2.5e5  # of cutting a signal into blocks, in the units of `_blocking`
 
@@ -101,37 +97,3 @@ def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype)
         _plans.clear()
     _plans[key] = found
     return found
-
-
-class ScalogramBank(NamedTuple):
-    views: np.ndarray  # (transforms, 2): the view in the real and the imaginary part; equal when complex
-    spectra: np.ndarray  # (transforms, groups of rows, 2048, 2, lanes)
-    kinds: np.ndarray  # (transforms, groups): which size of FFT a group uses, and so how many of those points
-    low: np.ndarray  # (transforms, groups) as `pack` finds it
-
-
-@functools.lru_cache(maxsize=8)
-def scalogram_bank(wavelets: tuple[str, ...], sizes: tuple[int, ...]) -> ScalogramBank:
-    real = [view for view, name in enumerate(wavelets) if filters.wavelet(name).is_real]
-    transforms = [real[at : at + 2] for at in range(0, len(real), 2)]
-    transforms += [[view] for view in range(len(wavelets)) if view not in real]
-    scales = [geometry.row_scales(name).reshape(-1, LANES) for name in wavelets]
-    spectra = aligned((len(transforms), len(scales[0]), SCALOGRAM_FFT, 2, LANES), np.float32)
-    kinds, low = np.zeros(spectra.shape[:2], np.intp), np.zeros(spectra.shape[:2], bool)
-    for index, group in np.ndindex(spectra.shape[:2]):
-        rows = [
-            filters.exact_taps(wavelets[view], scale, geometry.WINDOW)
-            for view in transforms[index]
-            for scale in scales[view][group]
-        ]
-        for size in sizes:
-            cropped = [filters.cropped(row, size - geometry.WINDOW) for row in rows]
-            kept = min(np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(cropped, rows, strict=True))
-            if 1 - kept**2 < _WRAPPED**2:
-                break
-        kinds[index, group] = sizes.index(size)
-        low[index, group] = pack(cropped, spectra[index, group, :size])
-    # A real wavelet alone has no imaginary part, so it is read like a complex one.
-    return ScalogramBank(
-        np.array([(views[0], views[-1]) for views in transforms], np.int32), spectra, kinds, low
-    )

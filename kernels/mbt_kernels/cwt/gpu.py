@@ -16,6 +16,7 @@ from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.cwt import bank
 from mbt_kernels.cwt.filters import WAVELETS, wavelet
 from mbt_kernels.cwt.geometry import ROWS, SIDE, WINDOW
+from mbt_kernels.cwt.views import LONGEST, packed
 
 SOURCE = Path(__file__).with_name("scalogram.cu")
 OPTIONS = ("--std=c++17", "-lineinfo", f"-DWINDOW={WINDOW}", f"-DROWS={ROWS}", f"-DSIDE={SIDE}")
@@ -45,7 +46,7 @@ def _half_spectra(windows: Array) -> Array:
     centred = xp.subtract(windows, windows[:, :1], dtype=xp.float64)
     centred /= xp.abs(centred).max(axis=1, keepdims=True) + 1e-300
     centred -= centred.sum(axis=1, keepdims=True) / WINDOW
-    return xp.ascontiguousarray(xp.fft.rfft(centred.astype(xp.float32, order="C"), bank.SCALOGRAM_FFT))
+    return xp.ascontiguousarray(xp.fft.rfft(centred.astype(xp.float32, order="C"), LONGEST))
 
 
 def cwt(x: Array, scales: np.ndarray, name: str, filters: str, dtype: np.dtype) -> Array:
@@ -83,7 +84,7 @@ def _compiled() -> Any:
 @functools.lru_cache(maxsize=16)
 def _resident(xp: ModuleType, device: object, wavelets: tuple[str, ...]) -> tuple[Array, ...]:
     """The filter bank and the FFT's tables, kept on `device`."""
-    filters, size = bank.scalogram_bank(wavelets, (bank.SCALOGRAM_FFT,)), bank.SCALOGRAM_FFT
+    filters, size = packed(wavelets, shortcuts=False), LONGEST
     _, order, twiddles = fft.plan(size, radices=_RADICES)
     rows = _complex_rows(filters.spectra).reshape(len(filters.views), ROWS, size)
     spectra = rows.take(np.argsort(fft.plan(size).order)[order], axis=-1)

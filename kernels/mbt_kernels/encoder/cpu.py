@@ -28,10 +28,11 @@ class _Room(NamedTuple):
     second: Floats
     ones: Floats  # (lanes,)
     corners: np.ndarray  # (lanes,) where each patch of a block starts
+    gains: Floats  # (channels,)
 
 
 @kernel
-def _room(weights: Weights) -> _Room:
+def _room(weights: Weights, channels: int) -> _Room:
     shape, depth, blocks = weights.shape, len(weights.qkv), len(weights.position)
     widest = max(shape.dim, shape.hidden, weights.project.shape[2], 2 * LANES)
     like, count = weights.head, blocks * LANES
@@ -41,14 +42,14 @@ def _room(weights: Weights) -> _Room:
         empty((2 * depth + 1, blocks, LANES), like), empty((depth, shape.heads, 2, count), like),
         empty((count, shape.dim), like), empty((shape.tokens, LANES), like),
         empty((widest, LANES), like), empty((widest, LANES), like), np.ones(LANES, np.float32),
-        np.empty(LANES, np.intp),
+        np.empty(LANES, np.intp), np.empty(channels, np.float32),
     )  # fmt: skip
 
 
 @kernel
 def classify(weights: Weights, images: Floats, means: Floats) -> Floats:
     """Images (n, channels, height, width) and their means (n, channels) to logits (n, outputs)."""
-    room, logits = _room(weights), np.empty((len(images), len(weights.head)), np.float32)
+    room, logits = _room(weights, images.shape[1]), np.empty((len(images), len(weights.head)), np.float32)
     for item in range(len(images)):
         _forward(weights, images[item], means[item], room, logits[item])
     return logits
@@ -62,7 +63,7 @@ def trace(
 
     Attention weights and LayerNorm's divisors are held constant.
     """
-    room, logits = _room(weights), np.empty((len(images), len(weights.head)), np.float32)
+    room, logits = _room(weights, images.shape[1]), np.empty((len(images), len(weights.head)), np.float32)
     relevance = np.empty((len(images), len(room.rows)), np.float32)
     for item in range(len(images)):
         _forward(weights, images[item], means[item], room, logits[item])
@@ -99,13 +100,14 @@ def _embed(weights: Weights, image: Floats, means: Floats, room: _Room) -> None:
     (channels, _, width), shape = image.shape, weights.shape
     tall, wide, patches, strip = shape.patch_height, shape.patch_width, room.first, room.second
     columns = width // wide
+    for channel in range(channels):
+        room.gains[channel] = _gate(weights, means, channel) / (shape.pool_height * shape.pool_width)
     for block in range(len(room.tokens)):
         for lane in range(LANES):  # Spare lanes repeat the last patch.
             row, column = divmod(min(block * LANES + lane, shape.tokens - 1), columns)
             room.corners[lane] = row * tall * width + column * wide
         feature = 0
         for channel in range(channels):
-            gain = _gate(weights, means, channel) / (shape.pool_height * shape.pool_width)
             for top in range(0, tall, shape.pool_height):
                 # Pool down each patch, turn the strips so that a lane is a patch, and pool along them.
                 for start in range(0, wide, LANES):
@@ -120,7 +122,7 @@ def _embed(weights: Weights, image: Floats, means: Floats, room: _Room) -> None:
                         sums = full(image, 0)
                         for pixel in range(left, left + shape.pool_width):
                             sums += load(strip, (LANES + pixel) * LANES)
-                        store(patches, feature * LANES, sums * gain)
+                        store(patches, feature * LANES, sums * room.gains[channel])
                         feature += 1
         embedded, band = room.embedded[block], block * LANES * shape.embeddings // shape.tokens
         layers.linear(weights.project[band], patches, embedded, np.bool_(False))

@@ -1,0 +1,163 @@
+"""The scalogram on a CPU: transform, magnitude, resize and scaling, a window at a time and in cache."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mbt_kernels import fft
+from mbt_kernels.arrays import read_only
+from mbt_kernels.cwt import narrow, views
+from mbt_kernels.cwt.filters import WAVELETS
+from mbt_kernels.cwt.geometry import ROWS, SIDE, WINDOW
+from mbt_kernels.fft import POINT
+from mbt_kernels.jit import helper, inlined, kernel
+from mbt_kernels.simd import (
+    LANES,
+    absolute,
+    aligned,
+    empty,
+    full,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    sqrt,
+    store,
+    total,
+    turn_over,
+)
+from mbt_kernels.threads import spread
+
+Floats = np.ndarray
+_POOL = WINDOW // SIDE
+_TILE = LANES * _POOL  # samples under one vector of columns
+
+
+@helper
+def _pool(points: Floats, rows: Floats, at: int, apart: int) -> None:
+    """Sum a tile's magnitudes over each image column, into `rows` from `at` on. `points` is overwritten.
+
+    apart: how far on in `rows` the imaginary parts go, as rows of their own; 0 where a row is complex.
+    """
+    for column in range(LANES):
+        first = second = full(points, 0)
+        for point in range(column * _POOL, (column + 1) * _POOL):
+            re, im = load(points, point * POINT), load(points, point * POINT + LANES)
+            if apart:
+                first, second = first + absolute(re), second + absolute(im)
+            else:
+                first = first + sqrt(re * re + im * im)
+        store(points, column * POINT, first)
+        store(points, column * POINT + LANES, second)
+    for part in range(2 if apart else 1):
+        turn_over(points, part * LANES, POINT, rows, at + part * apart, SIDE)
+
+
+@inlined
+def _blend(rows: Floats, row: int, column: int) -> tuple[Any, Any]:
+    """The two image rows between scale `row` and the next."""
+    upper, lower = load(rows, row * SIDE + column), load(rows, (row + 1) * SIDE + column)
+    return upper * 0.75 + lower * 0.25, upper * 0.25 + lower * 0.75
+
+
+@helper
+def _finish(rows: Floats, image: Floats) -> float:
+    """(128, 256) magnitudes -> (256, 256), interpolated and scaled to 0..1. Returns the image's mean."""
+    last = (ROWS - 1) * SIDE
+    low = high = load(rows, 0)
+    sums = full(rows, 0)
+    for column in range(0, SIDE, LANES):
+        top, bottom = load(rows, column), load(rows, last + column)
+        low, high = minimum(low, minimum(top, bottom)), maximum(high, maximum(top, bottom))
+        sums += top + bottom
+    for row in range(ROWS - 1):
+        row_sums = full(rows, 0)
+        for column in range(0, SIDE, LANES):
+            a, b = _blend(rows, row, column)
+            low, high = minimum(low, minimum(a, b)), maximum(high, maximum(a, b))
+            row_sums += a + b
+        sums += row_sums
+    least, most = smallest(low), largest(high)
+    gain = (1 + 2e-7) / (most - least) if most > least else 0.0  # Rounds up, so that the clamp gives just 1.
+    for column in range(0, SIDE, LANES):
+        store(image, column, minimum((load(rows, column) - least) * gain, 1))
+        store(image, (SIDE - 1) * SIDE + column, minimum((load(rows, last + column) - least) * gain, 1))
+    for row in range(ROWS - 1):
+        for column in range(0, SIDE, LANES):
+            a, b = _blend(rows, row, column)
+            store(image, (2 * row + 1) * SIDE + column, maximum(minimum((a - least) * gain, 1), 0))
+            store(image, (2 * row + 2) * SIDE + column, maximum(minimum((b - least) * gain, 1), 0))
+    return (total(sums) / (SIDE * SIDE) - least) * gain
+
+
+@helper
+def _level(window: Floats, out: Floats) -> None:
+    """Centred and scaled, whatever the offset and gain.
+
+    Taking the first sample away is exact, so a constant window becomes zeros and not rounding error.
+    """
+    origin, size, mean = window[0], 1e-300, 0.0
+    for i in range(WINDOW):
+        size += abs(window[i] - origin) / WINDOW
+        mean += (window[i] - origin) / WINDOW
+    for i in range(WINDOW):
+        out[i] = (window[i] - origin - mean) / size
+
+
+@kernel
+def _scalograms(
+    windows: Floats, bank: views.Bank, tables: Any, images: Floats, means: Floats, start: int, stop: int
+) -> None:
+    """Jobs `start` to `stop`, each a transform (one or two views) of a window."""
+    forward, inverse, shortcut = tables
+    work, tile = empty((views.LONGEST * POINT,), means), empty((_TILE * POINT,), means)
+    rows, padded = empty((2, ROWS, SIDE), means), empty((narrow.SIZE,), means)
+    signals, ready = empty((len(forward), 2 * narrow.SIZE), means), np.empty(len(forward), np.bool_)
+    padded[WINDOW:] = 0
+    for job in range(start, stop):
+        item, transform = divmod(job, len(bank.views))
+        if transform == 0 or job == start:
+            _level(windows[item], padded)
+            ready[:] = False
+        paired = bank.views[transform, 0] != bank.views[transform, 1]
+        apart = SIDE * (ROWS if paired else LANES if bank.kinds[transform, 1] == views.CARRIED else 0)
+        for group, kind in enumerate(bank.kinds[transform]):
+            if kind == views.CARRIED:
+                continue
+            spectra, signal = bank.spectra[transform, group].ravel(), signals[kind]
+            if not ready[kind]:
+                fft.spectrum(padded, forward[kind], work, signal)
+                ready[kind] = True
+            if kind == views.NARROW:
+                narrow.envelopes(signal, bank.middles[transform, group], spectra, shortcut, work)
+            else:
+                fft.inverse(spectra, signal, inverse[kind], work, bank.low[transform, group])
+            for first in range(0, WINDOW, _TILE):
+                if kind == views.NARROW:
+                    narrow.interpolated(work, first, _TILE, shortcut.weights, tile)
+                points = tile if kind == views.NARROW else work[first * POINT :]
+                _pool(points, rows, group * LANES * SIDE + first // _POOL, apart)
+        for part in range(1 + paired):
+            view = bank.views[transform, part]
+            means[item, view] = _finish(rows[part], images[item, view])
+
+
+@functools.cache
+def _tables() -> tuple[Any, ...]:
+    """The forward and the inverse FFT's plans, by kind, and the tables of the narrow kind."""
+    shortcut = narrow.tables()
+    return (*map(fft.real_plan, views.SIZES), shortcut.forward), tuple(map(fft.plan, views.SIZES)), shortcut
+
+
+def scalogram(windows: np.ndarray, wavelets: Sequence[str] = WAVELETS) -> tuple[Floats, Floats]:
+    """(n, 1024) -> float32 images (n, wavelets, 256, 256) and their means (n, wavelets)."""
+    bank = views.packed(tuple(wavelets), shortcuts=True)
+    images = aligned((len(windows), len(wavelets), SIDE, SIDE), np.float32)
+    means = np.empty(images.shape[:2], np.float32)
+    run = functools.partial(_scalograms, read_only(windows, np.float64), bank, _tables(), images, means)
+    # With 16 lanes, one window is done too soon for a second thread to help.
+    spread(run, len(windows) * len(bank.views), grain=len(bank.views) if LANES == 16 else 1)
+    return images, means
