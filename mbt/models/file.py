@@ -11,7 +11,7 @@ import numpy as np
 from mbt.atomic import replacing
 from mbt.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added `banded` to an architecture; format 1 is read as it is.
 MAX_BYTES = 2 << 30
 _HEADER = "mbt_header"
 

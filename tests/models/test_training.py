@@ -1,13 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import mbt
-from mbt.models import training
+from mbt.models import devices, training
 from mbt.models.muon import orthogonalised
 from mbt.models.network import Network
-from mbt.models.scalogram_training import PRESETS
+from mbt.models.scalogram_training import PRESETS, Conditioned
 from mbt.models.scores import scores
 from tests.models.machines import FS, RINGS, machine, quick, signals
 
@@ -150,3 +152,30 @@ def test_scores_equal_scikit_learns_and_count_a_refusal_as_wrong():
     assert found["accuracy"] == (truth == predicted).mean()
     rates = [(predicted[truth != each] == each).mean() for each in range(3)]
     assert found["false_positive_rate"] == pytest.approx(np.mean(rates))
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_folding_keeps_what_the_conditioned_network_answers(name):
+    preset, rng = PRESETS[name], torch.Generator().manual_seed(0)
+    network = Network.seeded(replace(preset.architecture, depth=1), 0)
+    mean, images = torch.rand((3, 256), generator=rng), torch.rand((2, 3, 256, 256), generator=rng)
+    conditioned = Conditioned(network, mean.numpy(), preset)
+    expected = conditioned(images)
+    conditioned.fold()
+    torch.testing.assert_close(network(images), expected)
+
+
+@pytest.mark.parametrize(("change", "tolerance"), [({"at_once": 3}, 1e-5), ({"bfloat16": True}, 0.03)])
+def test_pieces_and_bfloat16_take_the_same_step(change, tolerance, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: True)
+    plain, rng = replace(PRESETS["compact"].recipe, bfloat16=False), torch.Generator().manual_seed(0)
+    batch = (torch.rand((8, 3, 256, 256), generator=rng),), torch.arange(8) % 3
+
+    def step(recipe):
+        network = Network.seeded(PRESETS["compact"].architecture, 0)
+        before = torch.nn.utils.parameters_to_vector(network.parameters())
+        training.step(network, [torch.optim.SGD(network.parameters(), 1.0)], recipe, batch)
+        return (torch.nn.utils.parameters_to_vector(network.parameters()) - before).detach()
+
+    expected = step(plain)
+    assert (step(replace(plain, **change)) - expected).norm() < tolerance * expected.norm()
