@@ -39,6 +39,7 @@ DEVIATIONS = (
     "The trained weights absorb both, so the network is the paper's.",
     "All experiments but `paper` use `compact`, which is far smaller and is trained with Muon. Outside the "
     "ablations its wavelets are `mexh` and two narrow complex Morlets, `cmor96-1.0` and `cmor4000-1.0`.",
+    "`compact` and the neural baselines see one training crop in eight played up to 3% faster or slower.",
     "The IMUST recordings are not public, so none of their figures is reproduced.",
 )
 EXPLANATION_DEVIATIONS = (

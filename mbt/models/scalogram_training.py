@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.signal
 import torch
 from torch import Tensor, nn
 
@@ -28,6 +29,7 @@ from mbt_kernels.cwt.geometry import SIDE, WINDOW
 
 View = Callable[[np.ndarray], tuple[Tensor, ...]]  # windows to a network's arguments
 _ROW_CYCLES = 40  # of a wavelet whose bands just fill the gaps between the rows
+_STRETCH = WINDOW // 32  # samples: 3%, as a motor slows under load
 _SCORED_SNRS = (0, -2, -4)  # dB
 
 
@@ -39,6 +41,7 @@ class Preset:
     validation_windows: int
     gain: float  # of the pixels in `Conditioned`. They vary by about 1/8.
     wavelets: tuple[str, ...] = WAVELETS
+    stretched: float = 0.0  # the share of training crops that are played faster or slower
 
 
 PRESETS = {
@@ -85,6 +88,7 @@ PRESETS = {
         # The paper's three see much the same, and lose to the best one alone. These share the work: the
         # first times impacts, the second has bands as wide as the rows, and the third resolves single lines.
         wavelets=("mexh", "cmor96-1.0", "cmor4000-1.0"),
+        stretched=1 / 8,  # Otherwise it learns where the lines lie at one speed, and errs under another load.
     ),
 }
 
@@ -97,7 +101,9 @@ class Windows:
         self.spans = np.array([len(signal) - WINDOW + 1 for signal in signals])
         self.count = sum(len(signal) // WINDOW for signal in signals)
 
-    def clean(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def clean(
+        self, count: int, rng: np.random.Generator, stretched: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         classes = np.unique(self.targets)
         targets = np.resize(rng.permutation(classes), count)
         picks = np.empty(count, int)
@@ -111,11 +117,18 @@ class Windows:
         windows = [
             self.signals[pick][start : start + WINDOW] for pick, start in zip(picks, starts, strict=True)
         ]
+        for index in np.flatnonzero(rng.random(count) < stretched) if stretched else ():
+            signal = self.signals[picks[index]]
+            length = min(len(signal), WINDOW + rng.integers(-_STRETCH, _STRETCH + 1))
+            crop = signal[min(starts[index], len(signal) - length) :][:length]
+            windows[index] = scipy.signal.resample(crop.astype(np.float64), WINDOW)
         return np.array(windows, np.float64), targets
 
-    def noisy(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def noisy(
+        self, count: int, rng: np.random.Generator, stretched: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Mostly between -6 and 2 dB, where errors are made; the rest up to practically clean."""
-        windows, targets = self.clean(count, rng)
+        windows, targets = self.clean(count, rng, stretched)
         snr_db = np.where(rng.random(count) < 0.75, rng.uniform(-6, 2, count), 2 + rng.exponential(15, count))
         return add_noise(windows, snr_db, rng, self.colour), targets
 
@@ -174,7 +187,7 @@ def fit_network(
 
     def batches(rng: np.random.Generator) -> Iterator[training.Batch]:
         for _ in range(steps):
-            crops, classes = train.noisy(recipe.batch_size, rng)
+            crops, classes = train.noisy(recipe.batch_size, rng, preset.stretched)
             yield see(crops), torch.as_tensor(classes, device=device)
 
     def validate() -> dict[str, float]:

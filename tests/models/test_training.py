@@ -9,7 +9,7 @@ import mbt
 from mbt.models import devices, training
 from mbt.models.muon import orthogonalised
 from mbt.models.network import Network
-from mbt.models.scalogram_training import PRESETS, Conditioned
+from mbt.models.scalogram_training import PRESETS, Conditioned, Windows
 from mbt.models.scores import scores
 from tests.models.machines import FS, RINGS, machine, quick, signals
 
@@ -179,3 +179,12 @@ def test_pieces_and_bfloat16_take_the_same_step(change, tolerance, monkeypatch):
 
     expected = step(plain)
     assert (step(replace(plain, **change)) - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize("length", [1024, 5000])
+def test_a_share_of_the_crops_is_stretched_by_three_percent_at_most(length):
+    tone = np.sin(2 * np.pi * 256 / 1024 * np.arange(length))
+    crops, _ = Windows([tone], np.zeros(1, int)).clean(400, np.random.default_rng(0), stretched=0.5)
+    shifts = np.abs(np.fft.rfft(crops)).argmax(1) - 256
+    assert (shifts.min(), shifts.max()) == (-8, 8 if length > 1024 else 0)
+    assert np.mean(shifts < 0) == pytest.approx(0.25, abs=0.07)
