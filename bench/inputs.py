@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 import mbt
+from mbt.experiments.tasks import Data
 from mbt.models.scalogram_training import PRESETS
+from mbt.signals.noise import add_noise
 
 FS = 12000
 FAULTS = "normal", "inner", "outer", "ball"
@@ -21,6 +23,17 @@ def recordings():
 def windows(count):
     starts = np.random.default_rng(count).integers(100_000, size=count)
     return np.array([recordings()[i % 4].samples[at : at + 1024] for i, at in enumerate(starts)], np.float32)
+
+
+def real_windows(count, snr_db=0):
+    """From the test block of the paper's four records."""
+    task, rng = Data(os.environ["MBT_DATA"]).time_blocks(), np.random.default_rng(count)
+    return add_noise(task.windows(task.test).clean(count, rng)[0], snr_db, rng).astype(np.float32)
+
+
+def windows_for(name, count):
+    """Of the kind that the model knows. On a strange one it is often undecided, and then runs twice."""
+    return real_windows(count) if os.environ.get(f"MBT_{name.upper()}") else windows(count)
 
 
 @functools.cache

@@ -25,7 +25,7 @@ def on_h100(limit_ms, device):
 
 def signal_to_class(device, batch, *, explain=False):
     """A warm call from host windows to labels, with its check and its work."""
-    model, windows = inputs.model("paper"), inputs.windows(batch)
+    model, windows = inputs.model("paper"), inputs.windows_for("paper", batch)
     if device == "cuda":
         model.compile(device)
 

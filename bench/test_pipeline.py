@@ -12,11 +12,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import mbt
 from bench import inputs, peers
-from mbt.experiments.tasks import Data
 from mbt.models import training
 from mbt.models.scalogram import view
 from mbt.models.scalogram_training import PRESETS, Conditioned
-from mbt.signals.noise import add_noise
 
 
 def flops(network):
@@ -49,7 +47,7 @@ def test_paper_flops(benchmark):
 @pytest.mark.parametrize("batch", [1, 32])
 @pytest.mark.parametrize(("name", "target"), [("compact", 3), ("paper", 2)])
 def test_signal_to_class(race, name, target, batch):
-    model, windows = inputs.model(name), inputs.windows(batch)
+    model, windows = inputs.model(name), inputs.windows_for(name, batch)
     stock, images = peers.StockNetwork(model.network), peers.fcwt_scalogram(windows)
     exact, int8 = peers.onnx_runs(stock, images())
     race(
@@ -88,7 +86,7 @@ def test_compact_training_step(race):
 @pytest.mark.parametrize(("name", "batch"), [("compact", 1), ("compact", 32), ("paper", 1), ("paper", 8)])
 def test_class_with_traceback(race, name, batch):
     """At most 2.5 times the class alone is a ratio of at least 0.4."""
-    model, windows = replace(inputs.model(name), calibration=None), inputs.windows(batch)
+    model, windows = replace(inputs.model(name), calibration=None), inputs.windows_for(name, batch)
 
     def check(results):
         agrees_with_stock(model, windows)(results)
@@ -105,9 +103,8 @@ def test_integers_change_under_a_thousandth_of_the_labels(benchmark, data):
     """Of a trained `paper` model, on 3,000 real windows at 0, -2 and -4 dB."""
     if not os.environ.get("MBT_PAPER"):
         pytest.skip("not measured: set MBT_PAPER to a model trained on the paper's four records")
-    model, task, rng = inputs.model("paper"), Data(data).time_blocks(), np.random.default_rng(0)
+    model, windows = inputs.model("paper"), inputs.real_windows(3000, np.repeat([0, -2, -4], 1000))
     assert model.calibration, "this model does not use integers"
-    windows = add_noise(task.windows(task.test).clean(3000, rng)[0], np.repeat([0, -2, -4], 1000), rng)
     rough = benchmark.pedantic(model.window_probabilities, (windows,))
     exact = replace(model, calibration=None).window_probabilities(windows)
     changed = int((rough.argmax(1) != exact.argmax(1)).sum())

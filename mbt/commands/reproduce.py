@@ -1,7 +1,7 @@
 """Run the papers' experiments, and print each published figure beside ours.
 
 experiments:
-  paper         the paper's own network, at 0, -2 and -4 dB (hours on a CPU)
+  paper         the paper's own network, at 0, -2 and -4 dB (an hour or more a run, on a CPU)
   noise         one model in white, pink and brown noise
   colours       a model trained in each of them
   inputs        each wavelet, their average, stacked and gated

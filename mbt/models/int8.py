@@ -5,14 +5,14 @@ Ranges are fixed at calibration, so an item's answer does not depend on the rest
 
 import copy
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mbt.models.network import Block, Network
+from mbt.models.devices import has_bfloat16
+from mbt.models.network import Block, Network, attend
 
 Ranges = list[dict[str, list[float]]]  # per block and linear layer: the least and greatest input seen
 _LAYERS = "qkv", "merge", "widen", "narrow"
@@ -26,6 +26,7 @@ _MOST_CLOSE_CALLS = 0.15  # Each is run twice, so more would cost what integers 
 class Calibration:
     ranges: Ranges
     close_call: float  # Top logits nearer than this are settled in float32: three times the worst error seen.
+    bfloat16: bool = False  # whether that error includes attention in bfloat16, which may then be used
 
 
 def available() -> bool:
@@ -42,14 +43,13 @@ def calibrate(network: Network, images: Tensor, means: Tensor) -> Calibration | 
     some = -(-len(images) // 3)
     ranges = _ranges(network, images[:some], means[:some])
     pieces = list(zip(images.split(4), means.split(4), strict=True))
-    exact, rough = (
-        torch.cat([run(*piece) for piece in pieces]) for run in (network, quantised(network, ranges))
-    )
+    trial = Calibration(ranges, 0.0, has_bfloat16())
+    runs = network, quantised(network, trial)
+    exact, rough = (torch.cat([run(*piece) for piece in pieces]) for run in runs)
     error = float(((rough - exact).amax(1) - (rough - exact).amin(1)).max())
     close_calls = float((-exact.topk(2).values.diff() < 3 * error).float().mean())
-    return (
-        Calibration(ranges, 3 * error) if error <= _MOST_ERROR and close_calls <= _MOST_CLOSE_CALLS else None
-    )
+    safe = error <= _MOST_ERROR and close_calls <= _MOST_CLOSE_CALLS
+    return replace(trial, close_call=3 * error) if safe else None
 
 
 def _ranges(network: Network, images: Tensor, means: Tensor) -> Ranges:
@@ -80,9 +80,9 @@ class _Linear:
         self.operands = self.step, self.zero, packed, steps, torch.zeros(len(steps), dtype=torch.long)
         self.bias = layer.bias
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         product = torch.ops.onednn.qlinear_pointwise.default
-        return product(x, *self.operands, self.bias, 1.0, 0, torch.float32, "none", [], "")
+        return product(x, *self.operands, self.bias, 1.0, 0, dtype, "none", [], "")
 
     def gelu(self, x: Tensor, consumer: "_Linear") -> Tensor:
         product = torch.ops.onednn.qlinear_pointwise.default
@@ -102,13 +102,14 @@ def _to_bytes(counts: Tensor) -> Tensor:
 class _Block(nn.Module):
     """`Block`, with each scaling to bytes folded into the layer before it. It adds to its input in place."""
 
-    def __init__(self, block: Block, ranges: dict[str, list[float]]) -> None:
+    def __init__(self, block: Block, ranges: dict[str, list[float]], dtype: torch.dtype) -> None:
         super().__init__()
-        self.heads = block.heads
+        self.heads, self.dtype = block.heads, dtype
         self.merge, self.widen, self.narrow = (_Linear(getattr(block, n), *ranges[n]) for n in _LAYERS[1:])
-        # Attention's weights sum to 1, so whatever is done to the values is done to its output.
+        # Attention is linear in the values, so scaling them scales its output.
         values = slice(2 * block.merge.in_features, None)
-        self._fold(block.qkv.weight[values], block.qkv.bias[values], self.merge)
+        block.qkv.weight[values] /= self.merge.step
+        block.qkv.bias[values] /= self.merge.step
         self.qkv = _Linear(block.qkv, *ranges["qkv"])
         self.attention_norm, self.mlp_norm = block.attention_norm, block.mlp_norm
         self._fold(self.attention_norm.weight, self.attention_norm.bias, self.qkv)
@@ -120,15 +121,19 @@ class _Block(nn.Module):
         bias.div_(consumer.step).add_(consumer.zero + 0.5)  # The half makes truncation round.
 
     def forward(self, tokens: Tensor) -> Tensor:
-        qkv = self.qkv(_to_bytes(self.attention_norm(tokens)))
-        mixed = F.scaled_dot_product_attention(*qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4))
-        tokens = self.merge.add_to(tokens, _to_bytes(mixed.transpose(1, 2).flatten(2)))
+        qkv = self.qkv(_to_bytes(self.attention_norm(tokens)), self.dtype)
+        mixed = attend(*qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4))
+        counts = mixed.transpose(1, 2).flatten(2).float().add_(self.merge.zero + 0.5)
+        tokens = self.merge.add_to(tokens, _to_bytes(counts))
         return self.narrow.add_to(tokens, self.widen.gelu(_to_bytes(self.mlp_norm(tokens)), self.narrow))
 
 
-def quantised(network: Network, ranges: Ranges) -> Network:
+def quantised(network: Network, calibration: Calibration) -> Network:
     """A copy of a frozen network that classifies in integers. It has no gradients."""
     result = copy.deepcopy(network)
     blocks: Any = result.blocks
-    result.blocks = nn.Sequential(*(_Block(*each) for each in zip(blocks, ranges, strict=True)))
+    dtype = torch.bfloat16 if calibration.bfloat16 and has_bfloat16() else torch.float32
+    result.blocks = nn.Sequential(
+        *(_Block(*each, dtype) for each in zip(blocks, calibration.ranges, strict=True))
+    )
     return result

@@ -37,7 +37,7 @@ class Runner:
         self.real = copy.deepcopy(self.exact).half() if self.device.type == "cuda" else self.exact
         self.fast, self.close_call = self.real, CLOSE_CALL
         if calibration and self.device.type == "cpu" and int8.available():
-            self.fast = int8.quantised(self.exact, calibration.ranges)
+            self.fast = int8.quantised(self.exact, calibration)
             self.close_call = max(CLOSE_CALL, calibration.close_call)
         self.rest = None if blank is None else self.exact.embed(blank[None].to(self.device).contiguous())
         self.compiled = False
