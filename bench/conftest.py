@@ -1,7 +1,9 @@
 """The `race` fixture: time mbt and its peers in one run, and fail when a target is missed."""
 
+import gc
 import os
 import statistics
+import time
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,7 @@ def data(pytestconfig):
 
 def typical(call, device, budget):
     """The median time of a few warm calls."""
+    time.sleep(0.12)  # The last runner's BLAS threads spin this long before they leave the cores.
     times = [machine.seconds(call, device)[0]]
     while sum(times) < budget:
         times.append(machine.seconds(call, device)[0])
@@ -70,7 +73,11 @@ def race(benchmark, request):
         assert limit_ms is None or row["ms"] <= limit_ms, f"{row['ms']:.2f} ms is over {limit_ms} ms"
         return row
 
-    return run
+    # Otherwise one full collection over every imported library could land in a single timing.
+    gc.collect()
+    gc.freeze()
+    yield run
+    gc.unfreeze()
 
 
 def pytest_benchmark_update_machine_info(machine_info):

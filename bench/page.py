@@ -46,7 +46,9 @@ def row(run):
     targets = [f"{figure(info['target'])}x"] if info["target"] else []
     targets += [f"{info['limit_ms']} ms"] if info["limit_ms"] else []
     missed = (info["target"] and info["ratio"] < info["target"]) or info["ms"] > (info["limit_ms"] or 1e99)
-    limit = ", ".join(f"{share:.0%} of {kind}" for kind, share in info["of_limit"].items())
+    limit = ", ".join(
+        f"{100 * share:.{0 if share >= 0.1 else 2}f}% of {kind}" for kind, share in info["of_limit"].items()
+    )
     cells = (
         figure(info["ms"]),
         figure(info["cold_ms"]),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mbt.errors import InputError, MbtError, whole
 from mbt.explain.shapley_paths import Part, named_for, parts_of, unwrapped
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 MAX_FEATURES = 2000
 MAX_MASK_CELLS = 1 << 26  # coalitions times features
 _PREDICTED_AT_ONCE = 4096
+_PREDICTED_ALONE = 512  # rows that one thread predicts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -220,6 +222,12 @@ def _calibrated_members(estimator: Any) -> list[Any]:
     return [each for each in members if hasattr(each, "decision_function")]
 
 
+@functools.cache
+def _openmp() -> ThreadpoolController:
+    """Found after scikit-learn has loaded its own. A limit on it holds for the calling thread alone."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def _predictor(owner: Any, method: str, header: list[Any] | None) -> reference.Predict:
     members = [owner] if hasattr(owner, method) else _calibrated_members(owner)
 
@@ -232,7 +240,9 @@ def _predictor(owner: Any, method: str, header: list[Any] | None) -> reference.P
                 return _numbers(member(pd.DataFrame(given, columns=header, copy=False)), len(rows))
             return _numbers(member(given), len(rows))
         try:
-            answer = getattr(member, method)(named_for(member, rows))
+            # OpenMP's threads would go on spinning on the cores that the kernels need next.
+            with _openmp().limit(limits=1 if len(rows) <= _PREDICTED_ALONE else None):
+                answer = getattr(member, method)(named_for(member, rows))
         except ValueError as error:  # scikit-learn's word for an unfitted estimator, and for NaN
             raise InputError(f"The estimator cannot predict these rows. {error}") from error
         return _numbers(answer, len(rows))
