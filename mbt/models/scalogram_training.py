@@ -119,7 +119,7 @@ class Windows:
         ]
         for index in np.flatnonzero(rng.random(count) < stretched) if stretched else ():
             signal = self.signals[picks[index]]
-            length = min(len(signal), WINDOW + rng.integers(-_STRETCH, _STRETCH + 1))
+            length = min(len(signal), WINDOW + int(rng.integers(-_STRETCH, _STRETCH + 1)))
             crop = signal[min(starts[index], len(signal) - length) :][:length]
             windows[index] = scipy.signal.resample(crop.astype(np.float64), WINDOW)
         return np.array(windows, np.float64), targets
