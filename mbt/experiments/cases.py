@@ -24,6 +24,8 @@ def cases(folder: str | os.PathLike[str]) -> list[Case]:
         raise InputError(f"{folder} has no manifest.csv. `mbt fetch cwru --data FOLDER` writes one.")
     with manifest.open(encoding="utf-8-sig", newline="") as stream:
         rows = list(csv.DictReader(stream))
+    if rows and "label" not in rows[0]:
+        raise InputError(f"{manifest} has no `label` column.")
     return [
         Case(recording, *(row.get(column, "") for column in ("label", "rig", "grade", "specimen")))
         for entry, row in zip(entries([manifest]), rows, strict=True)

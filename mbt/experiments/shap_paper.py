@@ -72,6 +72,8 @@ def segments_of(data: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     listed = [case for case in cases(data) if case.rig == "cwru" and "_DE_" in (case.recording.channel or "")]
     if not listed:
         raise InputError(f"{data / 'manifest.csv'} lists no drive-end channel whose rig is 'cwru'.")
+    if not all(case.specimen for case in listed):
+        raise InputError(f"{data / 'manifest.csv'} must give the `specimen` of each of those channels.")
     signals = (at_rate(case.recording, case.truth).recording.samples for case in listed)
     tables = [measure(signal[None], FS, round(SEGMENT * FS))[0] for signal in signals]
     about = [(case.truth, case.specimen) for case in listed]
