@@ -199,17 +199,8 @@ def inverse(source: np.ndarray, factors: np.ndarray, plan: Plan, work: np.ndarra
         tile *= radix
     for start in range(0, len(order), tile):
         stop, span = start + tile, radices[0]
-        _pass(
-            -span if low and span >= 8 else span,
-            np.intp(1),
-            source,
-            work,
-            start,
-            stop,
-            factors,
-            2 * start,
-            2 * span,
-        )
+        leading = -span if low and span >= 8 else span
+        _pass(leading, np.intp(1), source, work, start, stop, factors, 2 * start, 2 * span)
         table = 2 * span
         for radix in radices[1:]:
             if stop % (span * radix):

@@ -149,9 +149,8 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
     """Each round swaps one bit of the row number with one of the lane number, in a single x86 shuffle."""
     for step in (1 << bit for bit in range(LANES.bit_length() - 1)):
         low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
-        if (
-            step == 1
-        ):  # x86 interleaves halves of four lanes, not alternate lanes. The last line makes up for it.
+        # x86 interleaves halves of four lanes, not alternate lanes. The last line makes up for it.
+        if step == 1:
             low = [(lane & ~3) + (lane & 2) // 2 + (lane & 1) * LANES for lane in range(LANES)]
         orders = [ir.VectorType(_INDEX, LANES)([lane + by for lane in low]) for by in (0, max(step, 2))]
         rows = [

@@ -78,16 +78,9 @@ def cwt(x: np.ndarray, scales: np.ndarray, name: str, filters: str, dtype: np.dt
     def run(start: int, stop: int) -> None:
         for turn, bands in enumerate(plan):  # Shares rotate, so that odd jobs do not all fall to one thread.
             size = bands.spectra.shape[1]
+            plans = fft.real_plan(size, dtype), fft.plan(size, dtype)
             for share in range(start + turn, stop + turn):
-                _transform(
-                    x,
-                    bands,
-                    fft.real_plan(size, dtype),
-                    fft.plan(size, dtype),
-                    numbers,
-                    share % shares,
-                    shares,
-                )
+                _transform(x, bands, *plans, numbers, share % shares, shares)
 
     spread(run, shares)
     return out

@@ -9,7 +9,6 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 
 from mbt_kernels import fft
 from mbt_kernels.cwt import filters
@@ -37,7 +36,6 @@ def _window(offsets: np.ndarray) -> np.ndarray:
     return np.i0(_SHAPE * np.sqrt(1 - (2 * offsets / (_TAPS * STEP)) ** 2)) / np.i0(_SHAPE)
 
 
-@functools.cache
 def tables() -> Tables:
     band, small = np.arange(_BINS) - _BINS // 2, fft.plan(_POINTS)
     forward = fft.real_plan(SIZE)
@@ -52,6 +50,8 @@ def tables() -> Tables:
 
 @functools.cache
 def _droop_and_fade() -> tuple[np.ndarray, np.ndarray]:
+    import scipy.special  # `mbt.cwt` loads this module too, and needs no SciPy.
+
     offsets, lags = np.arange(-3 * STEP, 3 * STEP), np.arange(1 - 3 * WINDOW, 3 * WINDOW)
     cosines = np.cos(2 * np.pi / SIZE * np.outer(np.arange(_BINS) - _BINS // 2, offsets))
     fade = scipy.special.ndtr((2 * WINDOW - np.abs(lags)) / (WINDOW / 5))
@@ -60,10 +60,8 @@ def _droop_and_fade() -> tuple[np.ndarray, np.ndarray]:
 
 def bands(name: str, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """Each scale's middle bin and its gains, (2 bins,); or None if any band is too wide."""
-    (droop, fade), middles = (
-        _droop_and_fade(),
-        np.rint(filters.wavelet(name).peak / scales * SIZE).astype(int),
-    )
+    droop, fade = _droop_and_fade()
+    middles = np.rint(filters.wavelet(name).peak / scales * SIZE).astype(int)
     gains = []
     for scale, middle in zip(scales, middles, strict=True):
         taps = filters.exact_taps(name, scale, 3 * WINDOW)
@@ -85,11 +83,8 @@ def envelopes(
     width, strips = 2 * _BINS, work[_POINTS * POINT :]
     for lane in range(LANES):
         for at in range(0, width, LANES):
-            store(
-                strips,
-                lane * width + at,
-                load(signal, 2 * middles[lane] + at) * load(gains, lane * width + at),
-            )
+            to = lane * width + at
+            store(strips, to, load(signal, 2 * middles[lane] + at) * load(gains, to))
     for at in range(0, _POINTS * POINT, LANES):
         store(work, at, full(work, 0))
     for at in range(0, width, LANES):

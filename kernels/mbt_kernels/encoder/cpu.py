@@ -135,13 +135,8 @@ def _embed(weights: Weights, image: Floats, means: Floats, room: _Room) -> None:
 @helper
 def _forward(weights: Weights, image: Floats, means: Floats, room: _Room, logits: Floats) -> None:
     _embed(weights, image, means, room)
-    dim, heads, tokens, first, second = (
-        weights.shape.dim,
-        weights.shape.heads,
-        room.tokens,
-        room.first,
-        room.second,
-    )
+    dim, heads = weights.shape.dim, weights.shape.heads
+    tokens, first, second = room.tokens, room.first, room.second
     each, add, replace = dim // heads, np.bool_(True), np.bool_(False)
     for layer in range(len(weights.qkv)):
         qkv = room.qkv[layer]
@@ -174,13 +169,8 @@ def _forward(weights: Weights, image: Floats, means: Floats, room: _Room, logits
 @helper
 def _backward(weights: Weights, backward: Backward, target: int, room: _Room) -> None:
     """Leave in `room.tokens` the gradient of the target's logit, times the count of tokens."""
-    dim, heads, gradient, first, second = (
-        weights.shape.dim,
-        weights.shape.heads,
-        room.tokens,
-        room.first,
-        room.second,
-    )
+    dim, heads = weights.shape.dim, weights.shape.heads
+    gradient, first, second = room.tokens, room.first, room.second
     each, replace = dim // heads, np.bool_(False)
     for d in range(dim):
         store(first, d * LANES, full(first, weights.head[target, d]))
