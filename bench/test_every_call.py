@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import pickle
 import pkgutil
 
 import numpy as np
@@ -59,7 +60,7 @@ def small_files(count, folder):
 def reported(count, folder):
     def write():
         mbt.write_report(list(explained(1)) * count, folder / "report.html")
-        return (folder / "report.html").stat().st_size
+        return (folder / "report.html").read_bytes()
 
     return write
 
@@ -107,12 +108,12 @@ def test_no_public_call_or_command_goes_untimed():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_many_items(race, name, tmp_path):
-    """An item among many costs at most twice what it costs alone. The tests check what is returned."""
+    """An item among many costs at most twice what it costs alone. Many must yield more than one does."""
     count, make = CALLS[name]
     many, one = make(count, tmp_path), make(1, tmp_path)
 
     def check(found):
-        assert type(found) is type(one())
+        assert len(pickle.dumps(found)) > len(pickle.dumps(one()))
 
     race(many, {f"one, {count:,} times": one}, check=check, target=0.5, peer_scale=count, rounds=1)
 
