@@ -17,6 +17,7 @@ _HOMES = {
     "History": "monitor.history",
     "InputError": "core.errors",
     "Levels": "core.levels",
+    "Limits": "monitor.limits",
     "MbtError": "core.errors",
     "Model": "models.base",
     "Recording": "core.recording",

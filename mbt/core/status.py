@@ -1,6 +1,6 @@
 """How urgently one point of a machine needs work."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +17,7 @@ class Status:
     asset: str
     point: str
     urgency: str  # one of URGENCIES
-    reason: str  # one plain sentence
+    reason: str  # one plain sentence, and after it any advice on a check that could not run
     # A part, a shaft pattern such as "unbalance", "bearing" where the part is unknown, or None.
     fault: str | None = None
     since: datetime | None = None  # the first visit that showed it
@@ -31,13 +31,13 @@ class Status:
     silent: bool = False  # The point has stopped reporting.
     velocity_rms: float | None = None  # mm/s on the worst axis, when it last ran
     zone: str | None = None
+    acknowledged: bool = False  # A person knows of the alarm, and it has not got worse since.
+    notes: tuple[str, ...] = ()  # those of the latest visit's diagnoses
 
     def to_dict(self) -> dict[str, Any]:
         """Values that JSON can hold."""
-        return {
-            name: value.isoformat() if isinstance(value, datetime) else value
-            for name, value in asdict(self).items()
-        }
+        times = {name: value.isoformat() for name, value in vars(self).items() if isinstance(value, datetime)}
+        return vars(self) | times | {"notes": list(self.notes)}
 
     def __str__(self) -> str:
         return f"{' · '.join(filter(None, (self.asset, self.point)))}  {self.urgency}: {self.reason}"

@@ -1,208 +1,289 @@
-"""From a point's growth to its alarms: what has lasted, and what still stands."""
+"""Alarm: from the steps of a point's signs and its log to the urgency of each source.
 
-import math
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+A source has a stage for each of WATCH, PLAN and ACT. A stage is idle, pending while visits show its step, and
+firing once enough have done so in a row. Only visits like the last one that showed it count against it.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mbt.core.levels import PATTERNS
-from mbt.core.status import ACT, PLAN, URGENCIES, WATCH
-from mbt.monitor.baselines import BASELINE_VISITS
-from mbt.monitor.growth import (
-    GROWN,
-    LASTING,
-    LEVEL,
-    MEASURES,
-    ROUTE,
-    TO_ACT,
-    TO_PLAN,
-    VAGUE,
-    Growth,
+from mbt.monitor.baselines import is_same_speed
+from mbt.monitor.growth import ZONE_C, Growth
+from mbt.monitor.limits import Limits
+from mbt.monitor.measurements import ACKNOWLEDGE, REPAIR, Events
+from mbt.monitor.records import NAMED, NOT_RUN
+from mbt.monitor.sources import COMB_COUNT, SOURCE_COUNT, ZONE
+from mbt.monitor.steps import ACT, CALM, NOBODY, PLAN, WATCH, Starts, Steps
+from mbt.monitor.times import DAY
+from mbt_kernels._cpu.jit import helper, kernel
+
+NONE = -1  # in place of a visit or a sign
+
+_STAGE = np.dtype(
+    [
+        ("run", "i8"),  # visits in a row that showed it
+        ("lull", "i8"),  # like visits in a row that did not
+        ("entered", "i8"),  # the first visit of its latest run
+        ("axis", "i8"),  # of Growth, on which it last showed
+        ("is_firing", "?"),
+    ],
+    align=True,
 )
-from mbt.monitor.visits import COMBS, DAY, JUDGED, NAMED, SHAPES
-
-DAMAGE = len(COMBS) - 1  # The measures before this one are damage to a bearing, which does not heal.
-CALM = 1.6  # Any other alarm ends below this, so that a level near GROWN does not flicker.
-GONE_VISITS, GONE_TIME = 6, 30 * DAY  # A spall's impacts fade for a while as its edges wear, but not so long.
-ALIKE = 1.5  # the spread of growth over the bands that a mere change of gain leaves
-RISING = 1.2  # times the mean of the few visits before
-UNCONFIRMED, FROM_THE_FIRST, GONE, GAIN = range(1, 5)  # GAIN: every band rose alike
-
-
-class Alarm(NamedTuple):
-    measure: int  # of MEASURES
-    urgency: str
-    onset: int  # This and the next count the visits of the course.
-    latest: int  # the last one that showed it
-    growth: float | None  # at that visit
-    named: int  # how many visits named the part
-    rising: bool
-    caveat: int | None
-    heard_from: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Course:
-    """The visits of one point between two repairs, as far as the machine ran."""
-
-    point: str
-    visits: np.ndarray  # all the records that `growth.rows` counts
-    growth: Growth
-    end: float  # the time of the next repair, or infinity
-    # Whether repairs are recorded. If not, a visit that finds the bearing sound is taken for one.
-    recorded: bool
-    # By measure, the time until which it was another point's line, and that point
-    heard: dict[int, tuple[float, str]] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.growth.rows)
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.visits[name][self.growth.rows]
-
-    def visit(self, index: int) -> np.void:
-        return self.visits[self.growth.rows[index]]
-
-    def without_latest(self) -> "Course":
-        return replace(self, growth=self.growth.between(0, -1))
+ALARM = np.dtype(
+    [
+        ("step", "i8"),
+        ("step_before", "i8"),  # at the visit before the latest
+        ("step_at_once", "i8"),  # what one visit was enough for, which holds while PLAN is pending
+        ("step_acknowledged", "i8"),
+        ("onset", "i8"),  # the first visit that showed it; for a zone, the visit at which it was entered
+        ("visit", "i8"),  # the latest that showed it
+        ("sign", "i8"),  # of that visit
+        ("named_lately", "i8"),  # a bit for each of the last visits, set where the model named it
+        ("growth_first", "f4"),
+        ("growth_most", "f4"),
+        ("growth_before", "f4"),
+        ("growth_acknowledged", "f4"),
+        ("is_confirmed", "?"),
+        ("was_named", "?"),
+        ("is_damage", "?"),  # A part that was named, which does not heal
+        ("awaits_visit", "?"),  # A person has ended it, unless the next visit shows it still.
+        ("outlasted_repair", "?"),
+        ("was_ended", "?"),  # by a repair, at any time
+    ],
+    align=True,
+)
+POINT = np.dtype(
+    [
+        ("heard", "i8"),  # the latest visit at which the machine ran, or NONE
+        ("heard_count", "i8"),  # such visits since the last repair
+        ("visits", "i8"),  # all visits since the last repair
+        ("is_cleared", "?"),  # A person has ended an alarm, and the machine has not been heard since.
+    ],
+    align=True,
+)
 
 
-def stirring(visits: np.ndarray, growth: Growth) -> tuple[np.ndarray, np.ndarray]:
-    """The entries that may raise an alarm wherever they lie, and those that may as a course's latest."""
-    named = np.zeros(len(visits), bool)
-    for slot in range(DAMAGE):
-        named |= visits["seen"][:, slot] == NAMED
-    return named[growth.rows] | (growth.held.max(axis=0) >= GROWN), growth.ratios.max(axis=0) >= TO_PLAN
+class Alarms(NamedTuple):
+    points: np.ndarray  # of POINT
+    alarms: np.ndarray  # (points, SOURCE_COUNT) of ALARM, after each point's latest visit
+    is_heard: np.ndarray  # for each visit, whether the machine ran
 
 
-def alarms(course: Course) -> list[Alarm]:
-    """All that stands at the course's latest visit, the one to report first."""
-    growth = course.growth
-    seen = np.ascontiguousarray(course["seen"].T[:DAMAGE])
-    stirred = (growth.held.max(axis=1) >= GROWN) | (growth.ratios[:, -1] >= TO_PLAN)
-    stirred[:DAMAGE] |= seen.max(axis=1) == NAMED
-    found, gains = [], None
-    for measure in stirred.nonzero()[0][::-1].tolist():  # LEVEL comes first.
-        ratios, held = growth.ratios[measure], growth.held[measure]
-        marks = seen[measure] if measure < DAMAGE else None
-        if gains is not None:
-            ratios, held = ratios / gains, held / gains
-        if (until := course.heard.get(measure, (math.inf,))[0]) < math.inf:
-            times = course["time"]
-            own = times >= until
-            ratios, held = ratios * own, held * own[np.arange(len(own)) - growth.run]
-            marks = None if marks is None else marks * own
-        if alarm := _alarm(course, measure, ratios, held, marks):
-            if measure == LEVEL and _is_gain(course, alarm):
-                alarm = alarm._replace(urgency=WATCH, caveat=GAIN)
-                gains = np.where(np.arange(len(course)) < alarm.onset, 1, np.fmax(growth.least, 1))
-            found.append(alarm)
-    return ordered(course, found)
-
-
-def ordered(course: Course, found: list[Alarm]) -> list[Alarm]:
-    """With the source of each that is another point's, and its own most telling one first."""
-
-    def rank(alarm: Alarm) -> tuple[float, ...]:
-        # Loose parts raise 1x and 2x too, so the shape of the spectrum decides between near equals.
-        size = (alarm.growth or 1) * (
-            2 if MEASURES[alarm.measure] == SHAPES[course.visit(-1)["shape"]] else 1
-        )
-        vagueness = (alarm.measure in VAGUE) + (alarm.measure == LEVEL)
-        return alarm.heard_from is not None, vagueness, URGENCIES.index(alarm.urgency), -alarm.named, -size
-
-    sources = {measure: point for measure, (until, point) in course.heard.items() if until == math.inf}
-    found = [
-        one._replace(heard_from=sources[one.measure]) if one.measure in sources else one for one in found
-    ]
-    return sorted(found, key=rank) if len(found) > 1 else found
-
-
-def _alarm(
-    course: Course, measure: int, ratios: np.ndarray, held: np.ndarray, seen: np.ndarray | None
-) -> Alarm | None:
-    """`seen` holds the model's findings, for damage to a bearing."""
-    series, last, newest = course.growth.series, len(ratios) - 1, course.visit(-1)
-    lasting = (held >= GROWN).nonzero()[0]
-    on_route = last > 0 and newest["time"] - course.visit(-2)["time"] >= ROUTE
-    if seen is None:
-        named = np.zeros(len(ratios), bool)
-        lasting = _unended(lasting, ratios, series, 1 if on_route else LASTING)
-    elif seen[last] or course.recorded or newest["state"] != JUDGED:
-        named = seen == NAMED
-    else:
-        return None
-
-    caveat, size = None, float(held[lasting].max(initial=0))
-    is_final = on_route or (named[last] and not course.recorded)  # No visit will follow soon.
-    # At another speed, a higher order or a band can meet a mains line or a resonance for one visit.
-    is_final = is_final and (
-        seen is not None or MEASURES[measure] == "unbalance" or course.growth.at_usual_speed[last]
+def raised(growth: Growth, starts: Starts, steps: Steps, events: Events, limits: Limits) -> Alarms:
+    count = len(growth.points)
+    found = Alarms(
+        np.zeros(count, POINT), np.zeros((count, SOURCE_COUNT), ALARM), np.zeros(len(growth.visits), bool)
     )
-    at_once = is_final and (not 0 < ratios[last] < GROWN if named[last] else ratios[last] >= TO_PLAN)
-    if len(lasting):
-        onset = int(lasting[0] - course.growth.run[lasting[0]])
-    elif seen is not None and _mostly(named, series):
-        onset, size = int(named.argmax()), TO_PLAN
-        caveat = FROM_THE_FIRST if onset == 0 < last else None
-    elif at_once:
-        onset, caveat = last, UNCONFIRMED
-    else:
-        return None
-    times_named = int(np.count_nonzero(named[onset:]))
-    size = max(size, ratios[last] * at_once, TO_PLAN * (times_named + at_once >= 2))
-
-    shown = (
-        ratios * (series == series[lasting[-1] if len(lasting) else last]) if seen is None else seen
-    ).nonzero()[0]
-    latest = int(shown[-1])
-    is_long = last - latest >= GONE_VISITS and newest["time"] - course.visit(latest)["time"] >= GONE_TIME
-    if seen is not None and is_long:
-        size, caveat = GROWN, GONE
-    if MEASURES[measure] in PATTERNS and not math.isnan(newest["velocity"]):
-        size = min(size, TO_PLAN)  # Whether a shaft can run on is for the zone to say.
-    shown = shown[-20:]
-    growth, recent = float(ratios[latest]), shown[(shown >= onset) & (series[shown] == series[latest])]
-    before = [ratio for ratio in ratios[recent[-6:-1]].tolist() if ratio]
-    has_baseline = growth > 0 and (bool(before) or series[latest] in series[:latest])
-    return Alarm(
-        measure,
-        ACT if size >= TO_ACT else PLAN if size >= TO_PLAN else WATCH,
-        onset,
-        latest,
-        growth if has_baseline else None,
-        times_named,
-        growth * len(before) > RISING * sum(before) > 0,
-        caveat,
-    )
+    _follow_points(growth, starts, steps, events, limits.as_record(), found)
+    return found
 
 
-def _unended(lasting: np.ndarray, ratios: np.ndarray, series: np.ndarray, enough: int) -> np.ndarray:
-    """Those of the visits with lasting growth that come after the last `enough` calm ones in a row."""
-    if not len(lasting):
-        return lasting
-    # Only conditions that were known before it began, or that showed it, can show that it is over.
-    known = np.isin(series, np.append(series[: lasting[0]], series[lasting])).nonzero()[0]
-    calm = np.convolve(ratios[known] < CALM, np.ones(enough, int))[: len(known)] == enough
-    return lasting[lasting > known[calm].max(initial=-1)]
+@kernel
+def _follow_points(
+    growth: Growth, starts: Starts, steps: Steps, events: Events, limits: Any, found: Alarms
+) -> None:
+    for point in range(len(found.points)):
+        stages = np.zeros((SOURCE_COUNT, ACT + 1), _STAGE)
+        state, alarms, event = found.points[point], found.alarms[point], events.starts[point]
+        state.heard, is_idle = NONE, True
+        for visit in range(starts.visits[point], starts.visits[point + 1]):
+            time = growth.visits[visit].time
+            while event < events.starts[point + 1] and events.events[event].time <= time:
+                _enter(events.events[event].kind, state, alarms, stages, growth)
+                event += 1
+            state.visits += 1
+            found.is_heard[visit] = _is_heard(visit, growth, starts, steps)
+            if not found.is_heard[visit]:
+                continue
+            # On a route, or at a first visit, no other visit will follow soon.
+            is_route = (
+                state.heard == NONE or time - growth.visits[state.heard].time >= limits.route_days * DAY
+            )
+            state.heard, state.is_cleared = visit, False
+            state.heard_count += 1
+            if is_idle and starts.signs[visit] == starts.signs[visit + 1]:
+                continue
+            is_idle = True
+            for source in range(SOURCE_COUNT):
+                sign = _most_urgent(source, visit, growth, starts, steps)
+                if sign != NONE or not _is_idle(alarms[source], stages[source]):
+                    _advance(
+                        alarms[source],
+                        stages[source],
+                        source,
+                        sign,
+                        visit,
+                        is_route,
+                        growth,
+                        starts,
+                        steps,
+                        limits,
+                    )
+                    is_idle = is_idle and _is_idle(alarms[source], stages[source])
+        for later in range(event, events.starts[point + 1]):
+            _enter(events.events[later].kind, state, alarms, stages, growth)
 
 
-def _mostly(named: np.ndarray, series: np.ndarray) -> bool:
-    """Whether a part is named on most visits: of all, of the recent ones, or under today's conditions."""
-    today = named[series == series[-1]]
-    spans = (named, named[-BASELINE_VISITS:], today if len(today) >= LASTING else named)
-    return any(2 * np.count_nonzero(span) > len(span) for span in spans)
+@helper
+def _is_heard(visit: int, growth: Growth, starts: Starts, steps: Steps) -> bool:
+    """Whether an axis heard the machine run. Any step shows that it did, whatever the model says."""
+    for axis in range(starts.axes[visit], starts.axes[visit + 1]):
+        if growth.axes[axis].is_running:
+            return True
+    for sign in range(starts.signs[visit], starts.signs[visit + 1]):
+        if steps.steps[sign] > CALM:
+            return True
+    return False
 
 
-def _is_gain(course: Course, level: Alarm) -> bool:
-    """Whether every band rose by one factor, at once, and stayed there. Damage changes a spectrum's shape."""
-    growth = course.growth
-    alike = (growth.series == growth.series[level.onset]).nonzero()[0]
-    before, since = alike[alike < level.onset], alike[alike >= level.onset]
-    if math.isnan(course.visit(level.onset)["bands"][2]) or growth.least[before[-1:]].sum() >= ALIKE:
-        return False
-    low, high = np.quantile(growth.least[since], (0.1, 0.9))
-    return bool(
-        np.median(growth.ratios[LEVEL, since] / growth.least[since]) < ALIKE and high < ALIKE**2 * low
-    )
+@helper
+def _is_idle(alarm: Any, stages: np.ndarray) -> bool:
+    is_pending = stages[WATCH].run > 0 or stages[PLAN].run > 0 or alarm.named_lately != 0
+    return alarm.step == CALM and alarm.step_before == CALM and not is_pending and not alarm.awaits_visit
+
+
+@helper
+def _most_urgent(source: int, visit: int, growth: Growth, starts: Starts, steps: Steps) -> int:
+    """Of a source's signs on the axes of one visit. Of two at one step, the point's own comes first."""
+    best, best_rank = NONE, (-1, False, False, 0.0)
+    for sign in range(starts.signs[visit], starts.signs[visit + 1]):
+        facts = growth.signs[sign]
+        if facts.source == source:
+            size = 1.0 * (growth.axes[steps.axes[sign]].velocity if source == ZONE else facts.growth)
+            rank = (steps.steps[sign], steps.heard_from[sign] == NOBODY, facts.found == NAMED, size)
+            if rank > best_rank:
+                best, best_rank = sign, rank
+    return best
+
+
+@helper
+def _is_like(shown_on: Any, source: int, visit: int, growth: Growth, starts: Starts, limits: Any) -> bool:
+    """Whether a visit measured the same axis in the same way at the same speed, and could have shown it."""
+    for axis in growth.axes[starts.axes[visit] : starts.axes[visit + 1]]:
+        if axis.is_running and axis.setup == shown_on.setup and is_same_speed(axis.rpm, shown_on.rpm, limits):
+            return source >= COMB_COUNT or axis.bearing_check != NOT_RUN or shown_on.bearing_check == NOT_RUN
+    return False
+
+
+@helper
+def _advance(
+    alarm: Any, stages: np.ndarray, source: int, sign: int, visit: int, is_route: bool, growth: Growth,
+    starts: Starts, steps: Steps, limits: Any,
+) -> None:  # fmt: skip
+    """Take one source through a visit at which the machine ran."""
+    step = held = CALM  # `held` is the step that it keeps up, which takes less than to raise it.
+    is_named = False
+    if sign != NONE:
+        step = steps.steps[sign]
+        held = WATCH if step == CALM and growth.signs[sign].growth >= limits.calm else step
+        is_named = growth.signs[sign].found == NAMED and steps.heard_from[sign] == NOBODY
+    if alarm.awaits_visit:
+        _keep_what_outlasts(alarm, stages, held)
+    alarm.step_before = alarm.step
+    alarm.growth_before = growth.signs[alarm.sign].growth if alarm.step > CALM else 0
+    if alarm.step == CALM and stages[WATCH].run == 0 and alarm.named_lately == 0:
+        alarm.onset, alarm.was_named, alarm.outlasted_repair = visit, False, False
+        alarm.growth_first = alarm.growth_most = growth.signs[sign].growth if sign != NONE else 0
+
+    enough = max(1, limits.lasting - 1) if is_route else limits.lasting
+    counts_for_naming = step >= PLAN
+    for level in range(WATCH, ACT + 1):
+        stage = stages[level]
+        if step >= level:
+            if stage.run == 0:
+                stage.entered = visit
+            stage.run, stage.lull, stage.axis = stage.run + 1, 0, steps.axes[sign]
+            stage.is_firing = stage.is_firing or stage.run >= enough
+        elif _is_like(growth.axes[stage.axis], source, visit, growth, starts, limits):
+            stage.run = 0
+            stage.lull = 0 if held >= level else stage.lull + 1
+            if stage.lull >= enough and not alarm.is_damage:
+                stage.is_firing = False
+            counts_for_naming = counts_for_naming or level == PLAN
+
+    if counts_for_naming:
+        alarm.named_lately = _shifted(alarm.named_lately, is_named, limits.lasting)
+    alarm.was_named = alarm.was_named or is_named
+    if is_named and 2 * _bits(alarm.named_lately) > limits.lasting:
+        stages[WATCH].is_firing = stages[PLAN].is_firing = True
+    alarm.is_damage = alarm.was_named and stages[PLAN].is_firing
+
+    if stages[PLAN].run == 0:
+        alarm.step_at_once = CALM
+    elif step >= PLAN and source == ZONE:
+        alarm.step_at_once = ACT if _shaft_zone(visit, growth, starts) > ZONE_C else PLAN
+    elif step >= PLAN:
+        alarm.step_at_once = max(alarm.step_at_once, PLAN if is_named and is_route else WATCH)
+
+    confirmed = CALM
+    for level in range(WATCH, ACT + 1):
+        if stages[level].is_firing:
+            confirmed = level
+    alarm.step = max(confirmed, alarm.step_at_once, min(step, WATCH))
+    alarm.is_confirmed = confirmed > CALM
+    if held > CALM:
+        alarm.visit, alarm.sign = visit, sign
+        alarm.growth_most = max(alarm.growth_most, growth.signs[sign].growth)
+        if source == ZONE:
+            alarm.onset = stages[step].entered
+    has_grown = held > CALM and growth.signs[sign].growth > limits.calm * max(alarm.growth_acknowledged, 1.0)
+    if has_grown or alarm.step == CALM or alarm.step > alarm.step_acknowledged:
+        alarm.step_acknowledged = CALM
+
+
+@helper
+def _shifted(bits: int, newest: bool, width: int) -> int:
+    bits = 2 * (bits % (1 << (width - 1)))
+    return bits + 1 if newest else bits
+
+
+@helper
+def _bits(bits: int) -> int:
+    count = 0
+    while bits:
+        bits, count = bits // 2, count + bits % 2
+    return count
+
+
+@helper
+def _shaft_zone(visit: int, growth: Growth, starts: Starts) -> int:
+    zone = 0
+    for axis in growth.axes[starts.axes[visit] : starts.axes[visit + 1]]:
+        zone = max(zone, axis.shaft_zone)
+    return zone
+
+
+@helper
+def _enter(kind: int, state: Any, alarms: np.ndarray, stages: np.ndarray, growth: Growth) -> None:
+    """Carry out an entry of the log."""
+    if kind == REPAIR:
+        state.visits = state.heard_count = 0
+        state.is_cleared = True
+    for source in range(SOURCE_COUNT):
+        alarm = alarms[source]
+        if kind == ACKNOWLEDGE:
+            if alarm.step > CALM:
+                alarm.step_acknowledged, alarm.growth_acknowledged = (
+                    alarm.step,
+                    growth.signs[alarm.sign].growth,
+                )
+        # A new baseline mends no bearing.
+        elif kind == REPAIR or not (alarm.was_named and alarm.step > CALM):
+            state.is_cleared = state.is_cleared or alarm.step > CALM
+            alarm.was_ended = alarm.was_ended or (kind == REPAIR and alarm.step > CALM)
+            alarm.awaits_visit = not _is_idle(alarm, stages[source])
+            alarm.step = alarm.step_before = alarm.step_acknowledged = CALM
+
+
+@helper
+def _keep_what_outlasts(alarm: Any, stages: np.ndarray, held: int) -> None:
+    """At the first visit after a person's entry, end each stage that the visit does not hold up."""
+    for level in range(held + 1, ACT + 1):
+        stages[level].run, stages[level].is_firing = 0, False
+    for level in range(WATCH, held + 1):
+        if stages[level].is_firing:
+            alarm.step = level
+    alarm.awaits_visit, alarm.is_damage, alarm.outlasted_repair = False, False, held > CALM
+    if held < PLAN:
+        alarm.named_lately, alarm.was_named = 0, False

@@ -1,113 +1,115 @@
-"""Like with like: each visit against the first ones that were taken under the same conditions."""
+"""The baselines of one point: one for each series at each of the speeds that it has run at."""
 
-import functools
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mbt.core.bearing import PARTS
-from mbt.monitor.visits import NAMED
+from mbt_kernels._cpu.jit import helper, inlined
 
-BASELINE_VISITS = 20
-SETTLED = 1.5  # times the median of the first three visits; a later one above it is no baseline
-SPEED_RANGE = 1.5  # Speeds that share a baseline span this ratio, centred on the first visit's.
-RATE_RANGE = 1.1  # likewise, for a sampling rate that is read from a clock
-SAME_SPEED = 0.05  # Only visits this near the usual speed are averaged into a baseline.
-# The power of speed that a measure may follow. An unbalance's force rises with the square, and below
-# resonance the acceleration that it causes with the fourth power. The lowest band holds it too.
-POWER, SHAFT_POWER = 2, 4
-# At another speed a tone may meet a resonance or a mains line, or cross into the next band. So tones and
-# bands are allowed a further factor, which is 1 up to a change of 1% and this much from 3% on.
-OFF_SPEED = 1.5
-IDLE = 0.2  # of a sound baseline's RMS: the machine is not running, or the sensor is off it
+BASELINE = np.dtype(
+    [
+        ("count", "i4"),  # of the visits in it
+        ("first", "f4"),
+        ("median", "f4"),
+        ("level", "f4"),  # what growth is measured against
+    ]
+)
+UNBORN = np.iinfo(np.int64).max
 
 
-class Baselines:
-    """Sorts visits into series of like conditions. What it returns has one entry for each of `rows`."""
+class Baselines(NamedTuple):
+    """Series are numbered as the point met them."""
 
-    def __init__(self, visits: np.ndarray, rows: np.ndarray, courses: np.ndarray) -> None:
-        courses = courses[rows]
-        conditions = _conditions(visits, rows, courses)
-        order = np.lexsort((conditions, courses))
-        firsts = np.flatnonzero(np.diff(conditions[order], prepend=-1) | np.diff(courses, prepend=-1))
-        counts = np.diff(firsts, append=len(rows))
-        steps = np.arange(max(3, min(BASELINE_VISITS, counts.max())))[:, None]
-        self.visits, self.rows, self.series = visits, rows[order], np.repeat(np.arange(len(firsts)), counts)
-        # (visits, series): the first entries of each. A short series repeats its first.
-        self.window = firsts + steps * (steps < counts)
+    cells: np.ndarray  # (series, speeds) of BASELINE
+    visits: np.ndarray  # (series, speeds, baseline_visits): the levels in each, rising
+    series: np.ndarray  # of measurements.SERIES
+    born: np.ndarray  # the visit at which each series got its first baseline, or UNBORN
+    speeds: np.ndarray  # rpm; NaN for visits that state none
 
-        rpm = np.nan_to_num(visits["rpm"][self.rows], nan=1)
-        speeds = rpm / _middle(rpm[self.window])[self.series]
-        self._faster = np.maximum(speeds, 1)
-        self.at_usual_speed = np.abs(speeds - 1) < 0.03
-        self._margin = np.interp(np.abs(speeds - 1), (0.01, 0.03), (1, OFF_SPEED)).astype(np.float32)
-        # The latest visit is the one to be judged.
-        self._counted = (steps < counts - 1) & (np.abs(speeds[self.window] - 1) < SAME_SPEED)
 
-    def idle(self) -> np.ndarray:
-        """The rows far quieter than a sound baseline, with no shaft pattern or fault to show that it runs."""
-        rms, seen = self.visits["rms"][self.rows], self.visits["seen"]
-        is_sound = (seen[self.rows[self.window[:3]]] != NAMED).all(axis=(0, 2))
-        quiet = self.rows[rms < (IDLE * _middle(rms[self.window]) * is_sound)[self.series]]
-        return quiet[(self.visits["shape"][quiet] == 0) & (seen[quiet] != NAMED).all(axis=1)]
+@inlined
+def is_same_speed(rpm: float, other: float, limits: Any) -> bool:
+    if math.isnan(rpm) or math.isnan(other):
+        return math.isnan(rpm) and math.isnan(other)
+    return max(rpm, other) <= min(rpm, other) * (1 + limits.same_speed)
 
-    def comb(self, slot: int, at: np.ndarray) -> np.ndarray:
-        """The growth of a comb at some entries, in the carrier band where it is greatest."""
-        combs = self.visits["combs"][:, slot]
-        usual = _usual(combs[self.rows[self.window]], self._counted[..., None])
-        by_band = (combs[self.rows[at]] / usual[self.series[at]]).T
-        growth = functools.reduce(np.fmax, by_band)
-        if slot >= len(PARTS):
-            # A gear's sidebands make such combs too, and move from band to band with the speed. Impacts
-            # are broad, so at another speed two bands must show them.
-            second = np.sort(np.fmax(by_band, 0), axis=0)[-2] / self._margin[at]
-            growth = np.where(self._margin[at] > 1, np.minimum(growth, second), growth)
-        return growth / self._faster[at] ** POWER
 
-    def shaft(self, column: int) -> np.ndarray:
-        return self._growth(self.visits["shaft"][:, column][self.rows], SHAFT_POWER)
+@inlined
+def distance(one: float, other: float) -> float:
+    """The ratio of two speeds or frequencies, the larger over the smaller. An unknown one is far from all."""
+    if math.isnan(one) or math.isnan(other):
+        return 1e30
+    return 1.0 if one == other else max(one, other) / min(one, other)
 
-    def bands(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The greatest and the least growth of any band, and the band of the greatest."""
-        bands, count = self.visits["bands"], len(self.rows)
-        most, least, which = (
-            np.zeros(count, np.float32),
-            np.full(count, np.nan, np.float32),
-            np.zeros(count, np.uint8),
+
+@inlined
+def allowance(rpm: float, usual_rpm: float, limits: Any) -> float:
+    """The rise that a higher speed explains. It is bounded, since the speed may be mistyped."""
+    if rpm > usual_rpm:
+        return min((rpm / usual_rpm) ** limits.speed_power, limits.plan)
+    return 1.0
+
+
+@helper
+def nearest_speed(baselines: Baselines, series: int, rpm: float) -> int:
+    """Of the speeds at which a series has a baseline."""
+    nearest, least = -1, math.inf
+    for speed in range(len(baselines.speeds)):
+        apart = distance(rpm, baselines.speeds[speed])
+        if baselines.cells[series, speed].count and apart < least:
+            nearest, least = speed, apart
+    return nearest
+
+
+@helper
+def lender(baselines: Baselines, series: int, visit: int, rpm: float) -> int:
+    """The series whose baseline stands in for that of a new one, or -1.
+
+    It measures the same source and quantity. The same axis is preferred, then the oldest series, so that a
+    chain of loans cannot creep upwards, then the nearest in frequency, and then the loudest.
+    """
+    own = baselines.series[series]
+    best, best_rank = -1, (True, UNBORN, math.inf, 0.0)
+    for other in range(len(baselines.series)):
+        theirs = baselines.series[other]
+        if baselines.born[other] >= visit or theirs.source != own.source or theirs.quantity != own.quantity:
+            continue
+        level = baselines.cells[other, nearest_speed(baselines, other, rpm)].level
+        rank = (
+            theirs.axis != own.axis,
+            baselines.born[other],
+            distance(own.hertz, theirs.hertz),
+            -1.0 * level,
         )
-        for band in np.flatnonzero(np.isfinite(bands[self.rows[self.window[0]]]).any(axis=0)):
-            growth = self._growth(bands[:, band][self.rows], POWER if band else SHAFT_POWER)
-            which[growth > most] = band
-            most, least = np.fmax(most, growth), np.fmin(least, growth)
-        return most, least, which
-
-    def _growth(self, values: np.ndarray, power: int) -> np.ndarray:
-        usual = _usual(values[self.window], self._counted)
-        return values / (usual[self.series] * self._faster**power * self._margin)
+        if rank < best_rank:
+            best, best_rank = other, rank
+    return best
 
 
-def _conditions(visits: np.ndarray, rows: np.ndarray, courses: np.ndarray) -> np.ndarray:
-    """A number for each row: its setup, and its ranges of speed and rate counted from its course's first."""
-    starts = np.flatnonzero(np.diff(courses, prepend=-1))
-    counts = np.diff(starts, append=len(rows))
-    key = visits["setup"][rows].astype(np.int64)
-    for name, span in (("rpm", SPEED_RANGE), ("fs", RATE_RANGE)):
-        values = np.log(visits[name][rows]) / np.float32(np.log(span))
-        steps = np.rint(values - np.repeat(np.nan_to_num(values[starts]), counts))
-        key = key << 10 | np.nan_to_num(steps, nan=511).astype(np.int64) & 1023
-    return key
+@helper
+def admit(baselines: Baselines, series: int, speed: int, level: float, visit: int, limits: Any) -> None:
+    """Add a level to a baseline that is not full, unless it has grown against the first one there."""
+    cell, levels = baselines.cells[series, speed], baselines.visits[series, speed]
+    if cell.count == 0:
+        cell.first = level
+        baselines.born[series] = min(baselines.born[series], visit)
+    elif level >= limits.calm * cell.first:
+        return
+    place = cell.count
+    while place > 0 and levels[place - 1] > level:
+        levels[place] = levels[place - 1]
+        place -= 1
+    levels[place] = level
+    cell.count += 1
+    cell.median = levels[cell.count // 2]
+    # The highest, so that a baseline never rises because a fault began earlier and left it fewer visits.
+    # The median bounds it, so that a knock at the first visit does not hide what comes later.
+    cell.level = min(levels[cell.count - 1], limits.calm * cell.median)
 
 
-def _middle(values: np.ndarray) -> np.ndarray:
-    """The median of the first three along the first axis."""
-    first, second, third = values[:3]
-    return np.fmax(np.fmin(first, second), np.fmin(np.fmax(first, second), third))
-
-
-def _usual(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """The mean of the first visits, leaving out any that had already grown or had fallen quiet."""
-    values = np.abs(values)
-    middle = _middle(values)
-    counted = counted & (values < SETTLED * middle) & (values * SETTLED > middle)
-    count = counted.sum(axis=0, dtype=np.float32)
-    usual = np.where(count > 1, np.where(counted, values, 0).sum(axis=0) / np.maximum(count, 1), middle)
-    return np.where(usual > 0, usual, np.nan)
+@helper
+def forget(baselines: Baselines, series: int) -> None:
+    baselines.born[series] = UNBORN
+    for speed in range(len(baselines.speeds)):
+        baselines.cells[series, speed].count = 0

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +10,21 @@ import numpy as np
 
 import mbt
 from mbt.core.diagnosis import Diagnoses, Diagnosis, as_csv, as_json
-from mbt.core.errors import InputError
+from mbt.core.errors import InputError, whole
 from mbt.core.options import as_time, checked
 from mbt.core.status import Status
-from mbt.monitor import store, trends
-from mbt.monitor.places import Place, place, storable
-from mbt.monitor.reviewing import by_point, with_recordings
-from mbt.monitor.statuses import Point, assess, rank
-from mbt.monitor.visits import stamp
+from mbt.monitor import log, places, records, times, trends
+from mbt.monitor.filing import Filing, settle_home
+from mbt.monitor.judging import Judge, Judged
+from mbt.monitor.limits import Limits
+from mbt.monitor.reviewing import by_point, reviewed, with_recordings
+from mbt.monitor.statuses import Point, rank, status_of
+from mbt.monitor.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mbt.fleet import Runner
-    from mbt.io import Entry
+Time = datetime | str
 
 
 class Statuses(list[Status]):
@@ -38,7 +39,8 @@ class Statuses(list[Status]):
         return as_json([status.to_dict() for status in self], path)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        return as_csv(list(Status.__annotations__), [status.to_dict() for status in self], path)
+        rows = [status.to_dict() | {"notes": " ".join(status.notes)} for status in self]
+        return as_csv(list(Status.__annotations__), rows, path)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self))
@@ -48,18 +50,23 @@ class Statuses(list[Status]):
 
 
 class History:
-    """The measurements of every visit to a plant's machines, in one SQLite file that is made if need be."""
+    """The measurements of every visit to a plant's machines, in one SQLite file that is made if need be.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    limits: the numbers by which it is judged. They are not stored.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, limits: Limits | None = None) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"A history's path must be text or a Path, not {type(path).__name__}.")
-        self._store = store.Store(path)
-        self.path = self._store.path
+        if not isinstance(limits, Limits | None):
+            raise InputError(f"limits must be an mbt.Limits, not {type(limits).__name__}.")
+        self.limits, self.store = limits or Limits(), Store(path)
+        self.path = self.store.path
 
     def add(
         self, batch: Any, *, asset: Any = None, point: Any = None, time: Any = None, **options: Any
     ) -> Diagnoses:
-        """Diagnose the recordings and keep their measurements: all of them, or none if one has no time.
+        """Diagnose the recordings and keep their measurements: all of them, or none if one cannot be filed.
 
         batch, options: as for `mbt.diagnose`. Diagnoses that are already made are taken too.
         asset, point, time: one value, or a list with one per recording, in place of what the recordings
@@ -80,98 +87,108 @@ class History:
                 one.labelled({name: values[i % len(values)] for name, values in labels.items()})
                 for i, one in enumerate(found)
             )
-        visits = [one for one in found if one.time or one.model]  # Not what is neither readable nor dated
-        self._store.add(visits, [place(one) for one in visits])
+        usable, where = places.fileable(found)
+        measured = [records.measured(one) for one in usable]
+        with self.store.open(write=True) as tables:
+            for place in {place.home: place for place in where}.values():
+                settle_home(tables, place)
+            Filing().add(tables, zip(where, measured, strict=True))
         return found
 
-    def track(self, entries: Sequence["Entry"], runner: "Runner") -> tuple[list[str], int]:
-        """Add the files that it does not hold yet, as their results arrive.
+    def repaired(self, asset: str, time: Time, point: str | None = None) -> log.Entry:
+        """End the alarms of a machine or one point, unless the next visit shows them still."""
+        return self._enter(log.REPAIRED, asset, point, time=as_time("time", time))
 
-        Returns why any could not be used, and how many of the entries it now holds.
-        """
-        from mbt.fleet.journal import file_state, keys
+    def rebase(self, asset: str, time: Time, point: str | None = None) -> log.Entry:
+        """Start new baselines from `time`, for a new sensor or a level that is accepted."""
+        return self._enter(log.REBASE, asset, point, time=as_time("time", time))
 
-        files = [
-            (key.question, str(file_state(one)))
-            for key, one in zip(keys(runner.job, entries), entries, strict=True)
-        ]
-        held, refused = self._store.held(files), dict[str, int]()
-        stored = len(held)
-        with contextlib.closing(runner.batches(entries, skip=held)) as batches:
-            for batch in batches:
-                visits, places, done = list[Diagnosis](), list[Place](), []
-                for i, rows in batch.items():
-                    refused |= {one.reason: i for one in rows if one.model is None}
-                    try:
-                        usable = [one for one in rows if one.time or one.model]
-                        places += [place(one) for one in usable]
-                    except InputError as error:
-                        refused[str(error)] = i
-                        continue
-                    visits += usable
-                    stored += any(one.model for one in rows)
-                    done += [files[i]] * all(one.model for one in rows)  # It may be readable next time.
-                self._store.add(visits, places, done)
-        return sorted(refused, key=refused.__getitem__), stored
+    def note(
+        self, asset: str, time: Time, text: str, point: str | None = None, *, acknowledge: bool = False
+    ) -> log.Entry:
+        """Keep a remark. With `acknowledge`, the alarms of that time count as known until they get worse."""
+        if not isinstance(text, str):
+            raise InputError(f"A note must be text, not {type(text).__name__}.")
+        verb = log.ACKNOWLEDGE if acknowledge else log.NOTE
+        return self._enter(verb, asset, point, time=as_time("time", time), text=records.storable(text))
 
-    def repaired(self, asset: str, time: datetime | str, point: str | None = None) -> None:
-        """Start a new baseline from `time`, for one point or for the whole machine."""
-        self._store.add_repair(
-            _name("asset", asset),
-            None if point is None else _name("point", point),
-            *stamp(as_time("time", time)),
+    def remove(self, asset: str, point: str | None = None, time: Time | None = None) -> log.Entry:
+        """Set aside one visit, a point or a whole machine. Recordings that are added later count again."""
+        return self._enter(log.REMOVE, asset, point, time=_optional_time("time", time))
+
+    def move(
+        self,
+        asset: str,
+        point: str | None = None,
+        time: Time | None = None,
+        *,
+        to_asset: str | None = None,
+        to_point: str | None = None,
+        to_time: Time | None = None,
+    ) -> log.Entry:
+        """File one visit, a point or a whole machine under another name, or one visit at another time."""
+        return self._enter(
+            log.MOVE,
+            asset,
+            point,
+            time=_optional_time("time", time),
+            to_asset=_optional_name("asset", to_asset) or None,
+            to_point=_optional_name("point", to_point),
+            to_time=_optional_time("to_time", to_time),
         )
 
-    def status(self, at: datetime | str | None = None) -> Statuses:
-        """One `Status` per point, most urgent first, from the visits and repairs up to `at`."""
-        return Statuses(point.status for point in self._points(at, trends=False))
+    def _enter(self, verb: str, asset: str, point: str | None, **fields: Any) -> log.Entry:
+        entry = log.Entry(
+            verb=verb, asset=_name("asset", asset), point=_optional_name("point", point), **fields
+        )
+        with self.store.open(write=True) as tables:
+            return log.enter(tables, entry)
 
-    def review(self, at: datetime | str | None = None, latest: Iterable[Diagnosis] = ()) -> list[Point]:
+    def log(self) -> list["log.Entry"]:
+        """Every entry that people have made, oldest first, with those that were undone."""
+        with self.store.open() as tables:
+            return log.entries(tables)
+
+    def undo(self, entry: "log.Entry | int") -> "log.Entry":
+        """Take back an entry of the log, given as itself or by its number."""
+        number = entry.number if isinstance(entry, log.Entry) else whole("entry", entry)
+        with self.store.open(write=True) as tables:
+            return log.undo(tables, number)
+
+    def status(self, at: Time | None = None, *, asset: str | None = None) -> Statuses:
+        """One `Status` per point, most urgent first, from the visits and entries up to `at`."""
+        with self._judge(at) as judge:
+            found = [status_of(point, judge) for point in _points(judge, at, asset)]
+        return Statuses(sorted(found, key=rank))
+
+    def review(
+        self, at: Time | None = None, latest: Iterable[Diagnosis] = (), *, asset: str | None = None
+    ) -> list[Point]:
         """The statuses with their trends, for a report. `latest` supplies figures, which it does not keep."""
-        filed = by_point(latest)
-        points = self._points(at, trends=True)
+        dated = [one for one in latest if one.time]
+        filed = by_point(dated, places.places(dated))
+        with self._judge(at) as judge:
+            points = [reviewed(point, judge) for point in _points(judge, at, asset)]
         for i, point in enumerate(points):
             status = point.status
-            if (visits := filed.get((status.asset, status.point))) and status.measured:
-                own = {time: axes for time, axes in visits.items() if time == stamp(status.measured)[0]}
-                points[i] = with_recordings(point, own) if own else point
-        return points
-
-    def _points(self, at: datetime | str | None, *, trends: bool) -> list[Point]:
-        until = store.END_OF_TIME if at is None else stamp(as_time("at", at))[0]
-        with self._store.open() as database:
-            words, now = store.words(database), store.newest(database) if at is None else until
-            points = [
-                point
-                for visits, logs in self._store.batches(database, until)
-                for point in assess(visits, logs, words, now, recorded=True, trends=trends)
-            ]
-        # A file that could not be opened names no channel, and is no further point of its machine.
-        with_points = {point.status.asset for point in points if point.status.point}
-        return sorted(
-            (one for one in points if (s := one.status).point or s.measured or s.asset not in with_points),
-            key=lambda point: rank(point.status),
-        )
+            visits = filed.get((places.key(status.asset), places.key(status.point)), {})
+            if status.measured and (time := times.stamp(status.measured)[0]) in visits:
+                points[i] = with_recordings(point, {time: visits[time]})
+        return sorted(points, key=lambda point: rank(point.status))
 
     def trend(self, asset: str, point: str | None = None) -> "pd.DataFrame":
         """A table with one row per visit of a point. `point` may be left out for a machine that has one."""
-        asset = _name("asset", asset)
-        with self._store.open() as database:
-            ids = self._store.point_ids(database, asset, None if point is None else _name("point", point))
-            if len(ids) > 1:
-                raise InputError(f"{asset!r} has {len(ids)} points: name one.")
-            ((visits, (log,)),) = self._store.batches(database, only=ids[0])
-            return trends.table(visits, log, store.words(database), store.axes(database, ids[0]))
+        with self._judge(datetime.max) as judge:
+            rows = judge.tables.named(_name("asset", asset), _optional_name("point", point))
+            if len(rows) > 1:
+                raise InputError(f"{asset!r} has {len(rows)} points: name one.")
+            return trends.table(next(judge.points(rows)), judge)
 
-    def sources(self, statuses: Iterable[Status]) -> set[str]:
-        """The files of the visit on which each status rests."""
-        with self._store.open() as database:
-            return {
-                source
-                for one in statuses
-                if one.measured
-                for source in store.sources(database, one.asset, one.point, stamp(one.measured)[0])
-            }
+    @contextlib.contextmanager
+    def _judge(self, at: Time | None) -> Iterator[Judge]:
+        until = None if at is None else times.stamp(as_time("at", at))[0]
+        with self.store.open() as tables:
+            yield Judge(tables, self.limits, until)
 
     def __repr__(self) -> str:
         return f"mbt.History({str(self.path)!r})"
@@ -180,8 +197,28 @@ class History:
         return mbt.to_html(self.status())
 
 
+def _points(judge: Judge, at: Time | None, asset: str | None) -> Iterator[Judged]:
+    """Those that have a status."""
+    rows: Sequence[Any] = judge.rows if asset is None else judge.tables.named(_name("asset", asset))
+    with_points = {row.asset_key for row in rows if row.point}
+    for point in judge.points(rows):
+        is_unvisited = at is not None and point.latest is None
+        # A file that could not be opened names no channel, and is no further point of its machine.
+        is_unread = not point.row.point and not point.heard and point.row.asset_key in with_points
+        if not (is_unvisited or is_unread):
+            yield point
+
+
 def _name(name: str, value: Any) -> str:
-    return storable(checked({name: "" if value is None else value})[name])
+    return records.storable(checked({name: "" if value is None else value})[name]).strip()
+
+
+def _optional_name(name: str, value: Any) -> str | None:
+    return None if value is None else _name(name, value)
+
+
+def _optional_time(name: str, value: Any) -> datetime | None:
+    return None if value is None else as_time(name, value)
 
 
 def _each(name: str, values: Any) -> list[Any]:

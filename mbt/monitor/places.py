@@ -1,8 +1,10 @@
-"""The machine, point and time under which a recording is filed."""
+"""The machine, point, time and axis under which a recording is filed."""
 
 import functools
 import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -10,15 +12,52 @@ from typing import NamedTuple
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
 from mbt.io.dates import undated
+from mbt.monitor.records import storable
+from mbt.monitor.times import refuse_future
 
 UNNAMED = "machine"
-_AXIS = re.compile(r"((^|[\W_])a?|acc(el(eration)?)?)[xyz]([\W_]*axis)?$", re.IGNORECASE)
+_AXIS = re.compile(r"(?:(?:^|[\W_])a?|acc(?:el(?:eration)?)?)([xyz])(?:[\W_]*axis)?$", re.IGNORECASE)
+_DIRECTION = re.compile(r"(?:^|[\W_])([hva]|horizontal|vertical|axial)$", re.IGNORECASE)
 
 
 class Place(NamedTuple):
     asset: str
     point: str
     time: datetime
+    axis: str | None  # its letter, or its channel where a file has several for one point
+    # Where the asset was named after its file: the whole path without its dates, which no other machine shares
+    home: str | None = None
+
+
+def key(name: str) -> str:
+    """Names that differ only in letter case and spaces are one name."""
+    return " ".join(name.casefold().split())
+
+
+def is_file(source: str | None, channel: str | None) -> bool:
+    """Whether a source names a file or a table, and is not just a description."""
+    return bool(channel) or "." in (source or "") or os.sep in (source or "")
+
+
+def fileable(diagnoses: Sequence[Diagnosis]) -> tuple[list[Diagnosis], list[Place]]:
+    """Those that a history keeps, with their places. It does not keep what is neither readable nor dated."""
+    kept = [one for one in diagnoses if one.time or one.model]
+    found = places(kept)
+    for one, where in zip(kept, found, strict=True):
+        refuse_future(one.source or "A recording", where.time, local=False)
+    return kept, found
+
+
+def places(diagnoses: Sequence[Diagnosis]) -> list[Place]:
+    """Of recordings that arrive together."""
+    found = [place(one) for one in diagnoses]
+    files = [(*where[:3], one.source) for where, one in zip(found, diagnoses, strict=True)]
+    channels = Counter(files)
+    # A lone channel's name may change from file to file, so it names no axis.
+    for i, one in enumerate(diagnoses):
+        if one.channel and channels[files[i]] > 1 and not found[i].axis:
+            found[i] = found[i]._replace(axis=key(storable(one.channel)))
+    return found
 
 
 def place(diagnosis: Diagnosis) -> Place:
@@ -27,10 +66,34 @@ def place(diagnosis: Diagnosis) -> Place:
         name = diagnosis.source or "A recording"
         cause = diagnosis.no_time or "Neither it nor its name states when it was taken."
         raise InputError(f"{name} has no time. {cause} Give `time`, or a manifest with a time column.")
-    source = diagnosis.source or ""
-    is_file = "." in source or os.sep in source or diagnosis.channel is not None
-    asset = diagnosis.asset or (_named_after(source) if is_file else UNNAMED)
-    return Place(storable(asset), storable(diagnosis.point or sensor(diagnosis.channel)), diagnosis.time)
+    asset, home, stem = (diagnosis.asset or "").strip(), None, ""
+    if is_file(diagnosis.source, diagnosis.channel):
+        stem = undated_parts(Path(diagnosis.source or ""))[1]
+        if not asset:
+            asset, home = named_after(diagnosis.source or "")
+    point = (diagnosis.point or "").strip() or sensor(diagnosis.channel).strip()
+    axis = axis_letter(diagnosis.channel or "") or axis_letter(stem)
+    return Place(storable(asset or UNNAMED), storable(point), diagnosis.time, axis, home)
+
+
+def named_after(source: str) -> tuple[str, str]:
+    """The name of a file's machine, from its folder and its own name, and its home."""
+    folders, stem = undated_parts(Path(source).absolute())
+    asset = "/".join(filter(None, (*folders[-1:], stem)))
+    return storable(asset or UNNAMED), storable("/".join(("", *folders, stem)))
+
+
+def in_doubt(asset: str, first_home: str, second_home: str) -> InputError:
+    return InputError(
+        f"{first_home} and {second_home} would both be called {asset!r}, but they may be two machines: "
+        "give `asset` and `point` for each, or a manifest with those columns."
+    )
+
+
+def told_apart(found: Sequence[Place]) -> list[Place]:
+    """With their whole paths for names, where machines in different folders would share one."""
+    homes = Counter(asset for asset, _ in {(key(one.asset), one.home) for one in found})
+    return [one._replace(asset=one.home) if one.home and homes[key(one.asset)] > 1 else one for one in found]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -39,21 +102,20 @@ def sensor(channel: str | None) -> str:
     return _AXIS.sub("", channel or "")
 
 
-def _named_after(source: str) -> str:
-    """Both folder and file count, so that two machines are never taken for one."""
-    path = Path(source).absolute()
-    stem = (
-        path.name if path.suffix[1:].isdigit() else path.stem
-    )  # A time may end in what looks like a suffix.
-    return "/".join(filter(None, (_folder(path.parent), undated(stem)))) or UNNAMED
+@functools.lru_cache(maxsize=1024)
+def axis_letter(name: str) -> str | None:
+    match = _AXIS.search(name) or _DIRECTION.search(name)
+    return match[1][0].lower() if match else None
+
+
+def undated_parts(path: Path) -> tuple[tuple[str, ...], str]:
+    """A file's folders and its name, without dates. A folder that is only a date is left out."""
+    # A time may end in what looks like a suffix.
+    name = path.name if path.suffix[1:].isdigit() else path.stem
+    return undated_folders(path.parent), undated(name)
 
 
 @functools.lru_cache(maxsize=1024)
-def _folder(path: Path) -> str:
-    """The nearest folder whose name is more than a date."""
-    return next(filter(None, (undated(one.name) for one in (path, *path.parents))), "")
-
-
-def storable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
-    return text.encode(errors="backslashreplace").decode()
+def undated_folders(folder: Path) -> tuple[str, ...]:
+    parts = Path(os.path.normpath(folder)).parts
+    return tuple(filter(None, (undated(part).strip("/\\") for part in parts if part != "..")))

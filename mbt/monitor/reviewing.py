@@ -1,66 +1,81 @@
-"""Statuses from diagnoses alone, by the logic of a history."""
+"""Statuses with their trends and recordings, for a report: from a history, or from diagnoses alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
 
-import numpy as np
-
+from mbt.core.answer import NORMAL
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.levels import PATTERNS
 from mbt.core.status import Status
-from mbt.monitor.places import place, sensor
-from mbt.monitor.statuses import Log, Point, assess, rank
-from mbt.monitor.visits import Words, merged, records, stamp
+from mbt.monitor import log, places, records, store, trends
+from mbt.monitor.filing import Filing
+from mbt.monitor.judging import Judge, Judged
+from mbt.monitor.limits import Limits
+from mbt.monitor.places import Place, key
+from mbt.monitor.statuses import Point, rank, status_of, told
+from mbt.monitor.times import stamp
 
 Visits = dict[int, list[Diagnosis]]  # the axes of each visit, by its time
+
+
+def reviewed(point: Judged, judge: Judge) -> Point:
+    status = status_of(point, judge)
+    if point.span.stop - point.span.start < 2:
+        return Point(status)
+    # A trend shows the latest alarm, also where a repair has since ended it.
+    alarm = next(iter(told(point) or point.ended), None)
+    return Point(status, trends.curve(point, alarm, judge))
 
 
 def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:
     """Each point that the diagnoses come from, most urgent first.
 
-    Nothing here records a repair, so a latest visit that finds the bearing sound is taken for one.
+    Nothing here records a repair, so a latest visit that finds a faulty bearing sound is taken for one.
     """
-    ranked = Diagnoses(diagnoses).ranked()
+    given = list(diagnoses)
     alone: dict[object, list[Diagnosis]] = {}
-    for i, one in enumerate(ranked):
+    for i, one in enumerate(Diagnoses(given).ranked()):
         if one.time is None:  # Undated recordings are axes only if they are said to be, or share a file.
-            key = (one.asset, one.point) if one.point else (one.asset, one.source, sensor(one.channel))
-            alone.setdefault(key if one.point or one.channel else i, []).append(one)
+            name = (
+                (one.asset, one.point) if one.point else (one.asset, one.source, places.sensor(one.channel))
+            )
+            alone.setdefault(name if one.point or one.channel else i, []).append(one)
     points = [Point(_status_of(axes[0]), latest=tuple(axes)) for axes in alone.values()]
-
-    filed, words = by_point(ranked), Words()
-    if filed:
-        packed, logs = _packed(filed, words)
-        found = assess(packed, logs, words, int(packed["time"].max()), recorded=False, trends=True)
-        for point, own in zip(found, filed.values(), strict=True):
-            point = with_recordings(point, own)
-            if len(own) == 1 and point.status.urgency == point.latest[0].urgency:  # It has more to say.
-                point = replace(point, status=replace(point.status, reason=point.latest[0].reason))
-            points.append(point)
+    if dated := [one for one in given if one.time]:
+        points += _review_dated(dated)
     return sorted(points, key=lambda point: rank(point.status))
 
 
-def _packed(filed: dict[tuple[str, str], Visits], words: Words) -> tuple[np.ndarray, list[Log]]:
-    visits = [axes for own in filed.values() for axes in own.values()]
-    every = [one for axes in visits for one in axes]
-    found = records(every, [one.time for one in every if one.time], words)
-    edges = list(accumulate(map(len, visits), initial=0))
-    packed = found[edges[:-1]]
-    for i, (start, stop) in enumerate(pairwise(edges)):
-        if stop - start > 1:
-            packed[i : i + 1] = merged(found[start:stop])
-    spans = pairwise(accumulate(map(len, filed.values()), initial=0))
-    return packed, [Log(*name, *span) for name, span in zip(filed, spans, strict=True)]
+def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
+    where = places.told_apart(places.places(diagnoses))
+    filed, points = by_point(diagnoses, where), []
+    with store.in_memory() as tables:
+        Filing().add(tables, zip(where, map(records.measured, diagnoses), strict=True))
+        for (asset, point), visits in filed.items():
+            *earlier, latest = visits.values()
+            was_faulty = any(one.faults for axes in earlier for one in axes)
+            if was_faulty and all(one.outcome == NORMAL for one in latest):
+                log.write(tables, log.Entry(verb=log.REPAIRED, asset=asset, point=point, time=latest[0].time))
+        judge = Judge(tables, Limits())
+        for judged in judge.points():
+            visits = filed[judged.row.asset_key, judged.row.point_key]
+            found = with_recordings(reviewed(judged, judge), visits)
+            if len(visits) == 1 and found.status.heard_from is None:  # Its diagnosis has more to say.
+                worst = found.latest[0]
+                found = replace(
+                    found, status=replace(found.status, urgency=worst.urgency, reason=worst.reason)
+                )
+            points.append(found)
+    return points
 
 
-def by_point(diagnoses: Iterable[Diagnosis]) -> dict[tuple[str, str], Visits]:
-    """Those that have a time, in the order of their machines, points and times."""
+def by_point(diagnoses: Sequence[Diagnosis], where: Sequence[Place]) -> dict[tuple[str, str], Visits]:
+    """By the keys of their machines and points, and in the order of time."""
     filed: dict[tuple[str, str], Visits] = {}
-    for one in diagnoses:
-        if one.time is not None:
-            filed.setdefault(place(one)[:2], {}).setdefault(stamp(one.time)[0], []).append(one)
-    return {name: dict(sorted(filed[name].items())) for name in sorted(filed)}
+    for one, place in zip(diagnoses, where, strict=True):
+        visits = filed.setdefault((key(place.asset), key(place.point)), {})
+        visits.setdefault(stamp(place.time)[0], []).append(one)
+    return {name: dict(sorted(visits.items())) for name, visits in filed.items()}
 
 
 def with_recordings(point: Point, visits: Visits) -> Point:
@@ -82,4 +97,5 @@ def _status_of(diagnosis: Diagnosis) -> Status:
         fault=next(iter((*diagnosis.faults, *(one.kind for one in findings))), None),
         velocity_rms=diagnosis.levels.velocity_rms if diagnosis.levels else None,
         zone=diagnosis.zone,
+        notes=diagnosis.notes,
     )

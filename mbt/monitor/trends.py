@@ -7,22 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mbt.core.levels import BAND_EDGES, ISO_CLASSES
-from mbt.monitor import wording
-from mbt.monitor.alarms import Alarm, Course
-from mbt.monitor.growth import LEVEL, MEASURES, amplitudes, compared
-from mbt.monitor.visits import BAD, BANDS, CLASSES, COMBS, Log, Words, moments, to_si
+from mbt.core.levels import ISO_CLASSES
+from mbt.monitor import log, times
+from mbt.monitor.judging import Alarm, Judge, Judged
+from mbt.monitor.measurements import unpacked
+from mbt.monitor.records import STOPPED, to_si
+from mbt.monitor.sources import NUMBERS, RMS, SOURCES, VELOCITY
+from mbt.monitor.steps import Starts
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_VISITS = 400
-_COLUMNS = {
-    "unbalance": "1x",
-    "misalignment": "2x",
-    "looseness": "harmonics",
-    "shaft impacts": "shaft_impacts",
-}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,79 +35,111 @@ class Trend:
     repairs: tuple[datetime, ...]
 
 
-def curve(log: Log, course: Course, alarm: Alarm | None, rows: np.ndarray, words: Words) -> Trend:
-    """`rows` are all the point's visits at which the machine ran, and `alarm` is one of `course`."""
-    visits = course.visits
-    latest = visits[rows[-1] if len(rows) else log.stop - 1]
-    unit, baseline = words.get(latest["unit"]), None
-    values, velocity = np.full((2, log.stop - log.start), np.nan)
-    velocity[rows - log.start] = visits["velocity"][rows]
-    rows = rows[visits["quantity"][rows] == latest["quantity"]]
-    if alarm and not np.isnan(amplitudes(visits, rows[-1:], alarm.measure)).all():
-        name = wording.trend_name(alarm.measure, course.growth.band[alarm.latest])
-        values[rows - log.start] = _measured(course, alarm, rows) / to_si(unit)
-        usual = float(values[course.growth.rows[alarm.latest] - log.start] / (alarm.growth or math.nan))
-        baseline = None if math.isnan(usual) else usual
-    elif math.isnan(latest["velocity"]):
-        name, values[rows - log.start] = "RMS", visits["rms"][rows] / to_si(unit)
+class _Records:
+    """One point's, in the order of time."""
+
+    def __init__(self, point: Judged, judge: Judge) -> None:
+        self.measurements = unpacked([judge.tables.records(point.row)], judge.layouts, judge.until)
+        self.heads, self.setups = self.measurements.heads, judge.setups
+        self.visits = point.growth.visits[point.span]
+        self.firsts = np.cumsum(self.visits["axes"]) - self.visits["axes"]  # each visit's first record
+
+    def highest(self, values: np.ndarray) -> np.ndarray:
+        """Over each visit's axes."""
+        return np.fmax.reduceat(values.astype(float), self.firsts)
+
+    def amplitudes(self, source: int, quantity: str | None = None, hertz: float | None = None) -> np.ndarray:
+        """Of each record, in SI units: the source's line nearest to `hertz`, or else its highest."""
+        found = np.full(len(self.heads), np.nan)
+        for number in np.unique(self.heads["setup"]).tolist():
+            setup = self.setups[number]
+            lines = [i for i, line in enumerate(setup.lines) if NUMBERS[line.source] == source]
+            if not lines or quantity not in (None, setup.quantity):
+                continue
+            if hertz is not None:
+                lines = [min(lines, key=lambda i: abs(setup.lines[i].hertz - hertz))]  # noqa: B023
+            alike = self.heads["setup"] == number
+            places = self.measurements.firsts[alike, None] + 2 * np.array(lines)
+            sizes, floors = self.measurements.values[places], self.measurements.values[places + 1]
+            # Noise in a loud band must not hide a line that stands out in a quiet one.
+            clear = np.where(sizes > SOURCES[source].clearance * floors, sizes, 0).max(axis=1)
+            found[alike] = np.where(clear > 0, clear, sizes.max(axis=1))
+        return found
+
+
+def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
+    """Of an alarm's line, or else of the velocity, or of the RMS where there is no velocity."""
+    assert point.latest
+    records = _Records(point, judge)
+    axis = alarm.axis if alarm else (point.heard or point.latest).axes[0]
+    setup, unit = judge.setups[axis.setup], judge.tables.details(axis.recording, axis.checksum).unit or None
+    velocity = np.where(point.is_heard, records.highest(records.heads["velocity"]), np.nan)
+    source, hertz, baseline = RMS if math.isnan(axis.velocity) else VELOCITY, None, None
+    if alarm and alarm.sign.series >= 0:
+        source, hertz = alarm.source, float(judge.layouts.series["hertz"][alarm.sign.series])
+    if source == VELOCITY:
+        values, unit = velocity, "mm/s"
     else:
-        name, unit, values = "Velocity", "mm/s", velocity
+        amplitudes = records.highest(records.amplitudes(source, setup.quantity, hertz))
+        values = np.where(point.is_heard, amplitudes / to_si(unit), np.nan)
+    if alarm and alarm.sign.growth:
+        baseline = float(values[alarm.state.visit - point.span.start]) / alarm.sign.growth
     stretch = -(-len(values) // MOST_VISITS)
     padded = np.pad(np.nan_to_num(values, nan=-1), (0, -len(values) % stretch), constant_values=-2)
     kept = padded.reshape(-1, stretch).argmax(axis=1) + np.arange(0, len(values), stretch)
-    offset = visits[log.stop - 1]["offset"]
+    offset = point.latest.offset
+    repairs = [times.stamp(one.time)[0] for one in point.entries if one.verb == log.REPAIRED and one.time]
     return Trend(
-        name=name,
+        name=SOURCES[source].title,
         unit=unit,
-        times=moments(visits["time"][log.start + kept], offset),
+        times=times.moments(records.visits["time"][kept], offset),
         values=values[kept],
         baseline=baseline,
         velocity=velocity[kept],
-        limits=ISO_CLASSES.get(CLASSES[latest["iso_class"]] or ""),
-        repairs=tuple(moments(np.array([time for time, _ in log.repairs], np.int64), offset)),
+        limits=ISO_CLASSES.get(setup.iso_class),
+        repairs=tuple(times.moments(np.array(sorted(repairs), np.int64), offset)),
     )
 
 
-def _measured(course: Course, alarm: Alarm, rows: np.ndarray) -> np.ndarray:
-    """An alarm's measure in the one band where it has grown most, so that lines in others do not show."""
-    growth = course.growth
-    if alarm.measure >= len(COMBS) or not alarm.growth:
-        return amplitudes(course.visits, rows, alarm.measure, growth.band[alarm.latest])
-    combs = course.visits["combs"][:, alarm.measure]
-    first = growth.rows[growth.series == growth.series[alarm.latest]][:3]
-    usual = np.median(np.abs(combs[first]), axis=0)
-    return np.abs(combs[rows, (combs[growth.rows[alarm.latest]] / usual).argmax()])
-
-
-def table(visits: np.ndarray, log: Log, words: Words, axes: list[tuple[str, str]]) -> "pd.DataFrame":
-    """One row for each visit of one point, whose verdicts and files are in `axes`."""
+def table(point: Judged, judge: Judge) -> "pd.DataFrame":
+    """One row for each visit, with the highest of its axes."""
     import pandas as pd
 
-    found, _ = compared(visits, [log])
-    # A unit that the latest one can express is converted, so that a change of unit shows no step.
-    units = visits["unit"].copy()
-    for quantity in np.unique(visits["quantity"]):
-        alike = visits["quantity"] == quantity
-        units[alike] = units[alike][-1]
-    names = [words.get(code) for code in units.tolist()]
-    gains = np.array([to_si(name) for name in names])
-    state, growth = np.where(visits["state"] == BAD, "bad-data", "stopped"), np.full(len(visits), np.nan)
-    state[found.rows], growth[found.rows] = "running", found.ratios.max(axis=0)
-    everyone = np.arange(len(visits))
+    records, starts = _Records(point, judge), Starts.of(point.growth)
+    heads, visits = records.heads, records.visits
+    details = [judge.tables.details(*each) for each in heads[["id", "checksum"]].tolist()]
+    by_visit = [
+        details[first : first + count] for first, count in zip(records.firsts, visits["axes"], strict=True)
+    ]
+    # A unit that a later one can express is converted, so that a change of unit shows no step.
+    quantities = [judge.setups[setup].quantity for setup in heads["setup"].tolist()]
+    last_units = dict(zip(quantities, (one.unit for one in details), strict=True))
+    units = [last_units[quantity] or None for quantity in quantities]
+    gains = np.array([to_si(unit) for unit in units])
+    own_gains = np.array([to_si(one.unit) for one in details])
+
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(one, name) for one in details], float)
+
+    is_stopped = records.highest(heads["state"]) >= STOPPED
+    axes = point.growth.axes[starts.axes[point.span.start] : starts.axes[point.span.stop]]
     columns: dict[str, Any] = {
-        "time": pd.to_datetime(moments(visits["time"], visits[-1]["offset"])),
-        "state": state,
-        "label": [verdict for verdict, _ in axes],
-        "growth": growth,
-        "rpm": visits["rpm"],
-        "fs": visits["fs"],
-        "velocity_rms": visits["velocity"],
-        "unit": names,
-        "rms": visits["rms"] / gains,
-        "peak": visits["peak"] / gains,
+        "time": pd.to_datetime(times.moments(visits["time"], visits[-1]["offset"])),
+        "state": np.where(point.is_heard, "running", np.where(is_stopped, "stopped", "bad-data")),
+        "label": [_joined(one.verdict for one in axes) for axes in by_visit],
+        "growth": np.where(point.is_heard, records.highest(axes["growth"]), np.nan),
+        "rpm": records.highest(column("rpm")),
+        "fs": records.highest(column("fs")),
+        "velocity_rms": records.highest(column("velocity_rms")),
+        "unit": [units[first] for first in records.firsts],
+        "rms": records.highest(column("rms") * own_gains / gains),
+        "peak": records.highest(column("peak") * own_gains / gains),
     }
-    for measure, name in enumerate(MEASURES[:LEVEL]):
-        columns[_COLUMNS.get(name, name)] = amplitudes(visits, everyone, measure) / gains
-    for band in range(BANDS):
-        columns["rms_{:g}_{:g}".format(*BAND_EDGES[band : band + 2])] = visits["bands"][:, band] / gains
-    return pd.DataFrame(columns | {"source": [source for _, source in axes]})
+    for number, source in enumerate(SOURCES):
+        if source.column:
+            columns[source.column] = records.highest(records.amplitudes(number) / gains)
+    return pd.DataFrame(columns | {"source": [_joined(one.source for one in axes) for axes in by_visit]})
+
+
+def _joined(texts: Any) -> str:
+    return ",".join(sorted(set(texts)))

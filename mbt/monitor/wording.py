@@ -1,78 +1,177 @@
-"""A status in one sentence."""
+"""A status in words."""
 
+import json
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
-from mbt.core.bearing import PARTS
-from mbt.core.levels import BAND_EDGES, PATTERNS
-from mbt.monitor.alarms import FROM_THE_FIRST, GAIN, GONE, UNCONFIRMED, Alarm
-from mbt.monitor.growth import LEVEL, MEASURES
+from mbt.core import levels
+from mbt.monitor import growth, log, times
+from mbt.monitor.judging import Alarm, Judge, Judged
+from mbt.monitor.records import FAINT, RAN, Details
+from mbt.monitor.sources import IMPACTS, LEVEL, PART_COUNT, SOURCES, ZONE
 
-_SUBJECTS = {
-    "inner": "inner race",
-    "outer": "outer race",
-    "ball": "rolling element",
-    "bearing": "a likely bearing defect",
-    "impacts": "impacts that fit no part",
-    "shaft impacts": "impacts once a turn",
-} | {kind: f"a pattern of {kind}" for kind in PATTERNS}
-_TRENDS = {
-    "inner": "Inner-race lines",
-    "outer": "Outer-race lines",
-    "ball": "Rolling-element lines",
-    "bearing": "Impact lines",
-    "shaft impacts": "Impacts once a turn",
-    "unbalance": "1x",
-    "misalignment": "2x",
-    "looseness": "Shaft harmonics",
+ALL_IN_FUTURE = "Every visit is dated in the future: move them to their true times."
+_REBASE = "If that is as it should be, start a new baseline with rebase."
+# For each doubt about an axis: its clause, and advice where the diagnosis has none to give
+_DOUBTS = {
+    growth.FIRST_VISIT: (
+        "nothing could be checked, since there is no baseline yet",
+        "Give the speed and the bearing, or the unit and the class, or wait for the next visit.",
+    ),
+    growth.NEW_QUANTITY: (
+        "growth could not be checked, since the unit does not convert to the baseline's",
+        f"Add the recording again with the right unit. {_REBASE}",
+    ),
+    growth.NO_ZONE: (
+        "the zone could not be checked",
+        "That needs a unit such as g or mm/s, and a recording that holds the shaft's speed.",
+    ),
+    growth.NO_BEARING: ("the bearing could not be judged", None),
+    growth.TOO_QUIET: (
+        "it reads far below its baseline",
+        f"Check that the machine ran, and the sensor's mounting, cable and unit. {_REBASE}",
+    ),
+    growth.BAD_CAPTURE: ("the capture is bad", None),
 }
 
 
-def when(time: datetime, now: datetime) -> str:
-    """As short as it can be told from the day of `now`."""
-    year = f" {time.year}" * (time.year != now.year)
-    return f"{time.day} {time:%b}{year}" + f" {time:%H:%M}" * bool(time.hour or time.minute)
-
-
-def trend_name(measure: int, band: int) -> str:
-    return f"RMS {_band(band)}" if measure == LEVEL else _TRENDS[MEASURES[measure]]
-
-
-def _band(band: int) -> str:
-    low, high = BAND_EDGES[band : band + 2]
-    return f"{low:g}-{high:g} Hz" if high < 1000 else f"{low / 1000:g}-{high / 1000:g} kHz"
-
-
-def subject(fault: str | None, band: int = 0, bearing: str | None = None) -> str:
-    """What an alarm is about: a fault, which may be a trained model's class, or else a band."""
-    if fault is None:
-        return f"higher vibration at {_band(band)}"
-    return _SUBJECTS.get(fault, f"fault '{fault}'") + f" of the {bearing}" * bool(bearing and fault in PARTS)
-
-
-def alarm(alarm: Alarm, what: str, since: str, last_seen: str | None) -> str:
-    """`last_seen` is given where the latest visit did not show it."""
-    if alarm.heard_from is not None:
-        return f"no fault of its own: it hears point {alarm.heard_from} ({what})"
-    growth = alarm.growth or 0.0
-    times = f"{growth:.{int(growth < 4.95)}f} times its baseline"
-    if alarm.caveat == GAIN:
-        return f"every band has read about {times} since {since}, as after a change of sensor or unit"
-    if alarm.caveat == GONE:
-        return f"{what} from {since} to {last_seen}, and not since: record the repair if there was one"
-    start = (
-        f"{what} since {since}"
-        if alarm.caveat != FROM_THE_FIRST
-        else f"{what} since its first visit on {since}"
-    )
-    if last_seen:
-        return f"{start}, last seen on {last_seen}, with no repair recorded"
-    if alarm.caveat == UNCONFIRMED:
-        return f"{what} on {since}{f', {times}' * (growth > 0)}, at one visit so far"
-    if growth >= 1.5:
-        return f"{start}, {times}{' and rising' * alarm.rising}"
-    return start + ", and not growing" * (growth > 0)
-
-
-def sentence(*clauses: str | None) -> str:
-    text = "; ".join(filter(None, clauses))
+def sentence(clauses: Iterable[str]) -> str:
+    text = "; ".join(clauses)
     return f"{text[0].upper()}{text[1:]}."
+
+
+def _multiple(factor: float) -> str:
+    return f"{factor:.1f} times its baseline" if factor < 4.95 else f"{factor:,.0f} times its baseline"
+
+
+class Voice:
+    """Words the parts of one status. Dates are as short as they can be told from `today`."""
+
+    def __init__(self, judge: Judge, today: datetime) -> None:
+        self._judge, self._today = judge, today
+
+    def day(self, time: datetime | None, today: datetime | None = None) -> str:
+        assert time
+        text = f"{time.day} {time:%b}"
+        if time.year != (today or self._today).year:
+            text += f" {time.year}"
+        if time.hour or time.minute:
+            text += f" {time:%H:%M}"
+        return text
+
+    def _details(self, axis: Any) -> Details:
+        return self._judge.tables.details(axis.recording, axis.checksum)
+
+    def fault(self, alarm: Alarm) -> str | None:
+        """For `Status.fault`."""
+        if alarm.source == ZONE:
+            return SOURCES[alarm.axis.pattern].name if alarm.axis.pattern else None
+        if alarm.source == IMPACTS and alarm.state.was_named:
+            details = self._details(alarm.axis)
+            return "bearing" if details.advice else details.verdict  # which is then a trained model's class
+        return None if SOURCES[alarm.source].family == LEVEL else SOURCES[alarm.source].name
+
+    def _subject(self, alarm: Alarm) -> str:
+        source = SOURCES[alarm.source]
+        if alarm.source == IMPACTS and alarm.state.was_named:
+            fault = self.fault(alarm)
+            return "a likely bearing defect" if fault == "bearing" else f"fault '{fault}'"
+        if alarm.source < PART_COUNT:
+            if bearing := json.loads(self._details(alarm.axis).extras).get("bearing"):
+                return f"{source.subject} of the {bearing}"
+        return f"deep {source.subject}" if alarm.sign.is_deep else source.subject
+
+    def alarm(self, alarm: Alarm, *, is_first: bool) -> str:
+        """`is_first` where it leads the sentence."""
+        state, sign, limits = alarm.state, alarm.sign, self._judge.limits
+        since = self.day(times.moment(*alarm.onset))
+        if alarm.heard_from is not None:
+            return f"it hears point {alarm.heard_from}, where the same is clearly louder ({self._subject(alarm)})"
+        is_single = alarm.onset == alarm.shown and not state.is_confirmed
+        if alarm.source == ZONE:
+            text = self._shaking(alarm, is_first)
+        elif sign.found == FAINT and not sign.growth and not sign.is_deep and not state.was_named:
+            return f"a faint line ({self._subject(alarm)}), with no baseline yet"
+        else:
+            text = self._subject(alarm)
+        text += f" on {since}" if is_single else f" since {since}"
+        if not alarm.is_shown_now:
+            return text + self._unseen(alarm)
+        if sign.growth < limits.watch and sign.rise >= limits.plan:
+            text += f", {_multiple(sign.rise)} of another speed or axis"
+        elif sign.growth >= limits.calm:
+            text += f", {_multiple(sign.growth)}"
+            if sign.growth == state.growth_most and sign.growth >= limits.calm * state.growth_first:
+                text += " and rising"
+        elif sign.growth and not is_single:
+            text += ", and not growing"
+        if state.outlasted_repair:
+            return f"{text}, and still there after the work on it"
+        return f"{text}, at one visit so far" if is_single else text
+
+    def _shaking(self, alarm: Alarm, is_first: bool) -> str:
+        iso_class = self._judge.setups[alarm.axis.setup].iso_class or None
+        level = levels.in_words(alarm.axis.velocity, iso_class)
+        pattern = f" with {SOURCES[alarm.axis.pattern].subject}" if is_first and alarm.axis.pattern else ""
+        return f"it {'shakes' if alarm.is_shown_now else 'shook'}{pattern} at {level}"
+
+    def _unseen(self, alarm: Alarm) -> str:
+        """Of an alarm that stands though the latest visit did not show it."""
+        text = "" if alarm.onset == alarm.shown else f", last seen on {self.day(times.moment(*alarm.shown))}"
+        if alarm.state.is_damage:
+            return f"{text}, with no repair recorded"
+        return f"{text}, which stands until visits at the same speed and settings are calm"
+
+    def calm(self, point: Judged, repair: datetime | None) -> str:
+        """Of a point with no alarm and no doubt."""
+        assert point.heard
+        since = f" since the repair on {self.day(repair)}" if repair else ""
+        if point.heard_count == 1:
+            has_bearing = any(axis.bearing_check == RAN for axis in point.heard.axes)
+            return f"no fault found{since}" if has_bearing else f"nothing is high{since}"
+        text = f"no growth in {point.heard_count:,} visits{since}"
+        if not any(axis.bearing_check == RAN for axis in point.heard.axes):
+            return f"{text}, though no bearing was given to check"
+        has_line = any(axis.has_faint_line for axis in point.heard.axes)
+        return f"{text}, and its faint line needs no action" if has_line else text
+
+    def doubts(self, point: Judged) -> tuple[list[str], str | None]:
+        """A clause for each reason why the point cannot be `ok`, and what to do about it."""
+        latest, heard = point.latest, point.heard
+        assert latest
+        clauses, advice = list[str](), None
+        # A stopped machine leaves the doubts of its last run.
+        axes = latest.axes if heard is None or not _is_at_rest(latest.axes) else heard.axes
+        worst = max(axes, key=lambda axis: axis.heard)
+        if point.is_cleared:
+            entry = max((one for one in point.entries if one.verb in (log.REPAIRED, log.REBASE)), key=_stamp)
+            what = "the repair" if entry.verb == log.REPAIRED else "the new baseline"
+            clauses.append(f"not heard running since {what} on {self.day(entry.time)}")
+        elif heard is None and _is_at_rest(axes):
+            clauses, advice = ["no visit has found it running"], self._details(worst).advice
+        elif point.is_silent and heard:
+            now = times.moment(self._judge.now, heard.offset)
+            lack = "reported" if heard is latest else "been heard running"
+            clauses.append(f"it has not {lack} since {self.day(times.moment(*heard[:2]), now)}")
+        if worst.heard == growth.AT_REST and not _is_at_rest(axes):
+            worst = worst._replace(heard=growth.TOO_QUIET)  # One axis is dead, since the others hear it run.
+        is_told = worst.heard == growth.FIRST_VISIT and bool(point.alarms)
+        if worst.heard in _DOUBTS and point.visits and not is_told:
+            clause, advice = _DOUBTS[worst.heard]
+            is_every_axis = all(axis.heard == worst.heard for axis in axes)
+            clauses.append(clause if is_every_axis else f"on axis {self._axis_name(worst)}, {clause}")
+            advice = advice or self._details(worst).advice
+        return clauses, advice
+
+    def _axis_name(self, axis: Any) -> str:
+        return self._judge.setups[axis.setup].axis
+
+
+def _is_at_rest(axes: list[Any]) -> bool:
+    return all(axis.heard == growth.AT_REST for axis in axes)
+
+
+def _stamp(entry: log.Entry) -> int:
+    assert entry.time
+    return times.stamp(entry.time)[0]

@@ -54,6 +54,7 @@ def write(results: Any, path: str | os.PathLike[str], title: str) -> None:
     first, last = trends.span(points)
     dated = [point.status.time for point in points if point.status.time]
     notes = [words.shortened(note, one, folder) for one in latest for note in words.remarks(one)]
+    notes += [note for point in points if not point.latest for note in words.remarks(point.status)]
     template = html.environment().get_template("page.html")
     pieces = template.generate(
         title=title,

@@ -60,14 +60,14 @@ def headline(diagnosis: Diagnosis) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def remarks(diagnosis: Diagnosis) -> list[str]:
+def remarks(result: Diagnosis | Status) -> list[str]:
     """Its notes but the one that most rows of a table would repeat, which `unchecked` gives once."""
-    return [note for note in diagnosis.notes if note != NO_UNIT]
+    return [note for note in result.notes if note != NO_UNIT]
 
 
-def unchecked(diagnoses: Iterable[Diagnosis]) -> str:
-    lacking = [NO_UNIT in one.notes for one in diagnoses]
-    share = "" if all(lacking) else f"In {sum(lacking):,} of {count(len(lacking), 'recording')}: "
+def unchecked(results: Iterable[Diagnosis | Status], noun: str = "recording") -> str:
+    lacking = [NO_UNIT in one.notes for one in results]
+    share = "" if all(lacking) else f"In {sum(lacking):,} of {count(len(lacking), noun)}: "
     return share + NO_UNIT if any(lacking) else ""
 
 

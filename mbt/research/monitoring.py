@@ -23,7 +23,7 @@ FEMTO_RPM = {"1": 1800, "2": 1650, "3": 1500}  # by the operating condition, the
 SOUND_POINTS, FAULTY_POINTS, VISITS = 1000, 200, 100
 VARIATION = 0.2  # of speed and load, either way
 ONSET = 20  # the visit at which a simulated fault starts to grow
-_START = datetime(2020, 1, 1)
+_START = datetime(2010, 1, 1)
 _INTERVALS = (timedelta(hours=1), timedelta(days=30))  # a sensor and a route
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from mbt.cli.commands import printable
-from mbt.core.diagnosis import Diagnoses
+from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.status import ACT, OK, PLAN, UNKNOWN, WATCH, Status
 from mbt.report import words
 
@@ -25,7 +25,7 @@ def show(diagnoses: Diagnoses, stream: TextIO, *, everything: bool = False) -> N
     statuses = _latest(ranked)
     if not (statuses and limit):
         _show_recordings(ranked, stream, limit)
-    summary = [words.unchecked(ranked)]
+    summary = [] if statuses else [words.unchecked(ranked)]
     if len(ranked) > 1:
         outcomes, urgencies = _counted(list(ranked.counts().items())), _counted(words.tally(ranked))
         more = "--all lists them" if statuses and limit else f"Urgency: {urgencies}"
@@ -54,7 +54,7 @@ def _show_recordings(ranked: Diagnoses, stream: TextIO, limit: int | None) -> No
             one.urgency,
             f"{one.strength:5.0f} dB" if one.faults and one.strength is not None else "",
             words.joined(one.asset, one.point, words.file(one, folder)),
-            " ".join((one.reason, *(f"Note: {note}" for note in words.remarks(one)))),
+            _with_notes(one),
         )
         for one in shown
     ]
@@ -68,15 +68,27 @@ def _show_recordings(ranked: Diagnoses, stream: TextIO, limit: int | None) -> No
 def show_statuses(statuses: Sequence[Status], stream: TextIO, *, everything: bool = False) -> None:
     """A row for each point, in the order given."""
     rows = [
-        (one.urgency, words.joined(one.asset, one.point), one.change or "", one.reason)
+        (
+            one.urgency,
+            words.joined(one.asset, one.point),
+            "known" if one.acknowledged else one.change or "",
+            _with_notes(one),
+        )
         for one in statuses[: _limit(stream, everything)]
     ]
     _print(("urgency", "point", "change", "state"), rows, stream)
     if len(statuses) > len(rows):
         print(f"... and {len(statuses) - len(rows):,} more; --all shows them.", file=stream)
+    summary = [words.unchecked(statuses, "point")]
     if len(statuses) != 1:
-        counts = f": {_counted(words.tally(statuses))}" * bool(statuses)
-        print(f"\n{len(statuses):,} points{counts}.", file=stream)
+        counts = f": {_counted(words.tally(statuses))}" if statuses else ""
+        summary.insert(0, f"{len(statuses):,} points{counts}.")
+    if any(summary):
+        print("", " ".join(filter(None, summary)), sep="\n", file=stream)
+
+
+def _with_notes(result: Diagnosis | Status) -> str:
+    return " ".join((result.reason, *(f"Note: {note}" for note in words.remarks(result))))
 
 
 def _limit(stream: TextIO, everything: bool) -> int | None:

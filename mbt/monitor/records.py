@@ -1,0 +1,317 @@
+"""What a history keeps of one recording. The numbers are packed, so that a million are read as one array.
+
+A record is a HEAD, then an amplitude and a floor as float32 for each line of its `Setup`.
+"""
+
+import functools
+import json
+import math
+import struct
+import zlib
+from bisect import bisect
+from typing import NamedTuple
+
+import numpy as np
+
+from mbt.analysis import shaft
+from mbt.core import levels as iso
+from mbt.core import units
+from mbt.core.answer import INCONCLUSIVE, NORMAL
+from mbt.core.bearing import PARTS
+from mbt.core.diagnosis import Diagnosis
+from mbt.core.levels import BAND_EDGES, ORDERS, Levels
+from mbt.monitor.sources import BANDS, COMB_COUNT, COMBS, IMPACTS, NUMBERS, SHAFT_IMPACTS, SHAFT_LINES
+
+BAD, CLIPPED, STOPPED, RUNNING = range(4)  # the state of a capture, as its diagnosis has it
+NOT_ASKED, NOT_RUN, RAN = range(3)  # a check
+ABSENT, FAINT, NAMED = range(3)  # what the model found of a comb
+ZONES = (None, "A", "B", "C", "D")
+CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
+LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
+
+HEAD = np.dtype(
+    [
+        ("id", "<i8"),  # of its row in the table `recordings`
+        ("replaces", "<i8"),  # the id of the recording that it corrects, or 0
+        ("time", "<i8"),  # This and the next are a `times.stamp`.
+        ("offset", "<i4"),
+        ("setup", "<u4"),
+        ("checksum", "<u4"),  # of its Details
+        ("rpm", "<f4"),  # NaN where unknown, as is the next
+        ("velocity", "<f4"),  # mm/s
+        ("depth", "<f4"),  # of impacts that fit no part, as a share of their band's RMS
+        ("rates", "<f4", COMB_COUNT),  # Hz, of the combs that were found
+        ("found", "u1", COMB_COUNT),
+        ("state", "u1"),
+        ("bearing_check", "u1"),
+        ("zone_check", "u1"),
+        ("zone", "u1"),  # This and the next index ZONES. With no class, they are by the most lenient.
+        ("shaft_zone", "u1"),  # of the shaft's lines alone, which no knock or transient raises
+        ("pattern", "u1"),  # the source number of the shaft pattern that holds most of the velocity, or 0
+        ("spare", "u1"),
+    ]
+)
+FILING = struct.Struct("<qqqiI")  # the fields up to `setup`, which the store fills in
+_MEASURES = struct.Struct(f"<I{3 + COMB_COUNT}f{COMB_COUNT + 6}Bx")
+_LARGEST = 3e38  # that float32 holds
+_COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
+    "bearing": IMPACTS,
+    "impacts": IMPACTS,
+    "shaft": SHAFT_IMPACTS,
+}
+
+
+class Line(NamedTuple):
+    """One measured amplitude, in SI units where the unit is known."""
+
+    source: str
+    hertz: float  # a comb's carrier, or the top of a band; otherwise 0
+
+
+class Setup(NamedTuple):
+    """What a record's numbers mean. Two recordings are alike if they share this and a speed."""
+
+    axis: str
+    quantity: str  # such as "acceleration"; the unit itself where it converts to no other
+    iso_class: str
+    lines: tuple[Line, ...]
+
+
+class Details(NamedTuple):
+    """What is kept in plain columns. Amplitudes are in the recording's own unit."""
+
+    source: str
+    channel: str
+    verdict: str
+    advice: str  # why the bearing could not be judged
+    notes: str  # one to a line
+    unit: str
+    fs: float | None
+    rpm: float | None
+    rms: float | None
+    peak: float | None
+    velocity_rms: float | None
+    extras: str  # a JSON object, with the `bearing` where several lie near the sensor
+
+    @property
+    def checksum(self) -> int:
+        return checksum(self)
+
+
+class Measured(NamedTuple):
+    """A recording before it is filed."""
+
+    details: Details
+    quantity: str
+    iso_class: str
+    lines: tuple[Line, ...]
+    packed: bytes  # its record, less the FILING
+
+
+class Head(NamedTuple):
+    """The fields of HEAD that are measured."""
+
+    state: int
+    rpm: float | None = None
+    velocity: float | None = None
+    depth: float = 0.0
+    rates: tuple[float, ...] = (math.nan,) * COMB_COUNT
+    found: tuple[int, ...] = (ABSENT,) * COMB_COUNT
+    bearing_check: int = NOT_ASKED
+    zone_check: int = NOT_ASKED
+    zone: int = 0
+    shaft_zone: int = 0
+    pattern: int = 0
+
+
+Amplitudes = dict[Line, tuple[float, float]]  # the amplitude and the floor of each line
+
+
+def checksum(row: tuple[object, ...]) -> int:
+    return zlib.crc32(ascii(tuple(row)).encode())
+
+
+def storable(text: str | None) -> str:
+    """A file's name need not be valid Unicode."""
+    return (text or "").encode(errors="backslashreplace").decode()
+
+
+def to_si(unit: str | None) -> float:
+    known = units.parse(unit)
+    return known.to_si if known and known.to_si else 1.0
+
+
+def quantity_of(unit: str | None) -> str:
+    known = units.parse(unit)
+    if known and (known.to_si or known.quantity == units.COUNTS):
+        return known.quantity
+    return storable(unit).strip().casefold()
+
+
+def zone_of(velocity: float | None, iso_class: str | None) -> int:
+    return 0 if velocity is None else ZONES.index(iso.zone(velocity, iso_class))
+
+
+def _rounded(hertz: float) -> float:
+    """To two digits, since a rate that is read from a clock differs a little at each visit."""
+    return float(f"{hertz:.2g}")
+
+
+@functools.lru_cache(maxsize=64)
+def band_lines(fs: float) -> tuple[Line, ...]:
+    """The last band that a rate reaches is cut short, and so is another line than the whole band."""
+    tops = (_rounded(min(top, fs / 2)) for top in BAND_EDGES[1:])
+    return tuple(Line(band.name, top) for band, top in zip(BANDS, tops, strict=True))
+
+
+@functools.lru_cache(maxsize=256)
+def carrier_lines(source: int, centres: tuple[float, ...]) -> tuple[Line, ...]:
+    """The line that each carrier band counts under."""
+    name = COMBS[source].name
+    if source == SHAFT_IMPACTS:  # A gear's sidebands make this comb too, and change band with the speed.
+        return tuple(
+            Line(name, shaft.LOWEST_RING_HZ if hz >= shaft.LOWEST_RING_HZ else 0.0) for hz in centres
+        )
+    shared = max(1, len(centres) // CARRIERS)
+    return tuple(Line(name, _rounded(centres[i - i % shared])) for i in range(len(centres)))
+
+
+SHAFT_ORDERS = tuple(Line(source.name, 0.0) for source in SHAFT_LINES)
+VELOCITY_LINE, RMS_LINE = Line("velocity", 0.0), Line("rms", 0.0)
+
+
+def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Amplitudes) -> Measured:
+    """`amplitudes` are in SI units, as far as the unit is known."""
+    rpm, velocity = (
+        math.nan if value is None else min(value, _LARGEST) for value in (head.rpm, head.velocity)
+    )
+    measures = _MEASURES.pack(
+        details.checksum, rpm, velocity, min(head.depth, _LARGEST), *head.rates, *head.found, head.state,
+        head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern,
+    )  # fmt: skip
+    values = np.minimum([value for pair in amplitudes.values() for value in pair], _LARGEST).astype("<f4")
+    quantity = quantity_of(details.unit)
+    return Measured(details, quantity, iso_class or "", tuple(amplitudes), measures + values.tobytes())
+
+
+def measured(diagnosis: Diagnosis) -> Measured:
+    details, levels = _details(diagnosis), diagnosis.levels
+    if levels is None:
+        return packed(details, diagnosis.iso_class, Head(BAD), {})
+    found, rates = _findings(diagnosis, levels)
+    pattern, velocity = shaft.pattern(levels, diagnosis.rpm), levels.velocity_rms
+    zone_check = RAN if diagnosis.zone else NOT_RUN
+    head = Head(
+        state=STOPPED if diagnosis.stopped else RUNNING,
+        rpm=diagnosis.rpm,
+        velocity=velocity,
+        depth=_depth(diagnosis, levels) if found[IMPACTS] else 0.0,
+        rates=rates,
+        found=found,
+        bearing_check=_bearing_check(diagnosis),
+        zone_check=zone_check if diagnosis.iso_class else NOT_ASKED,
+        zone=zone_of(velocity, diagnosis.iso_class),
+        shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
+        pattern=NUMBERS[pattern.kind] if pattern else 0,
+    )
+    return packed(details, diagnosis.iso_class, head, _amplitudes(diagnosis, levels))
+
+
+def extras(bearing: str | None) -> str:
+    return json.dumps({"bearing": bearing}) if bearing else "{}"
+
+
+def _number(value: float | None) -> float | None:
+    """As SQLite gives it back, which turns NaN into NULL."""
+    return None if value is None or math.isnan(value) else float(value)
+
+
+def _details(diagnosis: Diagnosis) -> Details:
+    rms, peak, velocity = diagnosis.levels[:3] if diagnosis.levels else (None, None, None)
+    bearing = next((finding.bearing for finding in diagnosis.findings if finding.bearing), None)
+    is_judged = diagnosis.faults or diagnosis.outcome == NORMAL
+    return Details(
+        storable(diagnosis.source),
+        storable(diagnosis.channel),
+        storable(diagnosis.verdict),
+        "" if is_judged else storable(diagnosis.reason),
+        storable("\n".join(diagnosis.notes)),
+        storable(diagnosis.unit),
+        *map(_number, (diagnosis.fs, diagnosis.rpm, rms, peak, velocity)),
+        extras(bearing),
+    )
+
+
+def _bearing_check(diagnosis: Diagnosis) -> int:
+    if diagnosis.label != INCONCLUSIVE:
+        return RAN
+    has_parts = any(comb.kind in PARTS for comb in diagnosis.combs)
+    if diagnosis.combs and not has_parts and diagnosis.bearing is None:
+        return NOT_ASKED
+    return RAN if has_parts and any(one.faint for one in diagnosis.findings) else NOT_RUN
+
+
+def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """What was found of each comb, and at what rate."""
+    found, rates = [ABSENT] * COMB_COUNT, [math.nan] * COMB_COUNT
+    # The clearest finding of a source comes last, and stays.
+    for finding in sorted(diagnosis.findings, key=lambda one: (not one.faint, one.amplitude)):
+        if (source := _COMB_SOURCES.get(finding.kind)) is not None:
+            found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
+            rates[source] = finding.rate
+    for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
+        found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
+    # A damaged inner race also sounds once a turn.
+    if not diagnosis.faults and (knocks := shaft.impacts(diagnosis.combs, levels)):
+        found[SHAFT_IMPACTS], rates[SHAFT_IMPACTS] = FAINT, knocks.rate
+    return tuple(found), tuple(rates)
+
+
+def _depth(diagnosis: Diagnosis, levels: Levels) -> float:
+    """How much of its band's RMS the strongest comb of unknown origin reaches."""
+    depths = [0.0]
+    for comb in diagnosis.combs:
+        if comb.kind == "bearing" and levels.bands:
+            carrier = int(np.argmax(comb.amplitudes))
+            band = min(max(1, bisect(BAND_EDGES, comb.bands[carrier])), len(levels.bands)) - 1
+            depths.append(comb.amplitudes[carrier] / (levels.bands[band] or math.inf))
+    return max(depths)
+
+
+def _amplitudes(diagnosis: Diagnosis, levels: Levels) -> Amplitudes:
+    gain = to_si(diagnosis.unit)
+    amplitudes: Amplitudes = {RMS_LINE: (gain * levels.rms, 0.0)}
+    if levels.velocity_rms is not None:
+        amplitudes[VELOCITY_LINE] = levels.velocity_rms / 1000, 0.0
+    for line, rms in zip(band_lines(diagnosis.fs or math.inf), levels.bands, strict=False):
+        amplitudes[line] = gain * rms, 0.0
+    if levels.harmonics:
+        for line, (amplitude, floor) in zip(SHAFT_ORDERS, _shaft_lines(diagnosis, levels), strict=True):
+            amplitudes[line] = gain * amplitude, gain * floor
+    # Of the carriers and bearings that share a line, the highest that stands out is kept, or else the highest.
+    best: dict[Line, tuple[bool, float, float]] = {}
+    for comb in diagnosis.combs:
+        source = _COMB_SOURCES[comb.kind]
+        clearance = COMBS[source].clearance
+        lines = carrier_lines(source, comb.bands)
+        for line, amplitude, floor in zip(lines, comb.amplitudes, comb.floors, strict=True):
+            with_noise = math.hypot(amplitude, floor)
+            candidate = with_noise > clearance * floor, with_noise, floor
+            if line not in best or candidate > best[line]:
+                best[line] = candidate
+    amplitudes.update((line, (gain * size, gain * floor)) for line, (_, size, floor) in best.items())
+    return amplitudes
+
+
+def _shaft_lines(diagnosis: Diagnosis, levels: Levels) -> list[tuple[float, float]]:
+    """1x, 2x and the other orders together. The floor is the amplitude that would hold LEAST_SHARE."""
+    power = iso.integrations(diagnosis.unit)  # Each order counts by its velocity.
+    as_once = {order: size / order**power for order, size in zip(ORDERS, levels.harmonics, strict=True)}
+    share = sum(levels.shares)
+    floor = math.hypot(*as_once.values()) * math.sqrt(LEAST_SHARE / share) if share else math.inf
+    once, twice = as_once.pop(1), as_once.pop(2)
+    rest = math.hypot(*as_once.values())
+    pattern = shaft.pattern(levels, diagnosis.rpm)
+    # Noise and vanes fill the other orders too, so they stand out only in the pattern of looseness.
+    rest_floor = floor if pattern and pattern.kind == "looseness" else max(floor, rest)
+    return [(once, floor), (twice * 2**power, floor * 2**power), (rest, rest_floor)]

@@ -1,0 +1,75 @@
+"""Format 2 of the history file: its tables, and the views through which plain SQL reads it."""
+
+import sqlite3
+
+from mbt.monitor.records import HEAD
+from mbt.monitor.times import NAIVE
+
+FORMAT = 2
+APPLICATION = int.from_bytes(b"mbtH")
+# SQLite does not notice damaged values. So `seals` holds a sum of the checksums of these tables' rows, a
+# point holds the checksum of its records, and a record that of its recording's details.
+SEALED = ("points", "setups", "log")
+REMOVED = 0  # the point of a recording that a person has removed
+
+_TABLES = (
+    """points (id INTEGER PRIMARY KEY, asset TEXT, point TEXT, asset_key TEXT, point_key TEXT,
+        checksum INTEGER, latest INTEGER, UNIQUE (asset_key, point_key))""",
+    # `lines` is a JSON list of [source, hertz]. A record may hold any lines, such as those of a machine's gears.
+    """setups (id INTEGER PRIMARY KEY, axis TEXT, quantity TEXT, iso_class TEXT, lines TEXT,
+        UNIQUE (axis, quantity, iso_class, lines))""",
+    "records (point INTEGER, id INTEGER, record BLOB, PRIMARY KEY (point, id)) WITHOUT ROWID",
+    """recordings (id INTEGER PRIMARY KEY, point INTEGER, time INTEGER, offset INTEGER, setup INTEGER,
+        replaced INTEGER, path TEXT, source TEXT, channel TEXT, verdict TEXT, advice TEXT, notes TEXT,
+        unit TEXT, fs REAL, rpm REAL, rms REAL, peak REAL, velocity_rms REAL, extras TEXT)""",
+    "spectra (recording INTEGER PRIMARY KEY, spectra BLOB)",
+    # What people did. `points` is a JSON list of those that a move took along.
+    """log (number INTEGER PRIMARY KEY, verb TEXT, asset TEXT, point TEXT, time TEXT, text TEXT,
+        to_asset TEXT, to_point TEXT, to_time TEXT, made TEXT, undone TEXT, points TEXT)""",
+    # Where each recording was before an entry of the log moved or removed it
+    """refiled (entry INTEGER, recording INTEGER, point INTEGER, time INTEGER, offset INTEGER,
+        PRIMARY KEY (entry, recording)) WITHOUT ROWID""",
+    "homes (asset_key TEXT PRIMARY KEY, path TEXT) WITHOUT ROWID",  # of machines that are named after a path
+    "files (key TEXT PRIMARY KEY, state TEXT) WITHOUT ROWID",  # what need not be read again
+    "seals (name TEXT PRIMARY KEY, checksum INTEGER) WITHOUT ROWID",
+    "exponents (exponent INTEGER PRIMARY KEY, scale REAL)",  # of float32, since SQLite may lack pow()
+)
+
+
+def _float32(start: str) -> str:
+    """SQL for the positive little-endian float32 at a byte of `record`, counted from 1."""
+    first, second, third, fourth = (
+        f"(instr(X'{bytes(range(256)).hex()}', substr(record, {start} + {byte}, 1)) - 1)" for byte in range(4)
+    )
+    scale = f"SELECT scale FROM exponents WHERE exponent = 2 * ({fourth} & 127) + ({third} >> 7)"
+    return f"({first} + 256 * {second} + 65536 * ({third} | 128)) * ({scale})"
+
+
+_VIEWS = (
+    f"""measurements AS SELECT recordings.id AS recording, asset, points.point,
+        strftime('%Y-%m-%dT%H:%M:%f', time / 1e6, 'unixepoch') || CASE offset WHEN {NAIVE} THEN '' ELSE 'Z' END
+            AS time,
+        axis, verdict, unit, fs, rpm, rms, peak, velocity_rms, iso_class, source, channel, advice, notes
+        FROM points JOIN recordings ON recordings.point = points.id JOIN setups ON setups.id = setup
+        WHERE NOT replaced""",
+    f"""lines AS SELECT recording, asset, measurements.point, measurements.time, measurements.axis, quantity,
+        json_extract(line.value, '$[0]') AS source, json_extract(line.value, '$[1]') AS hertz,
+        {_float32(f"{HEAD.itemsize + 1} + 8 * line.key")} AS amplitude,
+        {_float32(f"{HEAD.itemsize + 5} + 8 * line.key")} AS floor
+        FROM measurements JOIN recordings ON recordings.id = recording JOIN setups ON setups.id = setup
+        JOIN records ON records.point = recordings.point AND records.id = recording
+        JOIN json_each(setups.lines) AS line""",
+)
+
+
+def create(database: sqlite3.Connection) -> None:
+    database.execute(f"PRAGMA application_id = {APPLICATION}")
+    database.execute(f"PRAGMA user_version = {FORMAT}")
+    for table in _TABLES:
+        database.execute(f"CREATE TABLE {table}")
+    database.execute("CREATE INDEX visits_of_points ON recordings (point, time)")
+    for view in _VIEWS:
+        database.execute(f"CREATE VIEW {view}")
+    database.executemany("INSERT INTO seals VALUES (?, 0)", [(name,) for name in SEALED])
+    scales = [(exponent, 2.0 ** (exponent - 150) if exponent else 0.0) for exponent in range(256)]
+    database.executemany("INSERT INTO exponents VALUES (?, ?)", scales)

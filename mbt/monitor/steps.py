@@ -1,0 +1,128 @@
+"""How urgent each sign would be if it lasted, and which point of its machine it comes from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mbt.monitor.baselines import distance
+from mbt.monitor.growth import ZONE_C, Growth
+from mbt.monitor.limits import Limits
+from mbt.monitor.measurements import Layouts
+from mbt.monitor.records import FAINT, NAMED
+from mbt.monitor.sources import FAMILIES, FIRST_BAND, IMPACTS, LAST_BAND, LEVEL, ZONE
+from mbt.monitor.times import DAY
+from mbt_kernels._cpu.jit import helper, kernel
+
+CALM, WATCH, PLAN, ACT = range(4)
+NOBODY = -1
+
+
+class Starts(NamedTuple):
+    """Where the entries of a `Growth` begin, and after the last, where they end."""
+
+    visits: np.ndarray  # of each point
+    axes: np.ndarray  # of each visit
+    signs: np.ndarray  # of each visit
+
+    @classmethod
+    def of(cls, growth: Growth) -> "Starts":
+        counts = growth.points, growth.visits["axes"], growth.visits["signs"]
+        return cls(*(np.append(0, np.cumsum(each)) for each in counts))
+
+
+class Steps(NamedTuple):
+    """One entry for each sign."""
+
+    steps: np.ndarray  # from CALM to ACT
+    heard_from: np.ndarray  # the point that it comes from, if that is another; otherwise NOBODY
+    axes: np.ndarray  # its entry in `Growth.axes`
+
+
+def graded(growth: Growth, starts: Starts, machines: np.ndarray, layouts: Layouts, limits: Limits) -> Steps:
+    """`machines` is where each machine's points begin, and after the last, where they end."""
+    signs = growth.signs
+    axes = np.repeat(starts.axes[:-1], growth.visits["signs"]) + signs["axis"]
+    steps = np.searchsorted([limits.watch, limits.plan, limits.act], signs["growth"], side="right")
+    is_faint = signs["found"] == FAINT
+    # Another machine's fault leaves shallow impacts at any rate.
+    is_stray = is_faint & (signs["source"] == IMPACTS) & ~signs["is_deep"]
+    steps[is_stray & (steps > WATCH)] = WATCH
+    lacks_baseline = is_faint & (signs["series"] >= 0) & (signs["growth"] == 0)
+    steps[(steps < WATCH) & (signs["is_deep"] | lacks_baseline | (signs["rise"] >= limits.plan))] = WATCH
+    steps[(steps < PLAN) & (signs["found"] == NAMED)] = PLAN
+    is_zone = signs["source"] == ZONE
+    steps[is_zone] = np.where(growth.axes["zone"][axes[is_zone]] == ZONE_C, PLAN, ACT)
+
+    found = Steps(steps, np.full(len(signs), NOBODY), axes)
+    _trace_to_neighbours(growth, starts, machines, layouts.series, limits.as_record(), found)
+    steps[found.heard_from != NOBODY] = WATCH
+    return found
+
+
+@kernel
+def _trace_to_neighbours(
+    growth: Growth, starts: Starts, machines: np.ndarray, series: np.ndarray, limits: Any, found: Steps
+) -> None:
+    loudest = np.zeros(len(growth.signs), np.float32)  # of the neighbours' signs that explain each
+    for machine in range(len(machines) - 1):
+        for point in range(machines[machine], machines[machine + 1]):
+            for neighbour in range(machines[machine], machines[machine + 1]):
+                has_signs = (
+                    starts.signs[starts.visits[neighbour]] < starts.signs[starts.visits[neighbour + 1]]
+                )
+                if neighbour != point and has_signs:
+                    _trace(point, neighbour, growth, starts, series, limits, found, loudest)
+
+
+@helper
+def _trace(
+    point: int, neighbour: int, growth: Growth, starts: Starts, series: np.ndarray, limits: Any, found: Steps,
+    loudest: np.ndarray,
+) -> None:  # fmt: skip
+    """Compare each of a point's visits with its neighbour's nearest in time."""
+    visits, signs = growth.visits, growth.signs
+    nearest, last = starts.visits[neighbour], starts.visits[neighbour + 1] - 1
+    for visit in range(starts.visits[point], starts.visits[point + 1]):
+        if starts.signs[visit] == starts.signs[visit + 1]:
+            continue
+        time = visits[visit].time
+        while nearest < last and abs(visits[nearest + 1].time - time) <= abs(visits[nearest].time - time):
+            nearest += 1
+        # A neighbour that has missed a visit says nothing of this one.
+        interval = max(
+            _interval(visits, visit, starts.visits[point]),
+            _interval(visits, nearest, starts.visits[neighbour]),
+        )
+        if abs(visits[nearest].time - time) > (interval or limits.route_days * DAY):
+            continue
+        for own in range(starts.signs[visit], starts.signs[visit + 1]):
+            if found.steps[own] == CALM:
+                continue
+            for theirs in range(starts.signs[nearest], starts.signs[nearest + 1]):
+                # Only a neighbour that is as urgent takes a sign over, so the machine's urgency stays.
+                if found.steps[theirs] < found.steps[own] or signs[theirs].amplitude <= loudest[own]:
+                    continue
+                axis, their_axis = growth.axes[found.axes[own]], growth.axes[found.axes[theirs]]
+                if _explains(signs[theirs], their_axis, signs[own], axis, series, limits):
+                    found.heard_from[own], loudest[own] = neighbour, signs[theirs].amplitude
+
+
+@helper
+def _interval(visits: np.ndarray, visit: int, first: int) -> float:
+    return 0.0 if visit == first else float(visits[visit].time - visits[visit - 1].time)
+
+
+@helper
+def _explains(theirs: Any, their_axis: Any, own: Any, axis: Any, series: np.ndarray, limits: Any) -> bool:
+    """Whether two signs are of one line, which is clearly louder at the neighbour."""
+    if own.series < 0 or theirs.series < 0 or series[own.series].quantity != series[theirs.series].quantity:
+        return False
+    if FIRST_BAND <= own.source <= LAST_BAND and theirs.found == NAMED:  # Impacts ring in any band.
+        return their_axis.rms >= limits.louder * axis.rms
+    if theirs.amplitude < limits.louder * own.amplitude:
+        return False
+    if own.source <= IMPACTS and theirs.source <= IMPACTS:  # One bearing's outer race may fit another's ball.
+        return distance(own.rate, theirs.rate) <= 1 + limits.same_rate
+    if own.source != theirs.source:
+        return False
+    return FAMILIES[own.source] == LEVEL or distance(axis.rpm, their_axis.rpm) <= 1 + limits.same_rate

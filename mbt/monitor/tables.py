@@ -1,0 +1,135 @@
+"""The rows of an open history, read and written together with the checksums that vouch for them."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mbt.core.errors import InputError
+from mbt.monitor.places import key
+from mbt.monitor.records import Details, Line, Setup, checksum
+
+_DETAILS = ", ".join(Details._fields)
+_RESTORE = "restore it from a copy"
+
+
+class Damaged(Exception):
+    """Stored bytes are not those that were written. The text says which, and what to do."""
+
+
+class PointRow(NamedTuple):
+    id: int
+    asset: str
+    point: str
+    asset_key: str
+    point_key: str
+    checksum: int  # of its records, in the order of their ids
+    latest: int | None  # the stamp of its latest visit that is not in the future; None with no such visit
+
+
+class Tables:
+    """Valid for one transaction."""
+
+    def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
+        self.database, self.folder = database, folder
+        self._setup_ids: dict[Setup, int] = {}
+
+    def sealed(self, table: str) -> list[tuple[Any, ...]]:
+        """All the rows of one of `schema.SEALED`, by id."""
+        rows = self.database.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall()
+        seal = self.database.execute("SELECT checksum FROM seals WHERE name = ?", (table,)).fetchone()
+        if seal != (sum(map(checksum, rows)),):
+            raise Damaged(f"its table of {table} has changed, so {_RESTORE}")
+        return rows
+
+    def put(self, table: str, row: tuple[Any, ...], old: tuple[Any, ...] | None = None) -> None:
+        """Add a row to a sealed table, or replace the `old` one."""
+        self.database.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        change = checksum(row) - (checksum(old) if old else 0)
+        self.database.execute("UPDATE seals SET checksum = checksum + ? WHERE name = ?", (change, table))
+
+    def next_id(self, table: str) -> int:
+        return self.database.execute(f"SELECT coalesce(max(rowid), 0) + 1 FROM {table}").fetchone()[0]
+
+    def points(self) -> list[PointRow]:
+        """Those that hold recordings, with the points of one machine side by side."""
+        rows = (PointRow(*row) for row in self.sealed("points"))
+        return sorted((row for row in rows if row.checksum or row.latest), key=lambda row: row[3:5])
+
+    def named(self, asset: str, point: str | None = None) -> list[PointRow]:
+        """One point, or all of a machine's."""
+        every = self.points()
+        own = [row for row in every if row.asset_key == key(asset)]
+        if not own:
+            import difflib
+
+            known = list(dict.fromkeys(row.asset for row in every))
+            near = difflib.get_close_matches(asset, known, 10, 0)
+            raise InputError(f"The history has no machine {asset!r}. Among its machines are {near}.")
+        chosen = [row for row in own if point is None or row.point_key == key(point)]
+        if not chosen:
+            raise InputError(
+                f"{asset!r} has no point {point!r}. Its points are {[row.point for row in own]}."
+            )
+        return chosen
+
+    def point(self, asset: str, point: str) -> PointRow:
+        """The row of a point, which is made if need be. A name keeps the spelling that it first had."""
+        asset_key, point_key = key(asset), key(point)
+        query = "SELECT * FROM points WHERE asset_key = ?"
+        if row := self.database.execute(f"{query} AND point_key = ?", (asset_key, point_key)).fetchone():
+            return PointRow(*row)
+        if sibling := self.database.execute(query, (asset_key,)).fetchone():
+            asset = PointRow(*sibling).asset
+        made = PointRow(self.next_id("points"), asset, point, asset_key, point_key, 0, None)
+        self.put("points", made)
+        return made
+
+    def setups(self) -> dict[int, Setup]:
+        return {
+            number: Setup(axis, quantity, iso_class, tuple(Line(*line) for line in json.loads(lines)))
+            for number, axis, quantity, iso_class, lines in self.sealed("setups")
+        }
+
+    def setup_id(self, setup: Setup) -> int:
+        """Of a setup, which is added if it is new."""
+        if setup not in self._setup_ids:
+            values = (*setup[:3], json.dumps(setup.lines))
+            query = "SELECT id FROM setups WHERE (axis, quantity, iso_class, lines) = (?, ?, ?, ?)"
+            if (row := self.database.execute(query, values).fetchone()) is None:
+                row = (self.next_id("setups"), *values)
+                self.put("setups", row)
+            self._setup_ids[setup] = row[0]
+        return self._setup_ids[setup]
+
+    def records(self, point: PointRow) -> bytes:
+        """All of a point's records, in the order of their ids."""
+        packed = self.unchecked_records(point.id)
+        if zlib.crc32(packed) != point.checksum:
+            name = " ".join(filter(None, (point.asset, point.point)))
+            raise Damaged(f"the measurements of {name!r} have changed, so {_RESTORE} or remove that point")
+        return packed
+
+    def unchecked_records(self, point: int) -> bytes:
+        query = "SELECT CAST(record AS BLOB) FROM records WHERE point = ? ORDER BY id"
+        rows = self.database.execute(query, (point,))
+        return b"".join(filter(None, chain.from_iterable(rows)))
+
+    def details(self, recording: int, expected_checksum: int) -> Details:
+        row = self.database.execute(
+            f"SELECT {_DETAILS} FROM recordings WHERE id = ?", (recording,)
+        ).fetchone()
+        if row is None or checksum(row) != expected_checksum:
+            raise Damaged(f"recording {recording} has changed, so {_RESTORE} or remove that visit")
+        return Details(*row)
+
+    def held(self, files: Sequence[tuple[str, str]]) -> list[int]:
+        """The indices of the files that are stored in the same state."""
+        query = "SELECT 1 FROM files WHERE key = ? AND state = ?"
+        return [i for i, file in enumerate(files) if self.database.execute(query, file).fetchone()]
+
+    def hold(self, files: Iterable[tuple[str, str]]) -> None:
+        self.database.executemany("REPLACE INTO files VALUES (?, ?)", files)
