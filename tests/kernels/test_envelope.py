@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mbt_kernels.envelope import bank, combs, cpu, order_map, reference
+from mbt_kernels.envelope import bank, combs, cpu, order_map, reference, speed
 
 FS = 12_000
 
@@ -67,9 +67,10 @@ def searched(samples, orders, shaft_hz=30.0, angle=None):
     grid = bank.Grid.of(len(samples), FS, shaft_hz, 800)
     spectra, bins = cpu.spectra(samples[None], grid, angle), grid.size / FS
     stated = shaft_hz * bins
-    shaft = combs.Shaft(0.95 * stated, 1.05 * stated, stated, stated, bins, 3, 1.0, 0.0)
+    shaft = speed.Shaft(0.95 * stated, 1.05 * stated, stated, stated, bins, 3, 1.0, 0.0)
     ranges = np.array([[(order, order)] for order in orders] + [[(1.5, 11.0)]])
-    found = combs.find(spectra, shaft, ranges, np.full((len(ranges), 2), (0.4, 1.0)), order_map.CELLS)
+    shafts = speed.find(spectra.snr, shaft)
+    found = combs.find(spectra, shaft, shafts, ranges, np.full((len(ranges), 2), (0.4, 1.0)), order_map.CELLS)
     maps = order_map.maps(spectra, found, grid, len(samples), shaft, np.zeros((len(ranges), 4), np.float32))
     return spectra, found, maps, bins
 
@@ -87,7 +88,7 @@ def test_the_shaft_and_the_comb_are_found_between_bins(seed):
 
 def test_cells_and_their_image_match_the_reference():
     spectra, found, maps, _ = searched(impacts(30_000, 103.3, shaft_hz=28.9), [3.57], 28.9)
-    (rate, *_, masked), shaft = found.combs[0, 0], np.float32(found.shafts[0, 0])
+    rate, _, _, masked, shaft = found.combs[0, 0]
     basis, terms = np.array([rate, shaft, 0.4 * shaft, shaft, masked, 1]), len(combs.BASIS)
     compared = set()
     for cell, ours in zip(order_map.CELLS, found.cells[0, 0], strict=True):
@@ -117,4 +118,4 @@ def test_a_line_on_the_shafts_harmonic_is_erased_and_reported():
     _, found, maps, bins = searched(impacts(48_000, 3 * 28.3, shaft_hz=28.3), [3.05], 28.3)
     comb = order_map.Measures(*maps.measures[0, 0])
     assert comb.masked_score > 10 > 4 > comb.score
-    assert found.combs[0, 0, 4] / bins == pytest.approx(3 * 28.3, rel=2e-3)
+    assert found.combs[0, 0, combs.MASKED] / bins == pytest.approx(3 * 28.3, rel=2e-3)

@@ -17,18 +17,22 @@ from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS, ENVELOPES, ROWS, SIGNAL
 from mbt_kernels.envelope.combs import (
+    ASSUMED_MISFIT,
     BASIS,
     CLEAN,
     HARMONICS,
     HIGHEST,
+    MISFIT,
     NOISE,
     POWER,
+    RATE,
     RAW,
     SLIP,
     SPREAD,
     Combs,
-    Shaft,
 )
+from mbt_kernels.envelope.peaks import MAINS_HZ
+from mbt_kernels.envelope.speed import RIVAL_SUPPORT, SPEED, SUPPORT, Shaft
 
 Floats = np.ndarray
 Terms = dict[str, float]  # coefficients of BASIS
@@ -250,18 +254,18 @@ def _images(
 ) -> None:  # fmt: skip
     keep_small()
     shares, facts, width = work[-1], work[-2], HARMONICS * PATCH
-    facts[6], facts[8] = min(speeds[1], 12) / 6, math.log(speeds[0] / 80)
+    facts[6], facts[8] = min(speeds[SUPPORT], 12) / 6, math.log(speeds[SPEED] / 80)
     facts[7] = math.log(
-        max(1.0, (speeds[3] + 2) / (speeds[1] + 2))
+        max(1.0, (speeds[RIVAL_SUPPORT] + 2) / (speeds[SUPPORT] + 2))
     )  # how much better another speed is supported
     facts[9] = 4 * math.log(shaft.high / shaft.low)
     for candidate in range(len(cells)):
         own, comb = cells[candidate], combs[candidate]
         for fact in range(4):
             facts[fact] = kinds[candidate, fact]
-        facts[4], facts[5] = min(comb[2] / SLIP, 4), min(comb[3] / (2 * SLIP), 3)
+        facts[4], facts[5] = min(comb[MISFIT] / SLIP, 4), min(comb[ASSUMED_MISFIT] / (2 * SLIP), 3)
         for harmonic in range(HARMONICS):
-            source, patch, place = harmonic * _COLUMNS * ROWS, harmonic * PATCH, comb[0] * (harmonic + 1)
+            source, patch, place = harmonic * _COLUMNS * ROWS, harmonic * PATCH, comb[RATE] * (harmonic + 1)
             for first in range(0, ROWS, LANES):
                 row = min(first, ROWS - LANES)
                 for column in range(_DEPTH):
@@ -279,8 +283,10 @@ def _images(
                     (patch + _FLOOR + 1) * ROWS + row,
                     log(noise / load(constants, ROWS + row) * 0.25) * 0.5,
                 )
-            facts[10] = _nearness(place, speeds[0] * (shaft.certainty >= 0))
-            facts[11] = max(_nearness(place, 50 * shaft.hertz), _nearness(place, 60 * shaft.hertz))
+            facts[10] = _nearness(place, speeds[SPEED] * (shaft.certainty >= 0))
+            facts[11] = 0
+            for hz in MAINS_HZ:
+                facts[11] = max(facts[11], _nearness(place, hz * shaft.hertz))
             # Tones in the signal itself: waviness or electrical hum, whose beats are all the envelope shows.
             facts[15], facts[16] = work[patch + _LINE, SIGNAL], work[patch + _HALF, SIGNAL]
             facts[17] = work[patch + _QUARTER, SIGNAL]

@@ -7,14 +7,13 @@ from typing import NamedTuple
 from mbt.core import units
 from mbt.core.answer import INCONCLUSIVE, NORMAL
 from mbt.models.builtin.measure import HUMP, SMEARED, MeasuredComb, Measurement
-from mbt_kernels.envelope.combs import HARMONICS, SLIP
+from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
 NAMED = 0.6  # probability from which a part is named
 SECOND = 0.8  # and a second part beside it, since one damaged part shakes the others
 SUSPECT = 0.25  # from which a part's comb is a faint line, however unclear
 CLEAR = 6.0  # score of a comb that noise does not make: three lines at 13 dB
 DEEP = 0.3  # modulation that sound bearings seldom reach
-_SURE_SUPPORT = 8.0  # of a speed: several clear shaft harmonics
 _USUAL_SLIP = 0.01
 _RIVALRY = 1.5
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
@@ -120,7 +119,7 @@ RULES = (
     Rule("contested speed", FAULT, _RIVALRY, _contested,
          "Shaft lines support another speed this many times better, where the comb is another part's."),
     Rule("poor fit", FAULT, SLIP,
-         lambda case, limit: case.measured.support >= _SURE_SUPPORT and case.first.misfit > limit,
+         lambda case, limit: case.measured.support >= SURE_SUPPORT and case.first.misfit > limit,
          "Slip explains no larger share, so at a well measured speed the orders are not this bearing's."),
     Rule("ambiguous part", FAULT, 3, _ambiguous,
          "One comb fits two parts, with odds within this factor."),
@@ -178,7 +177,7 @@ class Decision(NamedTuple):
         """Whether a named fault tells the speed better than shaft lines: none show, or few disagree."""
         support = self.case.measured.support
         return bool(self.faults) and (
-            not support or (support < _SURE_SUPPORT and self.case.first.misfit > _USUAL_SLIP)
+            not support or (support < SURE_SUPPORT and self.case.first.misfit > _USUAL_SLIP)
         )
 
 

@@ -14,7 +14,8 @@ from mbt.nn.relevance import as_shares, saliency
 from mbt_kernels.encoder import cpu as encoder
 from mbt_kernels.encoder.weights import Backward, Weights
 from mbt_kernels.envelope import bank, order_map
-from mbt_kernels.envelope.combs import HARMONICS, LINE
+from mbt_kernels.envelope.combs import HARMONICS
+from mbt_kernels.envelope.peaks import LINE
 
 _WINDOW_ORDERS = 0.6  # drawn on each side of a harmonic
 _COLUMNS = 25  # per window

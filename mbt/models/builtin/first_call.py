@@ -60,7 +60,7 @@ def _compile_backwards() -> None:
     from mbt.models.builtin import shipped
     from mbt.models.builtin.setting import setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, combs, order_map
+    from mbt_kernels.envelope import bank, combs, order_map, speed
 
     def ones(*shape: int) -> np.ndarray:
         return np.ones((1, *shape), np.float32)
@@ -72,9 +72,11 @@ def _compile_backwards() -> None:
     spectra = bank.Spectra(
         nothing, ones(bank.ROWS, grid.bins), floors, ones(bank.ENVELOPES), nothing, nothing, np.ones((1, 3))
     )
-    found = combs.Combs(np.ones((1, 5)), np.ones((1, 1, 5)), ones(1, len(order_map.CELLS), bank.ROWS))
+    shafts = np.ones((1, len(speed.COLUMNS)))
+    found = combs.Combs(shafts, np.ones((1, 1, len(combs.COLUMNS))), ones(1, len(order_map.CELLS), bank.ROWS))
     order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
-    combs.find(spectra, chosen.shaft, chosen.orders, chosen.sidebands, order_map.CELLS)
+    combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
+    speed.find(spectra.snr, chosen.shaft)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,9 @@ from mbt.core.bearing import Bearing
 from mbt.models.builtin.setting import Candidate, Setting, Speed, setting
 from mbt_kernels.arrays import Array, on_gpu
 from mbt_kernels.envelope import bank, combs, cpu, gpu, order_map
-from mbt_kernels.envelope.combs import LINE
+from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.envelope.order_map import COLUMN
+from mbt_kernels.envelope.peaks import LINE
 
 SMEARED = 0.55  # Two steady lines side by side give a half.
 HUMP = 2.8  # Noise alone reaches about 2.
@@ -69,10 +70,11 @@ def _measured(
     spectra: bank.Spectra, chosen: Setting, angle: np.ndarray | None, keep: bool
 ) -> list[Measurement]:
     grid, hertz = chosen.grid, chosen.hertz
-    found = combs.find(spectra, chosen.shaft, chosen.orders, chosen.sidebands, order_map.CELLS)
+    shafts = shaft_speed.find(spectra.snr, chosen.shaft)
+    found = combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
     maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
     measured = []
-    for item, (shaft, support, rival, rival_support, smear) in enumerate(found.shafts.tolist()):
+    for item, (shaft, support, rival, rival_support, smear, _) in enumerate(found.shafts.tolist()):
         each = zip(chosen.candidates, found.combs[item].tolist(), maps.measures[item].tolist(), strict=True)
         peak_roughness, roughness, hump = maps.roughness[item].tolist()
         bandwidth, relief = noise_floor.shape_of(
@@ -93,7 +95,7 @@ def _measured(
             relief_db=relief,
             combs=tuple(
                 MeasuredComb(candidate, rate * hertz, misfit, masked * hertz, order_map.Measures(*lines))
-                for candidate, (rate, _, misfit, _, masked), lines in each
+                for candidate, (rate, misfit, _, masked, _), lines in each
             ),
             images=maps.images[item],
             cells=found.cells[item],

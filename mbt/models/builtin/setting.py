@@ -7,10 +7,10 @@ import numpy as np
 
 from mbt.core.bearing import PARTS, Bearing
 from mbt_kernels.envelope import bank
-from mbt_kernels.envelope.combs import HARMONICS, SLIP, Shaft
+from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
+from mbt_kernels.envelope.speed import Shaft
 
 SPEED_ERROR = 0.052  # A motor under load runs up to 5% below its synchronous speed.
-TACHO_SUPPORT = 8.0  # as much as several clear shaft harmonics
 _ANY_ORDER = 1.5, 20.0  # where the impacts of an unknown bearing may lie
 _ANY_CAGE = 0.41
 _NO_SPEED_HZ = 30.0  # stands in for the shaft's rate, to size floors and windows
@@ -93,13 +93,13 @@ def setting(
     # Near a whole order, a race's harmonics and sidebands lie beside every higher harmonic of the shaft.
     races = [bearing.strike_orders["outer"] for bearing in bearings]
     trust = 0.15 if any(abs(order - round(order)) < 0.1 for order in races) else 1.0
-    certainty = -1.0 if speed is None or speed.unsearched else TACHO_SUPPORT * speed.exact
+    certainty = -1.0 if speed is None or speed.unsearched else SURE_SUPPORT if speed.exact else 0.0
     shaft = Shaft(
         slowest * bins,
         fastest * bins,
         low * bins,
         high * bins,
-        bins * (most == 1),
+        bins if most == 1 else 0.0,
         2 if even else 3,
         trust,
         certainty,
