@@ -15,6 +15,8 @@ PILE_UP = 3.0  # A tone's crest holds at most 2.4 times the samples of the level
 DROPOUT_RUN = 8
 DROPOUT_SHARE = 0.001
 DROPOUT_SAMPLES = 24
+# Of the largest sample. Beyond these its square leaves the range of float64, and no sensor gives such numbers.
+SMALLEST, LARGEST = 1e-140, 1e140
 _HOST_TILE = 1 << 18  # samples; stays in cache over the passes
 _GPU_TILE = 1 << 25
 
@@ -43,10 +45,16 @@ def _count(mask: Array) -> Array:
     return mask.view(np.uint8).sum(axis=1, dtype=np.int32).astype(np.int64)
 
 
+def _in_range(top: Array, bottom: Array) -> Array:
+    """Per row. It is false for NaN and infinity too."""
+    size = namespace(top).maximum(top.astype(float), -bottom.astype(float))
+    return (size > SMALLEST) & (size < LARGEST)
+
+
 def _plainly_sound(rows: Array, top: Array, bottom: Array) -> bool:
     """The usual case, told by totals alone: few samples on a rail, and next to none that repeat."""
     xp, end = namespace(rows), rows.shape[1] // 4 * 4
-    if not DROPOUT_RUN <= rows.shape[1] <= _tile(rows) or not (xp.isfinite(top) & xp.isfinite(bottom)).all():
+    if not DROPOUT_RUN <= rows.shape[1] <= _tile(rows) or not _in_range(top, bottom).all():
         return False
     on_rails = xp.count_nonzero(rows == top) + xp.count_nonzero(rows == bottom) - 2 * (len(rows) - 1)
     still = xp.count_nonzero(rows[:, 0:end:4] == rows[:, 3:end:4])
@@ -68,6 +76,12 @@ def _judge(rows: Array) -> list[str | None]:
     for row in np.flatnonzero(finite & (highs == lows)):
         found[row] = "The signal is flat: check the sensor, its cable and the channel."
     varies = finite & (highs != lows)
+    for row in np.flatnonzero(varies & ~_in_range(highs, lows)):
+        found[row] = (
+            f"The samples run from {lows[row]:.1e} to {highs[row]:.1e}, which no sensor gives: "
+            "check the file's number type and scale."
+        )
+        varies[row] = False
 
     least_clipped = max(CLIPPED_SAMPLES, CLIPPED_SHARE * length)
     suspects = np.flatnonzero(varies & (at_top + at_bottom >= least_clipped))

@@ -72,7 +72,7 @@ def track(series: np.ndarray, revolutions: float) -> np.ndarray | None:
 
     points = series.shape[1]
     width = 2 * round(min(_FRAME_TURNS, revolutions / 4) / revolutions * points / 2)
-    if width < 32:
+    if width < 32 or revolutions < _FRAME_TURNS:
         return None
     speeds, even, warped = np.ones(points), np.arange(points, dtype=float), series
     times, size = even, scipy.fft.next_fast_len(points, real=True)

@@ -21,6 +21,8 @@ Bearings = Bearing | tuple[Bearing, ...]  # A tuple holds two or more.
 
 _ROUNDING = {"fs": 1e-3, "rpm": 5e-3}  # Nearer than this, two values differ by rounding alone.
 
+_LEAST_RATE, _MOST_RATE = 1e-6, 1e12  # in Hz or rpm: far beyond any machine, and safe to count bins with
+
 
 class Options(NamedTuple):
     """The keywords of a call or the cells of a manifest's row. None means that nothing was said."""
@@ -60,6 +62,13 @@ def _channel(name: str, value: Any) -> str | int:
     return value if isinstance(value, str) else int(value)
 
 
+def _rate(name: str, value: Any) -> float:
+    rate = positive(name, value)
+    if not _LEAST_RATE <= rate <= _MOST_RATE:
+        raise InputError(f"{name} must lie between {_LEAST_RATE:g} and {_MOST_RATE:g}, not {value!r}.")
+    return rate
+
+
 def _speed(name: str, value: Any) -> Speed:
     if isinstance(value, str) and ":" in value:
         try:
@@ -67,18 +76,18 @@ def _speed(name: str, value: Any) -> Speed:
         except ValueError:
             raise InputError(f"A range of {name} is written as 900:1800, not {value!r}.") from None
     if isinstance(value, tuple) and len(value) == 2:
-        low, high = (positive(name, end) for end in value)
+        low, high = (_rate(name, end) for end in value)
         if low > high:
             raise InputError(f"A range of {name} is (low, high), not {value!r}.")
         return low if low == high else (low, high)
     if isinstance(value, float | int | str) or not np.iterable(value):
-        return positive(name, value)
+        return _rate(name, value)
     speeds = to_host(real_array(value, name))
     if speeds.size == 1:
-        return positive(name, speeds)
+        return _rate(name, speeds)
     if speeds.size < 3:
         raise InputError(f"{name} must be a number, a tuple (low, high), or hold one value per sample.")
-    if not (speeds.min() >= 0 and 0 < speeds.max() < np.inf):
+    if not (speeds.min() >= 0 and _LEAST_RATE <= speeds.max() <= _MOST_RATE):
         raise InputError(f"Every value of {name} must be a finite speed, of zero or more, and not all zero.")
     return _waveform(speeds.astype(float, copy=False))
 
@@ -140,7 +149,7 @@ def as_time(name: str, value: Any) -> datetime:
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "channel": _channel,
-    "fs": positive,
+    "fs": _rate,
     "rpm": _speed,
     "bearing": _bearings,
     "unit": _text,

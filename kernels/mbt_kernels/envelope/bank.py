@@ -90,7 +90,8 @@ def filters(size: int, fs: float) -> tuple[Filter, ...]:
         peak = wavelet(name).peak
         shape = response(name, peak, ratios, analytic=True)
         low, high = ratios[shape >= CUT_OFF * shape.max()][[0, -1]]
-        for centre in centres(fs) * size / fs:
+        # In a few microseconds no housing rings, but each band must still hold a bin.
+        for centre in np.maximum(centres(fs) * size / fs, 1):
             bins = np.arange(int(low * centre) + 1, min(int(high * centre) + 2, size // 2))
             gain = response(name, peak, bins / centre, analytic=True) / shape.max()
             bank.append(Filter(int(bins[0]), gain.astype(np.float32)))

@@ -96,13 +96,13 @@ def _contested(case: Case, _: float) -> bool:
 
 
 def _ambiguous(case: Case, limit: float) -> bool:
-    first = case.first
+    first, best = case.first, case.probabilities[case.named[0]]
     return any(
         comb.candidate.part not in (None, first.candidate.part)
         and case.measured.same_rate(comb, first)
-        and (1 - probability) / probability
-        < limit * (1 - case.probabilities[case.named[0]]) / case.probabilities[case.named[0]]
-        for comb, probability in zip(case.measured.combs, case.probabilities, strict=True)
+        and best * (1 - other)
+        < limit * other * (1 - best)  # the odds, multiplied out, since `other` may be 0
+        for comb, other in zip(case.measured.combs, case.probabilities, strict=True)
     )
 
 
