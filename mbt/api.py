@@ -2,18 +2,19 @@
 
 import importlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mbt.core import devices
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.errors import InputError, whole
-from mbt.io import Unreadable
-from mbt.io.batch import items, stacked
+from mbt.io import Unreadable, gathering
+from mbt.io.batch import Axes, Lot, lots
+from mbt.io.gathering import Gathering, Names
 from mbt.models import dataset, file
 from mbt.models.base import Model
-from mbt.models.diagnosing import diagnoses
+from mbt.models.diagnosing import diagnoses, diagnoses_of_sensor
 from mbt_kernels.arrays import torch_stream
 from mbt_kernels.ranges import stage
 
@@ -36,6 +37,9 @@ def diagnose(
     tacho: Any = None,
     pulses: int = 1,
     iso_class: str | None = None,
+    asset: Any = None,
+    point: Any = None,
+    time: Any = None,
     model: Model | str | os.PathLike[str] | None = None,
     explain: bool = False,
     device: str = "auto",
@@ -52,6 +56,9 @@ def diagnose(
     unit: of the samples, such as "g" or "mm/s".
     tacho, pulses: a channel of the file or a waveform at the signal's rate, and its pulses per revolution.
     iso_class: the machine's size and mounting in ISO 20816-3, such as "medium-rigid".
+    asset, point, time: the machine, the place on it, and a datetime or ISO text: one value, or a list with
+        one per recording. Recordings that share all three are the axes of one sensor, as a file's columns
+        x, y, z or H, V, A are. The built-in model gives each of them the sensor's joint verdict.
     model: from `train` or `load`, or a model file. By default the built-in one, which needs no training.
     explain: also return `.evidence`.
     device: "auto", "cpu", "cuda" or "cuda:N". Only "auto" falls back.
@@ -62,20 +69,30 @@ def diagnose(
     """
     chosen = as_model(model)
     where = devices.resolve(device, uses_gpu=chosen.uses_gpu)
-    results = Diagnoses()
-    stream = items(
-        batch, fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses, iso_class=iso_class,
-        channel=channel, encoding=encoding,
+    names = gathering.names(asset=asset, point=point, time=time)
+    stream = lots(
+        batch, names, fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses,
+        iso_class=iso_class, channel=channel, encoding=encoding,
     )  # fmt: skip
-    with torch_stream(where), stage("diagnose", where):
-        for item in stacked(stream):
-            if isinstance(item, Unreadable):
-                results.append(Diagnosis.unread(item))
-            else:
-                results.extend(diagnoses(item, chosen, bool(explain), where))
+    results = diagnosed(stream, names, chosen, bool(explain), where)
     if results and all(result.model is None for result in results):
         raise InputError(results[0].reason)  # Nothing could be read, so the call itself is wrong.
     return results
+
+
+def diagnosed(stream: Iterable[Lot], names: Names, model: Model, explain: bool, device: str) -> Diagnoses:
+    """`diagnose`, once its arguments are settled."""
+    results, gathered = list[Diagnosis](), Gathering(stream, names)
+    with torch_stream(device), stage("diagnose", device):
+        for piece in gathered:
+            if isinstance(piece, Unreadable):
+                results.append(Diagnosis.unread(piece))
+            elif isinstance(piece, Axes):
+                results += diagnoses_of_sensor(piece, model, explain, device)
+            else:
+                results += diagnoses(piece, model, explain, device)
+    gathered.check_count()
+    return Diagnoses(gathered.in_order(results))
 
 
 def train(

@@ -15,7 +15,7 @@ PILE_UP = 3.0  # A tone's crest holds at most 2.4 times the samples of the level
 DROPOUT_RUN = 8
 DROPOUT_SHARE = 0.001
 DROPOUT_SAMPLES = 24
-# Of the largest sample. Beyond these its square leaves the range of float64, and no sensor gives such numbers.
+# Of the largest sample. No sensor goes beyond these, and there its square would not fit a float64.
 SMALLEST, LARGEST = 1e-140, 1e140
 _HOST_TILE = 1 << 18  # samples; stays in cache over the passes
 _GPU_TILE = 1 << 25

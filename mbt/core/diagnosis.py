@@ -39,10 +39,13 @@ class Diagnosis(Answer):
     iso_class: str | None = None
     source: str | None = None
     channel: str | None = None
+    sensor: str | None = None  # the channel's name without its axis; None if it is no axis
     asset: str | None = None
     point: str | None = None  # where on the machine the sensor sits
     time: datetime | None = None  # when it was recorded
     no_time: str | None = field(default=None, repr=False, compare=False)  # why a date was not taken
+    # In mm/s, on the loudest axis of its sensor; None for a recording that was judged alone
+    sensor_velocity_rms: float | None = None
     model: str | None = None  # None where the file never reached a model
     device: str | None = None  # what it ran on, such as "cpu" or "cuda:0"
     samples: Array | None = field(default=None, repr=False, compare=False)  # with `explain`: not a copy
@@ -128,6 +131,8 @@ class Diagnosis(Answer):
             "combs": [_plain(comb._asdict()) for comb in self.combs],
             "rpm_source": self.rpm_source,
             "stopped": bool(self.stopped),
+            "sensor": self.sensor,
+            "sensor_velocity_rms": self.sensor_velocity_rms,
         }
 
     @classmethod
@@ -225,7 +230,7 @@ class Diagnoses(list[Diagnosis]):
 
 
 def _velocity(diagnosis: Diagnosis) -> float:
-    return (diagnosis.levels and diagnosis.levels.velocity_rms) or 0.0
+    return diagnosis.sensor_velocity_rms or (diagnosis.levels and diagnosis.levels.velocity_rms) or 0.0
 
 
 def _rank(diagnosis: Diagnosis) -> tuple[float, ...]:

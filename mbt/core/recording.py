@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Recording:
     iso_class: str | None = None
     source: str | None = None  # the file it came from
     channel: str | None = None
+    sensor: str | None = None  # the channel's name without its axis; None if it is no axis
     asset: str | None = None  # the machine it was taken on
     point: str | None = None  # the place on that machine
     time: datetime | None = None  # when it was taken; with a time zone only if its source states one
@@ -39,6 +40,12 @@ class Recording:
             raise InputError(f"A Recording holds one channel of shape (time,), not {tuple(samples.shape)}.")
         vars(self).update(checked(self.facts), samples=samples)
         check_waveforms(self.rpm, self.tacho, samples.shape)
+
+    def named(self, names: dict[str, Any]) -> Self:
+        """A copy under other names, which are checked already."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **names)
+        return copy
 
     @property
     def facts(self) -> dict[str, Any]:

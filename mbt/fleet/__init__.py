@@ -1,7 +1,6 @@
 """Diagnose many files: in bounded memory, on every core or on a Dask cluster, and resumably."""
 
 import contextlib
-import itertools
 import os
 import sys
 import time
@@ -16,6 +15,7 @@ from mbt.core.errors import whole
 from mbt.fleet import pools
 from mbt.fleet.journal import Journal, keys
 from mbt.fleet.work import Job
+from mbt.io import sensors
 from mbt.models.base import Model
 
 _LOG_SECONDS = 10
@@ -85,18 +85,21 @@ class Runner:
     ) -> Generator[dict[int, list[Diagnosis]], None, None]:
         """The rows of each entry by its index, a few entries at a time, as they finish. None are kept.
 
-        skip: the indices of entries that are done already.
+        skip: the indices of entries that are done already. One comes again if another axis of its sensor,
+            in another file, is not done.
         """
         done = set(skip)
-        waiting = ((i, entry) for i, entry in enumerate(entries) if i not in done)
-        by_file = [list(rows) for _, rows in itertools.groupby(waiting, lambda row: row[1].path)]
-        if not by_file:
+        waiting = [bundle for bundle in sensors.bundles(entries) if not done.issuperset(bundle)]
+        bundles = [[(i, entries[i]) for i in bundle] for bundle in waiting]
+        if not bundles:
             return
         with (
-            _progress(len(done), len(entries), self.progress and len(by_file) > 1) as advance,
-            pools.choose(self.job, self.model, len(by_file), self.workers, self.client) as pool,
+            _progress(
+                len(entries) - sum(map(len, waiting)), len(entries), self.progress and len(bundles) > 1
+            ) as advance,
+            pools.choose(self.job, self.model, len(bundles), self.workers, self.client) as pool,
         ):
-            for batch in pool.run(by_file):
+            for batch in pool.run(bundles):
                 yield batch
                 advance(len(batch))
 

@@ -7,7 +7,7 @@ import os
 import sqlite3
 import sys
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,7 +17,7 @@ from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError, MbtError
 from mbt.core.outputs import beginning
 from mbt.fleet.work import Job
-from mbt.io import Entry
+from mbt.io import Entry, sensors
 
 _APPLICATION = b"mbtJ"  # SQLite keeps it at byte 68 of the file.
 _TABLE = "mbt_journal (question TEXT PRIMARY KEY, answer BLOB)"
@@ -31,7 +31,7 @@ class Key(NamedTuple):
     state: str  # of the file, and of mbt's own code and weights. An answer in another state is stale.
 
 
-def keys(job: Job, entries: Iterable[Entry]) -> list[Key]:
+def keys(job: Job, entries: Sequence[Entry]) -> list[Key]:
     """Together, a key's parts change with anything that could change its entry's result."""
     code = hashlib.sha256()
     for package in (Path(mbt.__file__).parent, Path(mbt_kernels._cpu.__file__).parents[1]):
@@ -40,7 +40,11 @@ def keys(job: Job, entries: Iterable[Entry]) -> list[Key]:
             for name in sorted(names):
                 code.update(Path(folder, name).read_bytes())
     version, asked = code.hexdigest(), ascii(job)
-    return [Key(_digest(asked, entry), _digest(version, file_state(entry))) for entry in entries]
+    questions, states = [_digest(asked, entry) for entry in entries], {}
+    for bundle in sensors.bundles(entries):  # An axis's verdict rests on the other axes too.
+        state = _digest(version, [(questions[i], file_state(entries[i])) for i in bundle])
+        states.update(dict.fromkeys(bundle, state))
+    return [Key(question, states[i]) for i, question in enumerate(questions)]
 
 
 def file_state(entry: Entry) -> tuple[int, ...]:

@@ -23,7 +23,7 @@ from mbt.io import Entry
 from mbt.models.base import Model
 from mbt_kernels._cpu.threads import thread_count
 
-Numbered = list[tuple[int, Entry]]  # entries with their places in the result
+Numbered = list[tuple[int, Entry]]  # the entries of a file or of one sensor's files, with their places
 
 PATIENCE = 600.0  # seconds to wait for a cluster without workers, which may be scaling up
 # A task starts small and grows while it is quick: enough to hide the cost of sending it and to fill the
@@ -73,7 +73,7 @@ class Pool:
         deaths, size = 0, _FILES_PER_TASK
 
         def start(files: list[Numbered], alone: bool) -> None:
-            task = Task(self.job, [entry for file in files for _, entry in file])
+            task = Task(self.job, [[entry for _, entry in file] for file in files])
             sent = _Sent(files, alone, time.monotonic())
             running[self.submit(task)] = sent
 

@@ -12,10 +12,12 @@ from mbt import api
 from mbt.core import devices
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.recording import Recording
-from mbt.io import Entry, Unreadable, outcomes
+from mbt.io import Entry, Unreadable, outcomes, sensors
+from mbt.io.batch import item_of
 from mbt.models.base import Model
 
 _HELD_SAMPLES = 1 << 20  # Short recordings are diagnosed together, until they come to this many samples.
+_ORIGIN = ("source", "channel", "sensor", "asset", "point", "time")
 
 _loaded: dict[str, Model] = {}  # the one model that this worker last used
 _loading = threading.Lock()
@@ -43,32 +45,37 @@ class Job:
 @dataclass(frozen=True)
 class Task:
     job: Job
-    entries: list[Entry]
+    bundles: list[list[Entry]]  # No sensor has axes in two of them.
+
+
+Read = list[Recording | Unreadable]  # what came of one entry
 
 
 def run(task: Task, model: Model | bytes | None) -> list[list[Diagnosis]]:
     """The rows of each entry. `model` is pickled if it came from the caller's process."""
     results: list[list[Diagnosis]] = []
-    held: list[list[Recording | Unreadable]] = []
+    held: list[list[Read]] = []
     samples = 0
-    for found in outcomes(task.entries, need_rate=True):
-        held.append(found)
-        samples += sum(len(each.samples) for each in found if isinstance(each, Recording))
-        if samples >= _HELD_SAMPLES or len(results) + len(held) == len(task.entries):
+    for bundle in task.bundles:
+        held.append(list(outcomes(bundle, need_rate=True)))
+        samples += sum(len(each.samples) for each in _recordings(held[-1]))
+        if samples >= _HELD_SAMPLES or bundle is task.bundles[-1]:
             results += _rows(held, task.job, model)
             held, samples = [], 0
-        del found  # so that two long files are never in memory at once
     return results
 
 
-def _rows(
-    files: list[list[Recording | Unreadable]], job: Job, given: Model | bytes | None
-) -> list[list[Diagnosis]]:
-    recordings = [each for found in files for each in found if isinstance(each, Recording)]
-    rows = iter(_diagnose(recordings, job, _model(job, given)) if recordings else ())
+def _recordings(bundle: list[Read]) -> list[Recording]:
+    return [each for found in bundle for each in found if isinstance(each, Recording)]
+
+
+def _rows(bundles: list[list[Read]], job: Job, given: Model | bytes | None) -> list[list[Diagnosis]]:
+    lots = list(filter(None, map(_recordings, bundles)))
+    rows = iter(_diagnose(lots, job, _model(job, given)) if lots else ())
     return [
         [next(rows) if isinstance(each, Recording) else Diagnosis.unread(each) for each in found]
-        for found in files
+        for bundle in bundles
+        for found in bundle
     ]
 
 
@@ -83,24 +90,35 @@ def _model(job: Job, model: Model | bytes | None) -> Model:
         return _loaded[job.model]
 
 
-def _diagnose(recordings: list[Recording], job: Job, model: Model) -> list[Diagnosis]:
-    """Together, which is faster. Failing that one by one, so that a failure costs only its own row."""
+def _diagnose(lots: list[list[Recording]], job: Job, model: Model) -> list[Diagnosis]:
+    """Together, which is faster. Failing that sensor by sensor, so that a failure costs only its own row."""
     device = devices.resolve(job.device, uses_gpu=model.uses_gpu)  # This may raise: it is the job's fault.
-    if len(recordings) > 1 and not job.figures:  # Evidence is large, and is drawn one at a time anyway.
+    if sum(map(len, lots)) > 1 and not job.figures:  # Evidence is large, and is drawn one at a time anyway.
         with contextlib.suppress(Exception):
-            return api.diagnose(recordings, model=model, device=device)
-    return [_alone(recording, model, device, job.figures) for recording in recordings]
+            return api.diagnosed((map(item_of, lot) for lot in lots), {}, model, False, device)
+    results = []
+    for lot in lots:
+        rows: dict[int, Diagnosis] = {}
+        for group in sensors.groups(lot):
+            found = _of_sensor([lot[index] for index in group], model, device, job.figures)
+            rows.update(zip(group, found, strict=True))
+        results += [rows[index] for index in range(len(lot))]
+    return results
 
 
-def _alone(recording: Recording, model: Model, device: str, figure: bool) -> Diagnosis:
+def _of_sensor(axes: list[Recording], model: Model, device: str, figures: bool) -> list[Diagnosis]:
     try:
-        (diagnosis,) = api.diagnose(recording, model=model, explain=figure, device=device)
+        found = api.diagnose(axes, model=model, explain=figures, device=device)
     except Exception as error:
-        reason = f"{recording.source} could not be diagnosed ({type(error).__name__}: {error})."
-        origin = {name: getattr(recording, name) for name in ("source", "channel", "asset", "point", "time")}
-        return Diagnosis.unread(Unreadable(reason=reason, **origin))
-    if not figure:
-        return diagnosis
+        if len(axes) > 1:
+            return [row for axis in axes for row in _of_sensor([axis], model, device, figures)]
+        reason = f"{axes[0].source} could not be diagnosed ({type(error).__name__}: {error})."
+        origin = {name: getattr(axes[0], name) for name in _ORIGIN}
+        return [Diagnosis.unread(Unreadable(reason=reason, **origin))]
+    return list(map(_drawn, found)) if figures else found
+
+
+def _drawn(diagnosis: Diagnosis) -> Diagnosis:
     try:
         svg, notes = diagnosis.to_svg(), diagnosis.notes
     except Exception as error:  # The verdict matters more than its picture.

@@ -1,7 +1,7 @@
 """Whatever the user calls a batch, as blocks of recordings that a model can take together."""
 
 import os
-from collections.abc import Iterator, Mapping, Set, ValuesView
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from mbt.core.arrays import real_array
 from mbt.core.errors import InputError
 from mbt.core.options import Options, settled
 from mbt.core.recording import Block, Recording, check_waveforms
+from mbt.io import directions, sensors
 from mbt.io.entry import is_table
 from mbt.io.listing import expanded
 from mbt.io.variables import time_is_first
@@ -27,6 +28,15 @@ class Item(NamedTuple):
     block: Block
     origins: list[Recording | None]
     entry: io.Entry | None = None
+
+
+class Axes(NamedTuple):
+    """The recordings of one sensor."""
+
+    items: list[Item]  # of one row each
+
+
+Lot = Iterator[Item | io.Unreadable]
 
 
 def members(batch: Any) -> list[Any]:
@@ -53,19 +63,48 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | complex | np.number)
 
 
-def items(batch: Any, **keywords: Any) -> Iterator[Item | io.Unreadable]:
+def items(batch: Any, **keywords: Any) -> Lot:
     """The members of `batch` in order, under any of the `Options`. Files are read one at a time."""
-    options = Options.of(**keywords)
-    for member in members(batch):
+    return _items(members(batch), Options.of(**keywords))
+
+
+def lots(batch: Any, names: dict[str, list[Any]], **keywords: Any) -> Iterator[Lot]:
+    """`items`, cut where no sensor's axes lie on both sides, so that few files are in memory at once.
+
+    names: the asset, point and time that replace the recordings' own: one for all, or one for each.
+    """
+    found, options = members(batch), Options.of(**keywords)
+    are_paths = all(isinstance(member, str | os.PathLike) for member in found)
+    if not are_paths or any(len(values) != 1 for values in names.values()):
+        yield _items(found, options)
+        return
+    entries = [entry for member in found for entry in expanded([member], options)]
+    if given := {name: values[0] for name, values in names.items() if values[0] is not None}:
+        entries = [replace(entry, given=entry.given._replace(**given)) for entry in entries]
+    yield from map(read, sensors.runs(entries))
+
+
+def read(entries: Sequence[io.Entry]) -> Lot:
+    for entry, found in zip(entries, io.outcomes(entries, need_rate=True), strict=True):
+        yield from (item_of(each, entry) if isinstance(each, Recording) else each for each in found)
+
+
+def _items(found: list[Any], options: Options) -> Lot:
+    for member in found:
         if isinstance(member, np.ndarray):
             yield from _array_items(_rows(member), options)
         elif entries := _entries(member, options):
-            for entry, found in zip(entries, io.outcomes(entries, need_rate=True), strict=True):
-                yield from (_item(each, entry) if isinstance(each, Recording) else each for each in found)
+            yield from read(entries)
         elif isinstance(member, Recording):
-            yield _item(_with_options(member, options))
+            yield item_of(_with_axis(_with_options(member, options)))
         else:
             yield from _array_items(_rows(member), options)
+
+
+def _with_axis(recording: Recording) -> Recording:
+    """One that the user made has a channel's name at most."""
+    sensor = directions.sensor(recording.channel) if recording.sensor is None else None
+    return recording if sensor is None else recording.named({"sensor": sensor})
 
 
 def _entries(member: Any, options: Options) -> list[io.Entry]:
@@ -129,23 +168,23 @@ def _block(samples: Any, about: Any) -> Block:
     )
 
 
-def _item(recording: Recording, entry: io.Entry | None = None) -> Item:
+def item_of(recording: Recording, entry: io.Entry | None = None) -> Item:
     return Item(_block(recording.samples[None], recording), [recording], entry)
 
 
-def stacked(stream: Iterator[Item | io.Unreadable]) -> Iterator[Item | io.Unreadable]:
+def stacked(stream: Iterator[Item | Axes | io.Unreadable]) -> Iterator[Item | Axes | io.Unreadable]:
     """Join neighbours of one length and setting, so that a list of windows runs as fast as their array."""
     waiting: list[Item] = []
     held = 0
     for item in stream:
         if waiting and (
-            isinstance(item, io.Unreadable)
+            not isinstance(item, Item)
             or _kind(item) != _kind(waiting[0])
             or held + item.block.samples.size > _STACKED_SAMPLES
         ):
             yield _joined(waiting)
             waiting, held = [], 0
-        if isinstance(item, io.Unreadable):
+        if not isinstance(item, Item):
             yield item
             continue
         waiting.append(item)

@@ -14,7 +14,7 @@ import numpy as np
 from mbt.core.errors import InputError
 from mbt.core.options import Options, settled
 from mbt.core.recording import Recording
-from mbt.io import choice, dates, formats, gaps, source, words
+from mbt.io import choice, dates, directions, formats, gaps, source, words
 from mbt.io.axes import SECONDS_DEDUCED
 from mbt.io.channel import Channel, Refusal
 
@@ -32,6 +32,7 @@ class Unreadable:
     reason: str
     source: str
     channel: str | None = None
+    sensor: str | None = None
     asset: str | None = None
     point: str | None = None
     time: datetime | None = None
@@ -98,12 +99,15 @@ class Entry:
         """The file on disk: `path`, or the archive that it leads into."""
         return source.stored(self.path)
 
-    def unreadable(self, reason: str, channel: str | None = None) -> Unreadable:
+    def unreadable(self, reason: str, channel: str | None = None, sensor: str | None = None) -> Unreadable:
         """Its row in the results, when it gives no recording. `reason` follows the file's name."""
         return Unreadable(
             reason=" ".join((self.source, reason, *self.notes)),
             source=self.source,
             channel=channel or (None if self.channel is None else str(self.channel)),
+            sensor=sensor
+            if channel
+            else directions.sensor(self.channel if isinstance(self.channel, str) else None),
             asset=self.asset,
             point=self.option("point"),
             time=self.given.time or dates.recorded((), self.path)[0] or self.for_all.time,
@@ -204,8 +208,13 @@ def _outcome(
             hint = [note for note in channel.notes if note == source.garbled(entry.encoding)]
             raise Refusal(" ".join([f"{channel.no_rate}: give the rate with `fs`, or in a manifest.", *hint]))
     except Refusal as refusal:
-        return entry.unreadable(str(refusal), choice.shown(channel, channels))
+        return entry.unreadable(str(refusal), choice.shown(channel, channels), _sensor(channel, channels))
     return recording
+
+
+def _sensor(channel: Channel, channels: list[Channel]) -> str | None:
+    signals = tuple(one.name for one in channels if one.role == "signal")
+    return directions.sensor(choice.shown(channel, channels), signals)
 
 
 def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recording:
@@ -227,6 +236,7 @@ def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recor
             **facts,
             source=entry.source,
             channel=choice.shown(channel, channels),
+            sensor=_sensor(channel, channels),
             no_time=None if "time" in facts else entry.no_time or no_time,
             notes=(*entry.notes, *channel.notes, *mending, *contradictions, *others),
         )

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from mbt.core import units
-from mbt.io import clock, words
+from mbt.io import clock, directions, words
 from mbt.io.channel import SHORTEST, Channel, probed
 
 TACHO = "a tacho"
@@ -55,15 +55,23 @@ _PULSES_SEEN = 1 << 18  # samples in which a pulse train must show itself
 def assign(table: list[Channel]) -> None:
     """Give each channel of one length its unit and role."""
     _units_from_names(table)
+    names = tuple(channel.name for channel in table)
     for channel in table:
         if channel.role != "signal":
             continue
         channel.quantity = channel.quantity or units.quantity(channel.unit)
         channel.role = _role(channel)
+        if channel.quantity == "current" and not channel.unit and _is_inboard(channel.name, names):
+            channel.role, channel.quantity = "signal", None
         if channel.role == "signal" and not channel.unit and channel.common_unit:
             channel.unit = channel.common_unit
             if units.is_foreign(channel.unit):
                 channel.role, channel.quantity = "other", units.quantity(channel.unit)
+
+
+def _is_inboard(name: str, beside: tuple[str, ...]) -> bool:
+    """Beside "IH", the names "IV" and "IA" are directions at the inboard bearing, and no phases' currents."""
+    return name.lower() in ("iv", "ia") and directions.sensor(name, beside) is not None
 
 
 def _units_from_names(table: list[Channel]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,6 +31,10 @@ class Model(ABC):
 
         `device` is "cpu" or "cuda:N", and CuPy is already on torch's stream.
         """
+
+    def answer_axes(self, axes: Sequence[Block], *, explain: bool, device: str) -> list[Answer]:
+        """One for each axis of a sensor, given as blocks of one row. Here each is judged alone."""
+        return [self.answer(axis, explain=explain, device=device)[0] for axis in axes]
 
     def traced_input(self, answer: Answer) -> TracedInput:
         """The network's input behind one of this model's own answers, whose evidence holds a traceback."""

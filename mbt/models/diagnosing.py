@@ -7,8 +7,9 @@ from mbt.analysis import levels, quality, shaft
 from mbt.core.answer import BAD_DATA, Answer
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnosis
-from mbt.core.levels import NO_UNIT, PATTERNS, Levels, in_words, is_high, millimetres
-from mbt.io.batch import Item
+from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high, millimetres
+from mbt.core.recording import Block
+from mbt.io.batch import Axes, Item
 from mbt.models.base import Model
 from mbt_kernels.ranges import stage
 
@@ -16,6 +17,7 @@ _BLANK = vars(Diagnosis(label="", reason=""))
 
 
 def diagnoses(item: Item, model: Model, explain: bool, device: str) -> list[Diagnosis]:
+    """Of recordings that are judged apart."""
     block = item.block
     with stage("quality", device):
         defects = quality.defects(block.samples)
@@ -23,6 +25,43 @@ def diagnoses(item: Item, model: Model, explain: bool, device: str) -> list[Diag
     if 0 < len(sound) < len(defects):
         block = replace(block, samples=block.samples[sound])
     answers = model.answer(block, explain=explain, device=device) if sound else []
+    results = _assembled(item, block, defects, answers, model, explain, device)
+    for result in results:
+        if result.levels and is_high(result.levels.velocity_rms, block.iso_class):
+            vars(result).update(_with_level(result, result))
+    return results
+
+
+def diagnoses_of_sensor(axes: Axes, model: Model, explain: bool, device: str) -> list[Diagnosis]:
+    """One for each axis. An axis of bad data stays so, and the others are judged without it."""
+    with stage("quality", device):
+        defects = [quality.defects(item.block.samples)[0] for item in axes.items]
+    sound = [item.block for item, defect in zip(axes.items, defects, strict=True) if defect is None]
+    answers = iter(model.answer_axes(sound, explain=explain, device=device))
+    results = [
+        _assembled(item, item.block, [defect], [] if defect else [next(answers)], model, explain, device)[0]
+        for item, defect in zip(axes.items, defects, strict=True)
+    ]
+    velocities = [(one.levels.velocity_rms or 0.0, one) for one in results if one.levels]
+    velocity, loudest = max(velocities, key=lambda pair: pair[0], default=(0.0, None))
+    if velocity and loudest:
+        for _, result in velocities:
+            vars(result).update(sensor_velocity_rms=velocity)
+            if is_high(velocity, result.iso_class):
+                vars(result).update(_with_level(result, loudest))
+    return results
+
+
+def _assembled(
+    item: Item,
+    block: Block,
+    defects: list[str | None],
+    answers: list[Answer],
+    model: Model,
+    explain: bool,
+    device: str,
+) -> list[Diagnosis]:
+    """`block` and `answers` are of the item's rows that have no defect."""
     rpm = block.rpm if isinstance(block.rpm, float) else None
     bearing = block.bearing if isinstance(block.bearing, Bearing) else None
     with stage("levels", device):
@@ -45,24 +84,30 @@ def diagnoses(item: Item, model: Model, explain: bool, device: str) -> list[Diag
         fields.update(vars(answer), rpm=answer.rpm or rpm, bearing=answer.bearing or bearing, levels=level)
         if level is not None:
             fields["notes"] += unchecked
-            if is_high(level.velocity_rms, block.iso_class):
-                fields.update(_with_level(answer, level, fields["rpm"], block.iso_class))
         if origin is not None:
             fields.update(source=origin.source, channel=origin.channel, notes=origin.notes + fields["notes"])
             fields.update(asset=origin.asset, point=origin.point, time=origin.time, no_time=origin.no_time)
+            fields.update(sensor=origin.sensor)
         if explain:
             fields["samples"] = item.block.samples[row]
         results.append(diagnosis)
     return results
 
 
-def _with_level(answer: Answer, level: Levels, rpm: float | None, iso_class: str | None) -> dict[str, Any]:
-    """The reason and findings of a machine that shakes too much, whatever the state of its bearing."""
-    sentence = f"The machine shakes at {in_words(level.velocity_rms or 0.0, iso_class)}"
-    if pattern := shaft.pattern(level, rpm):
+def _with_level(own: Diagnosis, loudest: Diagnosis) -> dict[str, Any]:
+    """The reason and findings of a machine that shakes too much, whatever the state of its bearing.
+
+    loudest: the axis of its sensor on which it shakes most.
+    """
+    level = loudest.levels
+    assert level and level.velocity_rms
+    sentence = f"The machine shakes at {in_words(level.velocity_rms, own.iso_class)}"
+    if loudest is not own:
+        sentence += f", on the axis {loudest.channel}" if loudest.channel else ", on another axis"
+    if pattern := shaft.pattern(level, loudest.rpm):
         sentence += f", {PATTERNS[pattern.kind]}: a pattern of {pattern.kind}"
     # A damaged inner race also sounds once a turn.
-    if knocks := None if answer.faults else shaft.impacts(answer.combs, level):
+    if knocks := None if own.faults else shaft.impacts(loudest.combs, level):
         sentence += ", with impacts once a turn"
-    findings = (*answer.findings, *filter(None, (pattern, knocks)))
-    return {"reason": f"{sentence}. {answer.reason}", "findings": findings}
+    findings = (*own.findings, *filter(None, (pattern, knocks)))
+    return {"reason": f"{sentence}. {own.reason}", "findings": findings}

@@ -125,7 +125,7 @@ def test_the_same_command_resumes_after_ctrl_c(folder, monkeypatch, capsys, outp
     started, run = [], work.run
 
     def interrupted_once(task, model):
-        started.append(len(task.entries))
+        started.append(len(task.bundles))
         if len(started) == 2:
             raise KeyboardInterrupt
         return run(task, model)

@@ -22,6 +22,7 @@ def test_the_real_rigs_meet_their_targets_with_each_left_out(data):
     assert races["value"] >= races["of"] * 39 / 48
     assert missed(list(rows.values())) == []
     if any(bench.rig == "adi"):  # The shipped calibration is the one that these recordings give.
+        assert missed(list(bench.sensors())) == []
         assert calibration.fit(bench.observed) == pytest.approx(shipped().calibration, abs=0.05)
 
 

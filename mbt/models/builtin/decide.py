@@ -14,6 +14,7 @@ SECOND = 0.8  # and a second part beside it, since one damaged part shakes the o
 SUSPECT = 0.25  # from which a part's comb is a faint line, however unclear
 CLEAR = 6.0  # score of a comb that noise does not make: three lines at 13 dB
 DEEP = 0.3  # modulation that sound bearings seldom reach
+RINGING_HZ = 3200.0  # Housings seldom ring lower.
 _USUAL_SLIP = 0.01
 _RIVALRY = 1.5
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
@@ -32,6 +33,11 @@ class Stated(NamedTuple):
     @property
     def revolutions(self) -> float:
         return math.inf if self.rpm is None else self.seconds * self.rpm / 60
+
+    @property
+    def needed_hz(self) -> float:
+        """The bandwidth in which a fault is sure to show."""
+        return max(RINGING_HZ, HARMONICS * (self.fastest_hz or 0))
 
 
 class Case(NamedTuple):
@@ -100,8 +106,7 @@ def _ambiguous(case: Case, limit: float) -> bool:
     return any(
         comb.candidate.part not in (None, first.candidate.part)
         and case.measured.same_rate(comb, first)
-        and best * (1 - other)
-        < limit * other * (1 - best)  # the odds, multiplied out, since `other` may be 0
+        and best * (1 - other) < limit * other * (1 - best)  # odds, multiplied out: `other` may be 0
         for comb, other in zip(case.measured.combs, case.probabilities, strict=True)
     )
 
@@ -142,8 +147,8 @@ RULES = (
     Rule("not acceleration", NORMAL, 0,
          lambda case, _: units.quantity(case.stated.unit) in (units.VELOCITY, units.DISPLACEMENT),
          "Impacts ring at frequencies that such sensors hardly pass."),
-    Rule("bandwidth", NORMAL, 3200,
-         lambda case, limit: case.measured.bandwidth_hz < max(limit, HARMONICS * case.stated.fastest_hz),
+    Rule("bandwidth", NORMAL, RINGING_HZ,
+         lambda case, _: case.measured.bandwidth_hz < case.stated.needed_hz,
          "Housings seldom ring below this many hertz."),
     Rule("short", NORMAL, 20, lambda case, limit: case.stated.revolutions < limit,
          "In fewer revolutions a moderate fault's lines stay under the noise."),
@@ -155,6 +160,8 @@ RULES = (
 _BEFORE = [rule for rule in RULES if rule.forbids == ANY]
 _FAULT_RULES = [rule for rule in RULES if rule.forbids == FAULT]
 _NORMAL_RULES = [rule for rule in RULES if rule.forbids == NORMAL]
+
+_DEAFNESS = [rule for rule in RULES if rule.cause in ("stopped", "not acceleration", "bandwidth", "short")]
 
 
 class Decision(NamedTuple):
@@ -173,6 +180,17 @@ class Decision(NamedTuple):
         return [*case.named, *case.faint, *(each for each in (case.masked, case.stray) if each is not None)]
 
     @property
+    def stopped(self) -> bool:
+        return bool(self.rule and self.rule.cause in ("stopped", "standstill"))
+
+    def seen_from(self, axis: "Decision") -> "Decision":
+        """A sensor's decision, over the spectra and images of one of its axes, if that was searched alike."""
+        if len(axis.case.measured.combs) != len(self.case.measured.combs):
+            return axis
+        measured = axis.case.measured._replace(combs=self.case.measured.combs)
+        return self._replace(case=self.case._replace(measured=measured))
+
+    @property
     def clocked_by_fault(self) -> bool:
         """Whether a named fault tells the speed better than shaft lines: none show, or few disagree."""
         support = self.case.measured.support
@@ -184,6 +202,11 @@ class Decision(NamedTuple):
 def obstacle(stated: Stated) -> Rule | None:
     """Why no part can be looked for at all."""
     return next((rule for rule in _BEFORE if rule.applies(stated, rule.limit)), None)
+
+
+def is_deaf(case: Case) -> bool:
+    """Whether the recording could hardly have heard a fault."""
+    return not case.named and any(rule.applies(case, rule.limit) for rule in _DEAFNESS)
 
 
 def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Case:

@@ -33,6 +33,8 @@ class Measurement(NamedTuple):
     setting: Setting
     rpm: float | None
     support: float  # strength of the lines that agree on `rpm`; 0 where it had to be assumed
+    error: float  # that `rpm` may have, as a share
+    shaft_shows: bool  # in this very recording, in sharp lines or in smeared ones
     rival_rpm: float  # the best supported speed outside the range that was searched
     rival_support: float
     smear: float  # share of the power near the shaft's first lines that lies off them
@@ -51,30 +53,31 @@ class Measurement(NamedTuple):
     angle: np.ndarray | None  # (time,) by which the envelopes were resampled
     spectra: bank.Spectra | None  # of this stretch alone, if they were asked for
 
-    @property
-    def shaft_shows(self) -> bool:
-        """In sharp lines or in smeared ones."""
-        return bool(self.support) or self.smear > SMEARED
-
     def same_rate(self, one: MeasuredComb, other: MeasuredComb) -> bool:
         return abs(one.rate_hz - other.rate_hz) < self.setting.hertz + 0.005 * one.rate_hz
 
 
 def _copied(spectra: bank.Spectra, item: int) -> bank.Spectra:
-    """Out of the workspace, and without the signal's own power."""
+    """Out of the workspace."""
     one = bank.Spectra(*(part[item : item + 1] for part in spectra))
-    return one._replace(lines=one.lines.copy(), snr=one.snr.copy(), power=None)
+    return one._replace(lines=one.lines.copy(), snr=one.snr.copy(), power=one.power.copy())
 
 
 def _measured(
-    spectra: bank.Spectra, chosen: Setting, angle: np.ndarray | None, keep: bool
+    spectra: bank.Spectra,
+    chosen: Setting,
+    angle: np.ndarray | None,
+    keep: bool,
+    shafts: np.ndarray | None = None,
 ) -> list[Measurement]:
+    """shafts: as `speed.find` gives them, in place of a search."""
     grid, hertz = chosen.grid, chosen.hertz
-    shafts = shaft_speed.find(spectra.snr, chosen.shaft)
+    if shafts is None:
+        shafts = shaft_speed.find(spectra.snr, chosen.shaft)
     found = combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
     maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
     measured = []
-    for item, (shaft, support, rival, rival_support, smear, _) in enumerate(found.shafts.tolist()):
+    for item, (shaft, support, rival, rival_support, smear, error) in enumerate(found.shafts.tolist()):
         each = zip(chosen.candidates, found.combs[item].tolist(), maps.measures[item].tolist(), strict=True)
         peak_roughness, roughness, hump = maps.roughness[item].tolist()
         bandwidth, relief = noise_floor.shape_of(
@@ -84,6 +87,8 @@ def _measured(
             setting=chosen,
             rpm=shaft * hertz * 60 if chosen.speed else None,
             support=support,
+            error=error,
+            shaft_shows=bool(support) or smear > SMEARED,
             rival_rpm=rival * hertz * 60,
             rival_support=rival_support,
             smear=smear,
@@ -195,6 +200,35 @@ def measure(
         if _focus(again, 0, tracked) > 1.5 * focus:
             (measured[item],) = _measured(again, tracked, turns, keep)
     return measured, overall
+
+
+def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measurement:
+    """`own`, which kept its spectra, measured anew at the speed that another axis of its sensor found.
+
+    samples: (1, time). A speed that is outside those given for this axis is not taken.
+    """
+    chosen, spectra, angle = own.setting, own.spectra, own.angle
+    if own is leader or spectra is None or not (own.rpm and leader.rpm):
+        return own
+    if leader.angle is not None:
+        if (chosen.length, chosen.grid.fs) != (leader.setting.length, leader.setting.grid.fs):
+            return own
+        chosen, angle = leader.setting, leader.angle
+        spectra = (gpu if on_gpu(samples) else cpu).spectra(samples, chosen.grid, angle)
+    per_rpm = 1 / (60 * chosen.hertz)
+    speed = leader.rpm * per_rpm
+    if not chosen.shaft.slowest * (1 - combs.SLIP) < speed < chosen.shaft.fastest * (1 + combs.SLIP):
+        return own
+    found = (
+        speed,
+        leader.support,
+        leader.rival_rpm * per_rpm,
+        leader.rival_support,
+        leader.smear,
+        leader.error,
+    )
+    (again,) = _measured(spectra, chosen, angle, spectra is not own.spectra, np.array([found]))
+    return again._replace(shaft_shows=own.shaft_shows, spectra=again.spectra or spectra)
 
 
 def loudest_band(measured: Measurement, index: int, weights: np.ndarray | None = None) -> int:

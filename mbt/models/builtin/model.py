@@ -1,24 +1,28 @@
 """The built-in model: each stretch of a block through the four stages, and its weights."""
 
+import contextlib
 import functools
 import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mbt.analysis import levels
-from mbt.core.answer import BAD_DATA, INCONCLUSIVE, Answer
+from mbt.core.answer import BAD_DATA, Answer
 from mbt.core.bearing import PARTS
 from mbt.core.devices import place
+from mbt.core.levels import Levels
 from mbt.core.recording import Block
 from mbt.io import npz
 from mbt.models.base import Model
-from mbt.models.builtin import decide, detect, stretches, word
+from mbt.models.builtin import detect, stretches, word
 from mbt.models.builtin.decide import Decision
-from mbt.models.builtin.measure import loudest_band, measure
-from mbt.models.builtin.setting import Speed, fastest_order
+from mbt.models.builtin.judge import Judge, Rows, Verdict
+from mbt.models.builtin.measure import loudest_band
 from mbt.models.builtin.stretches import Outcome, Stretch
 from mbt.models.traced import TracedInput
 from mbt.nn.architecture import Architecture
@@ -37,9 +41,20 @@ LEAST_SAMPLES = 256
 _AT_ONCE = {"cpu": 700_000, "cuda": 1 << 24}
 
 
-class Decided(NamedTuple):
-    decisions: list[Decision]  # one for each row
-    spectra: levels.Spectra  # valid until this thread measures again
+_calls = itertools.count()
+
+
+def _first_call() -> contextlib.AbstractContextManager[None]:
+    if next(_calls):
+        return contextlib.nullcontext()
+    from mbt.models.builtin.first_call import shared_compiling
+
+    return shared_compiling()
+
+
+def _levels(spectra: levels.Spectra, block: Block, fields: list[dict[str, Any]]) -> list[Levels]:
+    stated = block.rpm if isinstance(block.rpm, float) else None
+    return levels.from_spectra(spectra, block.unit, [each["rpm"] or stated for each in fields])
 
 
 class BuiltinModel(Model):
@@ -47,7 +62,6 @@ class BuiltinModel(Model):
     name = "built-in"
     labels = ("normal", *PARTS)
     uses_gpu = "if asked"
-    _compiled = False  # whether this process has been through its first call
 
     def __init__(
         self, architecture: Architecture, arrays: dict[str, np.ndarray], validation: dict[str, Any]
@@ -57,6 +71,7 @@ class BuiltinModel(Model):
         if architecture.image != order_map.SHAPE or not architecture.for_kernel.fits:
             raise ValueError("its order map or its network is not one that this version of mbt runs")
         self.weights = pack(arrays, architecture.for_kernel)
+        self.judge = Judge(self.weights, self.calibration)
 
     def calibrated(self, calibration: detect.Terms) -> Self:
         """The same network under another calibration."""
@@ -75,69 +90,47 @@ class BuiltinModel(Model):
 
         return Network.from_arrays(self.architecture, self.arrays)
 
-    def decide(self, samples: Array, stretch: Stretch, block: Block, keep: bool = False) -> Decided:
-        """samples: (n, time), the rows' `stretch`. keep: whether the decisions hold spectra for evidence."""
-        given = block.bearing
-        bearings = tuple(dict.fromkeys(given)) if isinstance(given, tuple) else (given,) if given else ()
-        rpm = stretch.speed and stretch.speed.high
-        fastest = fastest_order(bearings) * rpm / 60 if rpm and bearings else None
-        stated = decide.Stated(
-            block.fs, samples.shape[1] / block.fs, rpm, bool(bearings), fastest, block.unit
-        )
-        if (
-            decide.obstacle(stated) or stated.revolutions < 8
-        ):  # The levels and any impacts are still reported.
-            stretch = Stretch(stretch.span, None)
-
-        def decided(rows: Array, speed: Speed | None) -> Decided:
-            measured, spectra = measure(rows, block.fs, speed, bearings, stretch.angle, keep)
-            decisions = [
-                decide.decide(stated, each, detect.probabilities(self.calibration, logits, each))
-                for each, logits in zip(measured, detect.logits(self.weights, measured), strict=True)
-            ]
-            return Decided(decisions, spectra)
-
-        decisions, spectra = decided(samples, stretch.speed)
-        for row, decision in enumerate(decisions):
-            if stretch.speed and decision.case.fits_stated_speed:
-                spectra = spectra._replace(power=spectra.power.copy())  # The next spectra take its place.
-                (again,), _ = decided(samples[row : row + 1], stretch.speed._replace(unsearched=True))
-                decisions[row] = again if again.faults else decision
-        return Decided(decisions, spectra)
-
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Answer]:
-        if BuiltinModel._compiled:
-            return self._answers(block, explain, device)
-        from mbt.models.builtin.first_call import shared_compiling
+        with _first_call():
+            count, length = block.samples.shape
+            if length < LEAST_SAMPLES:
+                return [Answer(label=BAD_DATA, reason=word.too_short(length))] * count
+            cut = stretches.cut(block)
+            if cut.total == 1:
+                return self._of_rows(block, cut, explain, device)
+            rows = (replace(block, samples=block.samples[row : row + 1]) for row in range(count))
+            return [self._of_sensor([row], explain, device)[0] for row in rows]
 
-        BuiltinModel._compiled = True
-        with shared_compiling():
-            return self._answers(block, explain, device)
+    def answer_axes(self, axes: Sequence[Block], *, explain: bool, device: str) -> list[Answer]:
+        answers: dict[int, Answer] = {}
+        by_stretches = defaultdict[int, list[int]](list)  # Only axes that are cut alike cover the same times.
+        for index, axis in enumerate(axes):
+            if axis.samples.shape[1] < LEAST_SAMPLES:
+                (answers[index],) = self.answer(axis, explain=explain, device=device)
+            else:
+                by_stretches[stretches.cut(axis).total].append(index)
+        with _first_call():
+            for alike in by_stretches.values():
+                found = self._of_sensor([axes[index] for index in alike], explain, device)
+                answers.update(zip(alike, found, strict=True))
+        return [answers[index] for index in range(len(axes))]
 
-    def _answers(self, block: Block, explain: bool, device: str) -> list[Answer]:
-        count, length = block.samples.shape
-        if length < LEAST_SAMPLES:
-            reason = (
-                f"The recording is too short to analyse ({length} samples): record 30 revolutions or more."
-            )
-            return [Answer(label=BAD_DATA, reason=reason)] * count
-        cut = stretches.cut(block)
-        if cut.total > 1:
-            return [self._of_long(row, block, explain, device) for row in block.samples]
-        stretch = next(cut.stretches)
+    def _of_rows(self, block: Block, cut: stretches.Cut, explain: bool, device: str) -> list[Answer]:
+        """Recordings of one stretch each, that are judged apart."""
+        (count, length), stretch = block.samples.shape, next(cut.stretches)
 
-        def some(rows: slice) -> list[Answer]:
+        def some(span: slice) -> list[Answer]:
             with stage("order_map", device):
-                decisions, spectra = self.decide(place(block.samples[rows], device), stretch, block, explain)
+                rows = Rows.of(place(block.samples[span], device), stretch, block)
+                decisions, spectra = self.judge.apart(rows, explain)
             fields = [word.fields(decision) for decision in decisions]
-            stated = block.rpm if isinstance(block.rpm, float) else None
-            overall = levels.from_spectra(spectra, block.unit, [each["rpm"] or stated for each in fields])
+            overall = _levels(spectra, block, fields)
             return [
-                self._worded(
-                    decision, each | {"levels": level, "notes": cut.notes}, row if explain else None, 0
+                Answer(
+                    **own, levels=level, notes=cut.notes, **self._worded(decision, row if explain else None)
                 )
-                for decision, each, level, row in zip(
-                    decisions, fields, overall, block.samples[rows], strict=True
+                for decision, own, level, row in zip(
+                    decisions, fields, overall, block.samples[span], strict=True
                 )
             ]
 
@@ -147,44 +140,59 @@ class BuiltinModel(Model):
         chunks = [slice(start, start + size) for start in range(0, count, size)]
         return list(itertools.chain(*(threads.each(some, chunks) if device == "cpu" else map(some, chunks))))
 
-    def _worded(
-        self, decision: Decision, fields: dict[str, Any], samples: Array | None, first: int
-    ) -> Answer:
-        """With evidence, if the stretch's `samples` are given."""
+    def _worded(self, decision: Decision, samples: Array | None, first: int = 0) -> dict[str, Any]:
+        """The reason, and the evidence too if the stretch's `samples` are given."""
         if samples is None:
             band = loudest_band(decision.case.measured, decision.faults[0]) if decision.faults else 0
-            return Answer(**fields, reason=word.reason(decision, band))
+            return {"reason": word.reason(decision, band)}
         from mbt.models.builtin.explain import gather
 
         evidence, band = gather(decision, np.array(to_host(samples)), first, self.weights, self._backward)
-        return Answer(**fields, reason=word.reason(decision, band), evidence=evidence)
+        return {"reason": word.reason(decision, band), "evidence": evidence}
 
-    def _of_long(self, samples: Array, block: Block, explain: bool, device: str) -> Answer:
-        def decided(stretch: Stretch, keep: bool = False) -> Decision:
-            return self.decide(place(samples[None, stretch.span], device), stretch, block, keep).decisions[0]
+    def _of_sensor(self, axes: Sequence[Block], explain: bool, device: str) -> list[Answer]:
+        """One axis or several, of one row each, and of as many stretches as each other."""
 
-        cut, outcomes = stretches.cut(block), list[Outcome]()
+        def all_stretches() -> Iterator[tuple[Stretch, ...]]:
+            return zip(*(stretches.cut(axis).stretches for axis in axes), strict=True)
+
+        def judged(together: tuple[Stretch, ...], keep: bool = False) -> Verdict:
+            rows = [
+                Rows.of(place(axis.samples[:, stretch.span], device), stretch, axis)
+                for axis, stretch in zip(axes, together, strict=True)
+            ]
+            with stage("order_map", device):
+                return self.judge.together(rows, keep)
+
+        def outcome(together: tuple[Stretch, ...]) -> Outcome:
+            return stretches.outcome(judged(together).joint)
+
+        cuts, outcomes, waiting = [stretches.cut(axis) for axis in axes], list[Outcome](), all_stretches()
         # A few at a time, since a stretch may carry an angle for each sample.
-        while some := list(itertools.islice(cut.stretches, 4 * threads.thread_count())):
-            found = threads.each(decided, some) if device == "cpu" else map(decided, some)
-            outcomes += map(stretches.outcome, found)
-        index, agreeing = stretches.spokesman(outcomes)
-        stretch = next(itertools.islice(stretches.cut(block).stretches, index, None))
-        decision, first = decided(stretch, explain), stretch.span.start
-        fields = word.fields(decision) | {"notes": cut.notes}
-        answer = self._worded(decision, fields, samples[stretch.span] if explain else None, first)
-        if not answer.faults or agreeing == cut.total:
-            return answer
-        alike = [at for at, each in enumerate(outcomes) if each.label == answer.label]
-        when = (
-            f"in {len(alike)} of {cut.total} stretches, "
-            f"first from {alike[0] / cut.total * len(samples) / block.fs:,.0f} s"
-        )
-        if agreeing:
-            return replace(answer, reason=f"{answer.reason} They show {when}.")
-        findings = tuple(replace(finding, faint=True) for finding in answer.findings)
-        reason = f"{answer.reason} But they show only {when}: diagnose that time, or record again."
-        return replace(answer, label=INCONCLUSIVE, faults=(), findings=findings, reason=reason)
+        while cuts[0].total > 1 and (some := list(itertools.islice(waiting, 4 * threads.thread_count()))):
+            outcomes += threads.each(outcome, some) if device == "cpu" else map(outcome, some)
+        index, agreeing = stretches.spokesman(outcomes) if outcomes else (0, 1)
+        chosen = next(itertools.islice(all_stretches(), index, None))
+        joint, decisions, spectra = judged(chosen, explain)
+        answers = []
+        for axis, cut, (span, _, _), own, overall in zip(axes, cuts, chosen, decisions, spectra, strict=True):
+            fields = word.fields(joint, own)
+            fields["notes"] = cut.notes + word.unheard(joint, own)
+            if explain:
+                fields |= self._worded(joint.seen_from(own), axis.samples[0, span], span.start)
+            if not explain or len(axes) > 1:
+                fields |= self._worded(joint, None)
+            if len(axes) > 1:
+                fields["reason"] += word.witnesses(joint, decisions)
+            if not outcomes:  # The levels of a long recording are those of all its stretches.
+                (fields["levels"],) = _levels(overall, axis, [fields])
+            answers.append(Answer(**fields))
+        if not joint.faults or agreeing == cuts[0].total:
+            return answers
+        alike = [at for at, each in enumerate(outcomes) if each.label == joint.label]
+        start = alike[0] / len(outcomes) * axes[0].samples.shape[1] / axes[0].fs
+        when = f"in {len(alike)} of {len(outcomes)} stretches, first from {start:,.0f} s"
+        return [word.intermittent(answer, when, lasting=bool(agreeing)) for answer in answers]
 
     def traced_input(self, answer: Answer) -> TracedInput:
         from mbt.models.builtin.evidence import OrderEvidence

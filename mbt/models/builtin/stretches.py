@@ -83,17 +83,17 @@ class Outcome(NamedTuple):
     """What one stretch came to."""
 
     label: str
-    cause: str | None  # of an abstention
+    stopped: bool
     finding: str | None  # the part or the stray comb that it points to
     clarity: float  # ranks stretches that came to the same
 
 
 def outcome(decision: Decision) -> Outcome:
-    case, cause = decision.case, decision.rule and decision.rule.cause
+    case = decision.case
     if not decision.shown:
-        return Outcome(decision.label, cause, None, -max(case.probabilities))
+        return Outcome(decision.label, decision.stopped, None, -max(case.probabilities))
     comb = case.measured.combs[decision.shown[0]]
-    return Outcome(decision.label, cause, comb.candidate.part or "stray", comb.lines.snr_db)
+    return Outcome(decision.label, decision.stopped, comb.candidate.part or "stray", comb.lines.snr_db)
 
 
 def spokesman(outcomes: list[Outcome]) -> tuple[int, int]:
@@ -102,7 +102,7 @@ def spokesman(outcomes: list[Outcome]) -> tuple[int, int]:
     def clearest(alike: list[int]) -> int:
         return max(alike, key=lambda index: outcomes[index].clarity)
 
-    running = [i for i, each in enumerate(outcomes) if each.cause not in ("stopped", "standstill")]
+    running = [i for i, each in enumerate(outcomes) if not each.stopped]
     running = running or list(range(len(outcomes)))
     groups: dict[tuple[str, str | None], list[int]] = {}
     for index in running:

@@ -2,15 +2,16 @@
 
 import math
 from array import array
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from mbt.analysis.envelopes import band_edges
-from mbt.core.answer import NORMAL, Comb, Finding
+from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer, Comb, Finding
 from mbt.core.bearing import PARTS, span
-from mbt.models.builtin.decide import Case, Decision, Stated
+from mbt.models.builtin.decide import ANY, Case, Decision, Stated, is_deaf
 from mbt.models.builtin.measure import MeasuredComb, Measurement, lines_found
 from mbt_kernels.envelope import bank
-from mbt_kernels.envelope.combs import HARMONICS
 
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 _AT = {
@@ -19,7 +20,6 @@ _AT = {
     "shaft lines": "the measured {:,.0f} rpm",
     "tracked": "a tracked {:,.0f} rpm",
 }
-_ENOUGH_HZ = 3200.0  # of bandwidth, to advise
 
 
 def speed(decision: Decision) -> tuple[float | None, str | None]:
@@ -104,7 +104,7 @@ def _normal(decision: Decision) -> str:
 
 
 def _needed_rate(stated: Stated) -> str:
-    return f"{math.ceil(max(_ENOUGH_HZ, HARMONICS * (stated.fastest_hz or 0)) / 400) * 1000:,} Hz or more"
+    return f"{math.ceil(stated.needed_hz / 400) * 1000:,} Hz or more"
 
 
 def _missing(stated: Stated) -> str:
@@ -180,7 +180,7 @@ def _doubt(decision: Decision) -> str:
                 "as from a stopped machine or a dead sensor: "
                 "check both, and the speed."
             ) + f" It also has little bandwidth (about {measured.bandwidth_hz:,.0f} Hz)." * (
-                measured.bandwidth_hz < _ENOUGH_HZ
+                measured.bandwidth_hz < stated.needed_hz
             )
         case "varying speed":
             return (
@@ -239,6 +239,19 @@ def reason(decision: Decision, band: int) -> str:
     return _normal(decision) if decision.label == NORMAL else _fault(decision, band)
 
 
+def too_short(length: int) -> str:
+    return f"The recording is too short to analyse ({length} samples): record 30 revolutions or more."
+
+
+def intermittent(answer: Answer, when: str, lasting: bool) -> Answer:
+    """Of a fault that only some stretches of a long recording show."""
+    if lasting:
+        return replace(answer, reason=f"{answer.reason} They show {when}.")
+    findings = tuple(replace(finding, faint=True) for finding in answer.findings)
+    reason = f"{answer.reason} But they show only {when}: diagnose that time, or record again."
+    return replace(answer, label=INCONCLUSIVE, faults=(), findings=findings, reason=reason)
+
+
 def _shares(case: Case) -> dict[str, float]:
     """The parts' probabilities as one distribution: that each is the strongest fault, or none is there."""
     shares, left = dict.fromkeys((NORMAL, *PARTS), 0.0), 1.0
@@ -252,48 +265,78 @@ def _shares(case: Case) -> dict[str, float]:
     return shares | {NORMAL: left}
 
 
-def fields(decision: Decision) -> dict[str, Any]:
-    """Those of an `Answer` that need no words."""
-    case, (rpm, source) = decision.case, speed(decision)
-    measured, amplitudes = case.measured, case.measured.amplitudes.tolist()
+def _names(measured: Measurement) -> list[str | None]:
+    """Of each candidate's bearing, where there are several."""
     several = len(measured.combs) > len(PARTS) + 1
-    names = [
+    return [
         str(bearing.name or bearing) if bearing and several else None
         for _, bearing in measured.setting.candidates
     ]
+
+
+def combs(measured: Measurement, rpm: float | None) -> tuple[Comb, ...]:
+    """For trends: each candidate's, and the shaft's."""
     kinds = [part or "bearing" for part, _ in measured.setting.candidates]
-    rates, bands = [comb.rate_hz for comb in measured.combs], tuple(bank.centres(case.stated.fs).tolist())
-    combs = zip([*kinds, "shaft"], [*names, None], [*rates, (rpm or 0) / 60], amplitudes, strict=True)
-    if case.masked is not None:
-        rates[case.masked] = measured.combs[case.masked].masked_hz
-    kinds[-1] = "bearing" if case.likely_defect else "impacts"
-    stopped = bool(decision.rule and decision.rule.cause in ("stopped", "standstill"))
-    findings = tuple(
-        Finding(
-            kind=kinds[index],
-            rate=rates[index],
-            order=rpm and rates[index] * 60 / rpm,
-            amplitude=max(amplitudes[index][0]),
-            probability=case.probabilities[index],
-            faint=index not in decision.faults and kinds[index] != "bearing",
-            bearing=names[index],
-        )
-        for index in (() if stopped else decision.shown)
+    rates = [comb.rate_hz for comb in measured.combs]
+    bands = tuple(bank.centres(measured.setting.grid.fs).tolist())
+    each = (
+        [*kinds, "shaft"],
+        [*_names(measured), None],
+        [*rates, (rpm or 0) / 60],
+        measured.amplitudes.tolist(),
     )
-    first = measured.combs[decision.shown[0]] if findings else None
+    return tuple(
+        Comb(kind, name, rate, bands, array("d", three), array("d", noise))
+        for kind, name, rate, (_, three, noise) in zip(*each, strict=True)
+        if rate
+    )
+
+
+def _finding(decision: Decision, index: int, rpm: float | None) -> Finding:
+    case, measured = decision.case, decision.case.measured
+    comb = measured.combs[index]
+    kind = comb.candidate.part or ("bearing" if case.likely_defect else "impacts")
+    rate = comb.masked_hz if index == case.masked else comb.rate_hz
+    return Finding(
+        kind=kind,
+        rate=rate,
+        order=rpm and rate * 60 / rpm,
+        amplitude=max(measured.amplitudes[index, 0].tolist()),
+        probability=case.probabilities[index],
+        faint=index not in decision.faults and kind != "bearing",
+        bearing=_names(measured)[index],
+    )
+
+
+def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
+    """Those of an `Answer` that need no words. If `decision` is a sensor's, `axis` is the recording's."""
+    case, (rpm, source), axis = decision.case, speed(decision), axis or decision
+    findings = () if decision.stopped else tuple(_finding(decision, index, rpm) for index in decision.shown)
+    first = case.measured.combs[decision.shown[0]] if findings else None
     return {
         "label": decision.label,
-        "probabilities": _shares(case) if len(measured.combs) > 1 else {},
-        "faults": tuple(dict.fromkeys(kinds[index] for index in decision.faults)),
+        "probabilities": _shares(case) if len(case.measured.combs) > 1 else {},
+        "faults": tuple(dict.fromkeys(finding.kind for finding in findings[: len(decision.faults)])),
         "strength": first and first.lines.snr_db,
         "findings": findings,
-        "combs": tuple(
-            Comb(kind, name, rate, bands, array("d", three), array("d", noise))
-            for kind, name, rate, (_, three, noise) in combs
-            if rate
-        ),
+        "combs": combs(axis.case.measured, rpm),
         "rpm": rpm,
         "rpm_source": source,
         "bearing": first and first.candidate.bearing,
-        "stopped": stopped,
+        "stopped": axis.stopped,
     }
+
+
+def witnesses(joint: Decision, axes: Sequence[Decision]) -> str:
+    """A sentence to follow the reason for a sensor's verdict."""
+    if not joint.faults:
+        return f" The sensor's {len(axes)} axes are judged together."
+    hearing = sum(joint.faults[0] in axis.shown for axis in axes)
+    return f" They show on {hearing} of the sensor's {len(axes)} axes."
+
+
+def unheard(joint: Decision, axis: Decision) -> tuple[str, ...]:
+    """A note for an axis that had no part in its sensor's verdict."""
+    if axis.rule and axis.rule is not joint.rule and (axis.rule.forbids == ANY or is_deaf(axis.case)):
+        return (f"The verdict is that of the sensor's other axes. {_doubt(axis)}",)
+    return ()

@@ -30,6 +30,7 @@ def accuracy(lab: Lab) -> Outcome:
     bench = table.Bench(lab.data.folder)
     tables = [
         _table("rigs", "Real recordings, each with its rig left out of the calibration.", bench.rigs()),
+        _table("sensors", "The same, with a sensor's axes judged together.", bench.sensors()),
         _table("replays", "The clear faults that are named as recorded, replayed.", bench.replayed(lab.seed)),
         Table(
             "ablation",

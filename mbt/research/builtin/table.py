@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,9 +14,11 @@ from mbt.api import diagnose
 from mbt.core.answer import NORMAL
 from mbt.core.bearing import CATALOGUE, PARTS, Bearing
 from mbt.core.recording import Recording
+from mbt.core.status import OK, PLAN
 from mbt.models.builtin import BuiltinModel, shipped
 from mbt.models.builtin.evidence import OrderEvidence
 from mbt.research.builtin import calibration, replays
+from mbt.research.cases import Case
 from mbt.simulator import Simulation, simulate
 
 Row = dict[str, Any]  # "measure", "value", "of", "target" and "met"; the last two are None without a target
@@ -94,6 +97,30 @@ class Bench:
             self.rig == "field",
             most=0,
         )
+
+    def sensors(self) -> Iterator[Row]:
+        """ADI's files, whose three rows are the axes of one sensor."""
+        files = defaultdict[str | None, list[Case]](list)
+        for case in self.cases:
+            if case.rig == "adi" and case.recording.rpm != 600:
+                files[case.recording.source].append(case)
+        results = [
+            diagnose([case.recording for case in axes], point="ADI", model=self.calibrated("adi"))[0]
+            for axes in files.values()
+        ]
+        truth = np.array([axes[0].truth for axes in files.values()], str)
+        label = np.array([result.label for result in results], str)
+        urgency = np.array([result.urgency for result in results], str)
+        wrong = np.array(
+            [bool({*one.faults} - {part}) for one, part in zip(results, truth, strict=True)], bool
+        )
+        races, sound = np.isin(truth, PARTS[:2]), truth == NORMAL
+        yield _count("ADI by sensor, race faults: right part", label == truth, races, least=14 / 16)
+        yield _count("ADI by sensor, race faults: ok", urgency == OK, races)
+        yield _count("ADI by sensor, faults: wrong part", wrong, ~sound, most=0)
+        yield _count("ADI by sensor, healthy: plan", urgency == PLAN, sound, most=1 / 28)
+        yield _count("ADI by sensor, healthy: ok", urgency == OK, sound, least=18 / 28)
+        yield _count("ADI by sensor, ball faults: ok", urgency == OK, truth == "ball", most=4 / 8)
 
     def ablation(self) -> list[Row]:
         """What the network adds over a constant, and the calibration over the network."""

@@ -1,0 +1,56 @@
+"""Which channels are the axes of one sensor, by their names."""
+
+import functools
+import re
+
+from mbt.io import words
+
+_XYZ = re.compile(r"((^|[\W_])a?|acc(el(eration)?)?)[xyz]([\W_]*axis)?$", re.IGNORECASE)
+_WORDS = "horizontal|horiz|hor|vertical|vert|ver|axial|ax|radial|rad|tangential|tan"
+_SURE = re.compile(r"(^|[\W_]+)(h|horizontal|vertical|axial|radial|tangential)[)\]]?$", re.IGNORECASE)
+# Where a direction may stand in a name: "DE (H)", "IH", "H1", "x_motor". `rest` and `more` name the sensor.
+_FORMS = tuple(
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        rf"(?P<rest>.*?)[\W_]*(?P<way>{_WORDS}|[a-z])[)\]]?(?P<more>[\W_]*\d*)",
+        rf"(?P<rest>)(?P<way>{_WORDS}|[a-z])([\W_]*axis)?[\W_]+(?P<more>.+)",
+    )
+)
+_DIRECTION = re.compile(rf"{_WORDS}|[hvaxyz]", re.IGNORECASE)
+
+
+@functools.lru_cache(maxsize=1024)
+def sensor(channel: str | None, beside: tuple[str, ...] = ()) -> str | None:
+    """A channel's name without its axis and unit, so that "DE x" and "DE y" agree. None if it is no axis.
+
+    beside: the names of the file's signals. A letter such as "A" or "V" is a direction only beside another
+    direction, and beside no letter that is none: "H, V, A" are axes, and "A, B, C" are not.
+    """
+    if not channel:
+        return None
+    name = words.split_unit(channel)[0]
+    for spelling in (channel, name):
+        if _XYZ.search(spelling):
+            return _XYZ.sub("", spelling)
+    for form in _FORMS:
+        stem, way = _split(form, channel)
+        if not _DIRECTION.fullmatch(way):
+            continue
+        ways = {way} | {other for own, other in (_split(form, one) for one in beside) if own == stem}
+        if len(ways) > 1:
+            if all(_DIRECTION.fullmatch(each) for each in ways):
+                return stem
+            if _SURE.search(name):  # The "H" of "A" to "H"
+                return None
+    return _SURE.sub("", name) if _SURE.search(name) else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _split(form: re.Pattern[str], channel: str) -> tuple[str | None, str]:
+    """The sensor's name and the would-be direction."""
+    # In "DE (V)" and "DE_A" the letter reads as volts or amperes, but it may be a direction too.
+    name, unit = words.split_unit(channel)
+    match = form.fullmatch(channel.strip() if unit in ("V", "A") else name)
+    if match is None:
+        return None, ""
+    return (match["rest"] + match["more"]).strip(" _-."), match["way"].lower()

@@ -1,0 +1,99 @@
+"""One stretch through `measure`, `detect` and `decide`: for rows that stand alone, or for a sensor's axes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mbt.analysis import levels
+from mbt.core.bearing import Bearing
+from mbt.core.recording import Block
+from mbt.models.builtin import decide, detect, sensor
+from mbt.models.builtin.decide import Decision, Stated
+from mbt.models.builtin.measure import Measurement, at_speed_of, measure
+from mbt.models.builtin.setting import Speed, fastest_order
+from mbt.models.builtin.stretches import Stretch
+from mbt_kernels.arrays import Array
+from mbt_kernels.encoder.weights import Weights
+
+
+class Rows(NamedTuple):
+    """Recordings of one stretch, and what is known of them."""
+
+    samples: Array  # (n, time)
+    stated: Stated
+    bearings: tuple[Bearing, ...]
+    stretch: Stretch
+
+    @classmethod
+    def of(cls, samples: Array, stretch: Stretch, block: Block) -> "Rows":
+        given = block.bearing
+        bearings = tuple(dict.fromkeys(given)) if isinstance(given, tuple) else (given,) if given else ()
+        rpm = stretch.speed and stretch.speed.high
+        fastest = fastest_order(bearings) * rpm / 60 if rpm and bearings else None
+        stated = Stated(block.fs, samples.shape[1] / block.fs, rpm, bool(bearings), fastest, block.unit)
+        if decide.obstacle(stated) or stated.revolutions < levels.LEAST_REVOLUTIONS:
+            stretch = Stretch(stretch.span, None)  # The levels and any impacts are still reported.
+        return cls(samples, stated, bearings, stretch)
+
+    def measured(self, keep: bool) -> tuple[list[Measurement], levels.Spectra]:
+        speed, angle = self.stretch.speed, self.stretch.angle
+        return measure(self.samples, self.stated.fs, speed, self.bearings, angle, keep)
+
+    def unsearched(self) -> "Rows":
+        """The same, for a search that leaves the shaft's lines aside."""
+        speed: Speed | None = self.stretch.speed and self.stretch.speed._replace(unsearched=True)
+        return self._replace(stretch=self.stretch._replace(speed=speed))
+
+
+class Verdict(NamedTuple):
+    """On one sensor."""
+
+    joint: Decision
+    axes: list[Decision]  # what each would say alone, at the sensor's speed
+    spectra: list[levels.Spectra]
+
+
+class Judge(NamedTuple):
+    network: Weights
+    calibration: detect.Terms
+
+    def apart(self, rows: Rows, keep: bool) -> tuple[list[Decision], levels.Spectra]:
+        """keep: whether the decisions hold spectra for evidence.
+
+        The levels' spectra are valid until this thread measures again.
+        """
+        measured, spectra = rows.measured(keep)
+        decisions = self._decided([rows.stated] * len(measured), measured)
+        for row, decision in enumerate(decisions):
+            if decision.case.fits_stated_speed:
+                spectra = spectra._replace(power=spectra.power.copy())  # The next spectra take its place.
+                again = self._look([rows._replace(samples=rows.samples[row : row + 1]).unsearched()], keep)
+                decisions[row] = again.joint if again.joint.faults else decision
+        return decisions, spectra
+
+    def together(self, axes: Sequence[Rows], keep: bool) -> Verdict:
+        """Each of `axes` has one row."""
+        verdict = self._look(axes, keep)
+        if verdict.joint.case.fits_stated_speed:
+            again = self._look([axis.unsearched() for axis in axes], keep)
+            return again if again.joint.faults else verdict
+        return verdict
+
+    def _look(self, axes: Sequence[Rows], keep: bool) -> Verdict:
+        measured, spectra = [], []
+        for axis in axes:
+            (own,), overall = axis.measured(keep or len(axes) > 1)
+            measured.append(own)
+            spectra.append(overall._replace(power=overall.power.copy()))
+        if leader := sensor.leader(measured):
+            measured = [
+                at_speed_of(leader, own, axis.samples) for own, axis in zip(measured, axes, strict=True)
+            ]
+        decisions = self._decided([axis.stated for axis in axes], measured)
+        return Verdict(sensor.together(decisions), decisions, spectra)
+
+    def _decided(self, stated: list[Stated], measured: list[Measurement]) -> list[Decision]:
+        logits = detect.logits(self.network, measured)
+        return [
+            decide.decide(known, each, detect.probabilities(self.calibration, own, each))
+            for known, each, own in zip(stated, measured, logits, strict=True)
+        ]
