@@ -1,9 +1,7 @@
 """A history of a million visits, and what tracking adds to diagnosing."""
 
-import contextlib
 import itertools
 import json
-import sqlite3
 import sys
 from datetime import timedelta
 
@@ -42,18 +40,13 @@ def filled(path, machines):
         ]
         visits = [thirds[3 * i // each][i % 99] for i in range(each)]
         history.add(dated(visits, MINUTES, asset=f"{asset}", point=f"{point}"))
-    with contextlib.closing(sqlite3.connect(path)) as database, database:  # The other machines are copies.
-        for copy in range(1, machines // 5):
-            shift = copy * 5 * POINTS
-            database.execute(
-                "INSERT INTO points SELECT id + ?, asset || '-' || ?, point FROM points WHERE id <= 25",
-                (shift, copy),
-            )
-            for table, rest in (("visits", "record"), ("axes", "axis, record, verdict, source")):
-                database.execute(
-                    f"INSERT INTO {table} SELECT point + ?, time, {rest} FROM {table} WHERE point <= 25",
-                    (shift,),
-                )
+    with history.store.open(write=True) as tables:  # The other machines are copies, of what a status reads.
+        originals = tables.points()
+        for copy, original in itertools.product(range(1, machines // 5), originals):
+            point = tables.point(f"{original.asset}-{copy}", original.point)
+            query = "INSERT INTO records SELECT ?, id, record FROM records WHERE point = ?"
+            tables.database.execute(query, (point.id, original.id))
+            tables.put("points", point._replace(checksum=original.checksum, latest=original.latest), point)
     return history
 
 
@@ -79,10 +72,10 @@ def test_the_status_of_a_million_visits(race, million):
 
 
 def test_adding_a_visit_to_a_million(race, million, tmp_path):
-    empty, one, days = mbt.History(tmp_path / "empty.db"), visit(), itertools.count(5000)
+    empty, one, days = mbt.History(tmp_path / "empty.db"), visit(), itertools.count(1)
 
     def add(history):
-        return history.add([one], asset="0", point="0", time=START + next(days) * DAY)
+        return history.add([one], asset="0", point="0", time=START - next(days) * MINUTES)
 
     def check(found):
         assert found[0].asset == "0"

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mbt.monitor.baselines import is_same_speed
-from mbt.monitor.growth import ZONE_C, Growth
+from mbt.monitor.baselines import distance
+from mbt.monitor.growth import Growth
 from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import ACKNOWLEDGE, REPAIR, Events
-from mbt.monitor.records import NAMED, NOT_RUN
+from mbt.monitor.records import NAMED, NOT_RUN, ZONE_C
+from mbt.monitor.rows import Float32, dtype_of
 from mbt.monitor.sources import COMB_COUNT, SOURCE_COUNT, ZONE
 from mbt.monitor.steps import ACT, CALM, NOBODY, PLAN, WATCH, Starts, Steps
 from mbt.monitor.times import DAY
@@ -30,29 +31,32 @@ _STAGE = np.dtype(
     ],
     align=True,
 )
-ALARM = np.dtype(
-    [
-        ("step", "i8"),
-        ("step_before", "i8"),  # at the visit before the latest
-        ("step_at_once", "i8"),  # what one visit was enough for, which holds while PLAN is pending
-        ("step_acknowledged", "i8"),
-        ("onset", "i8"),  # the first visit that showed it; for a zone, the visit at which it was entered
-        ("visit", "i8"),  # the latest that showed it
-        ("sign", "i8"),  # of that visit
-        ("named_lately", "i8"),  # a bit for each of the last visits, set where the model named it
-        ("growth_first", "f4"),
-        ("growth_most", "f4"),
-        ("growth_before", "f4"),
-        ("growth_acknowledged", "f4"),
-        ("is_confirmed", "?"),
-        ("was_named", "?"),
-        ("is_damage", "?"),  # A part that was named, which does not heal
-        ("awaits_visit", "?"),  # A person has ended it, unless the next visit shows it still.
-        ("outlasted_repair", "?"),
-        ("was_ended", "?"),  # by a repair, at any time
-    ],
-    align=True,
-)
+
+
+class AlarmState(NamedTuple):
+    """Of one source at one point. Visits and signs are entries of the Growth."""
+
+    step: int
+    step_before: int  # at the visit before the latest
+    step_at_once: int  # what one visit was enough for, which holds while PLAN is pending
+    step_acknowledged: int
+    onset: int  # the first visit that showed it; for a zone, the visit at which it was entered
+    visit: int  # the latest that showed it
+    sign: int  # of that visit
+    named_lately: int  # a bit for each of the last visits, set where the model named it
+    growth_first: Float32
+    growth_most: Float32
+    growth_before: Float32
+    growth_acknowledged: Float32
+    is_confirmed: bool
+    was_named: bool
+    is_damage: bool  # A part that was named, which does not heal
+    awaits_visit: bool  # A person has ended it, unless the next visit shows it still.
+    outlasted_repair: bool
+    was_ended: bool  # by a repair, at any time
+
+
+ALARM = dtype_of(AlarmState)
 POINT = np.dtype(
     [
         ("heard", "i8"),  # the latest visit at which the machine ran, or NONE
@@ -131,10 +135,10 @@ def _is_heard(visit: int, growth: Growth, starts: Starts, steps: Steps) -> bool:
     for axis in range(starts.axes[visit], starts.axes[visit + 1]):
         if growth.axes[axis].is_running:
             return True
+    highest = CALM
     for sign in range(starts.signs[visit], starts.signs[visit + 1]):
-        if steps.steps[sign] > CALM:
-            return True
-    return False
+        highest = max(highest, steps.steps[sign])
+    return highest > CALM
 
 
 @helper
@@ -161,7 +165,8 @@ def _most_urgent(source: int, visit: int, growth: Growth, starts: Starts, steps:
 def _is_like(shown_on: Any, source: int, visit: int, growth: Growth, starts: Starts, limits: Any) -> bool:
     """Whether a visit measured the same axis in the same way at the same speed, and could have shown it."""
     for axis in growth.axes[starts.axes[visit] : starts.axes[visit + 1]]:
-        if axis.is_running and axis.setup == shown_on.setup and is_same_speed(axis.rpm, shown_on.rpm, limits):
+        is_same_speed = distance(axis.rpm, shown_on.rpm) <= 1 + limits.same_speed
+        if axis.is_trusted and axis.setup == shown_on.setup and is_same_speed:
             return source >= COMB_COUNT or axis.bearing_check != NOT_RUN or shown_on.bearing_check == NOT_RUN
     return False
 

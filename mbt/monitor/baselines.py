@@ -5,46 +5,91 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mbt_kernels._cpu.jit import helper, inlined
+from mbt.monitor.measurements import SERIES, Layouts
+from mbt_kernels._cpu.jit import helper, inlined, kernel
 
-BASELINE = np.dtype(
+NEVER = np.iinfo(np.int64).max  # in place of a visit
+_LEAST_LEVEL = 1e-37  # stands in for no amplitude at all, so that any later one has grown
+_CELL = np.dtype(
     [
         ("count", "i4"),  # of the visits in it
         ("first", "f4"),
+        ("floor", "f4"),  # of the first
         ("median", "f4"),
         ("level", "f4"),  # what growth is measured against
     ]
 )
-UNBORN = np.iinfo(np.int64).max
+# One line of one record against its baseline. The last three are 0 where there is none.
+COMPARISON = np.dtype(
+    [
+        ("level", "f4"),
+        ("floor", "f4"),
+        ("baseline", "f4"),  # with all that is allowed for
+        ("median", "f4"),  # of the baseline's visits, with nothing allowed for
+        ("least", "f4"),  # the same, less what a lower speed or another axis explains
+    ]
+)
 
 
 class Baselines(NamedTuple):
-    """Series are numbered as the point met them."""
+    """Its series are numbered as the point met them."""
 
-    cells: np.ndarray  # (series, speeds) of BASELINE
-    visits: np.ndarray  # (series, speeds, baseline_visits): the levels in each, rising
-    series: np.ndarray  # of measurements.SERIES
-    born: np.ndarray  # the visit at which each series got its first baseline, or UNBORN
+    cells: np.ndarray  # (series, speeds) of _CELL
+    levels: np.ndarray  # (series, speeds, baseline_visits): those of each cell's visits, rising
+    series: np.ndarray  # of SERIES
+    born: np.ndarray  # the visit at which each series got its first baseline, or NEVER
     speeds: np.ndarray  # rpm; NaN for visits that state none
+    numbers: np.ndarray  # for each series of the Layouts that the point has, its number here
+    speed_of: np.ndarray  # for each of the point's records, its entry in `speeds`
 
 
-@inlined
-def is_same_speed(rpm: float, other: float, limits: Any) -> bool:
-    if math.isnan(rpm) or math.isnan(other):
-        return math.isnan(rpm) and math.isnan(other)
-    return max(rpm, other) <= min(rpm, other) * (1 + limits.same_speed)
+@kernel
+def empty_baselines(heads: np.ndarray, layouts: Layouts, numbers: np.ndarray, limits: Any) -> Baselines:
+    """With room for one point's records. `numbers` is as long as `layouts.series`, and may hold anything."""
+    met = np.empty(len(layouts.series), np.int64)
+    speeds, speed_of = np.empty(len(heads)), np.empty(len(heads), np.int64)
+    series_count = speed_count = 0
+    for record in range(len(heads)):
+        head = heads[record]
+        if record == 0 or head.setup != heads[record - 1].setup:
+            for line in layouts.lines[layouts.starts[head.setup] : layouts.starts[head.setup + 1]]:
+                if not (0 <= numbers[line] < series_count and met[numbers[line]] == line):
+                    numbers[line], met[series_count] = series_count, line
+                    series_count += 1
+        speed_of[record] = _same_speed(head.rpm, speeds[:speed_count], limits)
+        if speed_of[record] == speed_count:
+            speeds[speed_count] = head.rpm
+            speed_count += 1
+    series, born = np.empty(series_count, SERIES), np.empty(series_count, np.int64)
+    for number in range(series_count):
+        series[number], born[number] = layouts.series[met[number]], NEVER
+    cells = np.zeros((series_count, speed_count), _CELL)
+    levels = np.empty((series_count, speed_count, limits.baseline_visits), np.float32)
+    return Baselines(cells, levels, series, born, speeds[:speed_count], numbers, speed_of)
 
 
 @inlined
 def distance(one: float, other: float) -> float:
-    """The ratio of two speeds or frequencies, the larger over the smaller. An unknown one is far from all."""
+    """The ratio of two speeds or frequencies, the larger over the smaller. Unknown is far from known."""
+    if one == other or (math.isnan(one) and math.isnan(other)):
+        return 1.0
     if math.isnan(one) or math.isnan(other):
         return 1e30
-    return 1.0 if one == other else max(one, other) / min(one, other)
+    return max(one, other) / min(one, other)
+
+
+@helper
+def _same_speed(rpm: float, speeds: np.ndarray, limits: Any) -> int:
+    """The nearest of `speeds` that counts as the same, or else their count."""
+    nearest, least = len(speeds), 1 + limits.same_speed
+    for speed in range(len(speeds)):
+        if distance(rpm, speeds[speed]) <= least:
+            nearest, least = speed, distance(rpm, speeds[speed])
+    return nearest
 
 
 @inlined
-def allowance(rpm: float, usual_rpm: float, limits: Any) -> float:
+def _allowance(rpm: float, usual_rpm: float, limits: Any) -> float:
     """The rise that a higher speed explains. It is bounded, since the speed may be mistyped."""
     if rpm > usual_rpm:
         return min((rpm / usual_rpm) ** limits.speed_power, limits.plan)
@@ -52,9 +97,9 @@ def allowance(rpm: float, usual_rpm: float, limits: Any) -> float:
 
 
 @helper
-def nearest_speed(baselines: Baselines, series: int, rpm: float) -> int:
+def _nearest_speed(baselines: Baselines, series: int, rpm: float) -> int:
     """Of the speeds at which a series has a baseline."""
-    nearest, least = -1, math.inf
+    nearest, least = 0, math.inf
     for speed in range(len(baselines.speeds)):
         apart = distance(rpm, baselines.speeds[speed])
         if baselines.cells[series, speed].count and apart < least:
@@ -63,39 +108,98 @@ def nearest_speed(baselines: Baselines, series: int, rpm: float) -> int:
 
 
 @helper
-def lender(baselines: Baselines, series: int, visit: int, rpm: float) -> int:
+def _lender(baselines: Baselines, series: int, visit: int, rpm: float) -> int:
     """The series whose baseline stands in for that of a new one, or -1.
 
     It measures the same source and quantity. The same axis is preferred, then the oldest series, so that a
     chain of loans cannot creep upwards, then the nearest in frequency, and then the loudest.
     """
     own = baselines.series[series]
-    best, best_rank = -1, (True, UNBORN, math.inf, 0.0)
+    best, best_rank = -1, (True, NEVER, math.inf, 0.0)
     for other in range(len(baselines.series)):
-        theirs = baselines.series[other]
-        if baselines.born[other] >= visit or theirs.source != own.source or theirs.quantity != own.quantity:
+        theirs, born = baselines.series[other], baselines.born[other]
+        if born >= visit or theirs.source != own.source or theirs.quantity != own.quantity:
             continue
-        level = baselines.cells[other, nearest_speed(baselines, other, rpm)].level
-        rank = (
-            theirs.axis != own.axis,
-            baselines.born[other],
-            distance(own.hertz, theirs.hertz),
-            -1.0 * level,
-        )
+        level = baselines.cells[other, _nearest_speed(baselines, other, rpm)].level
+        rank = (theirs.axis != own.axis, born, distance(own.hertz, theirs.hertz), -1.0 * level)
         if rank < best_rank:
             best, best_rank = other, rank
     return best
 
 
 @helper
-def admit(baselines: Baselines, series: int, speed: int, level: float, visit: int, limits: Any) -> None:
-    """Add a level to a baseline that is not full, unless it has grown against the first one there."""
-    cell, levels = baselines.cells[series, speed], baselines.visits[series, speed]
-    if cell.count == 0:
-        cell.first = level
+def compare(
+    baselines: Baselines, record: int, visit: int, rpm: float, lines: np.ndarray, values: np.ndarray,
+    limits: Any, comparisons: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill in a COMPARISON for each line of one of the point's records."""
+    speed = baselines.speed_of[record]
+    faster = _allowance(rpm, baselines.speeds[speed], limits)
+    # At another speed a shaft line may meet the mains' hum, and at a mistyped one it is looked for amiss. So
+    # a baseline is then at least its floor, under which such a line may have lain.
+    has_moved = distance(rpm, baselines.speeds[speed]) > 1 + limits.same_rate
+    for line in range(len(lines)):
+        series, comparison = baselines.numbers[lines[line]], comparisons[line]
+        scale = 1.0
+        if baselines.series[series].integrations != 0:
+            scale = 1 / rpm if baselines.series[series].integrations > 0 else rpm
+        comparison.level, comparison.floor = scale * values[2 * line], scale * values[2 * line + 1]
+        cell = baselines.cells[series, speed]
+        if cell.count == 0:
+            _borrow(baselines, series, visit, rpm, limits, comparison)
+            continue
+        floor = cell.floor if has_moved else 0
+        comparison.baseline, comparison.median = max(cell.level, floor) * faster, max(cell.median, floor)
+        comparison.least = cell.median
+
+
+@helper
+def _borrow(baselines: Baselines, series: int, visit: int, rpm: float, limits: Any, comparison: Any) -> None:
+    """Compare a line with its baseline at the nearest speed or, if it is new, with a lender's."""
+    higher = lower = 1.0  # than the baseline, by which factors a sound machine may be
+    if baselines.born[series] == NEVER:
+        series = _lender(baselines, series, visit, rpm)
+        if series < 0:
+            comparison.baseline = comparison.median = comparison.least = 0
+            return
+        lower = limits.watch
+        if not baselines.series[series].is_former:  # No axis is louder than the loudest of the same axes.
+            higher = limits.watch
+    speed = _nearest_speed(baselines, series, rpm)
+    cell, usual_rpm = baselines.cells[series, speed], baselines.speeds[speed]
+    comparison.baseline = max(cell.level, cell.floor) * higher * _allowance(rpm, usual_rpm, limits)
+    comparison.median = max(cell.median, cell.floor)
+    comparison.least = cell.median / (lower * _allowance(usual_rpm, rpm, limits))
+
+
+@helper
+def learn(
+    baselines: Baselines, record: int, visit: int, rpm: float, lines: np.ndarray, is_after_repair: bool,
+    limits: Any, comparisons: np.ndarray,
+) -> None:  # fmt: skip
+    """Let the lines of a running machine join their baselines, unless they have grown."""
+    speed = baselines.speed_of[record]
+    faster = _allowance(rpm, baselines.speeds[speed], limits)
+    for line in range(len(lines)):
+        series, comparison = baselines.numbers[lines[line]], comparisons[line]
+        if is_after_repair and comparison.level * limits.watch < comparison.least:
+            _empty(baselines, series)  # It held the fault that has been repaired.
+        elif baselines.cells[series, speed].count == limits.baseline_visits:
+            continue
+        elif comparison.baseline > 0:
+            most = min(limits.calm * comparison.baseline, limits.plan * comparison.median)
+            if comparison.level >= most:
+                continue
         baselines.born[series] = min(baselines.born[series], visit)
-    elif level >= limits.calm * cell.first:
-        return
+        cell, level = baselines.cells[series, speed], max(comparison.level / faster, _LEAST_LEVEL)
+        if cell.count == 0:
+            cell.first, cell.floor = level, comparison.floor / faster
+        if level < limits.calm * cell.first:  # Or a slow fault would lift it visit by visit.
+            _admit(cell, baselines.levels[series, speed], level, limits)
+
+
+@helper
+def _admit(cell: Any, levels: np.ndarray, level: float, limits: Any) -> None:
     place = cell.count
     while place > 0 and levels[place - 1] > level:
         levels[place] = levels[place - 1]
@@ -109,7 +213,13 @@ def admit(baselines: Baselines, series: int, speed: int, level: float, visit: in
 
 
 @helper
-def forget(baselines: Baselines, series: int) -> None:
-    baselines.born[series] = UNBORN
+def _empty(baselines: Baselines, series: int) -> None:
     for speed in range(len(baselines.speeds)):
         baselines.cells[series, speed].count = 0
+
+
+@helper
+def forget_all(baselines: Baselines) -> None:
+    for series in range(len(baselines.series)):
+        _empty(baselines, series)
+        baselines.born[series] = NEVER

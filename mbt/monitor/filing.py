@@ -45,17 +45,18 @@ class Filing:
     def add(self, tables: Tables, recordings: Iterable[tuple[Place, Measured]]) -> None:
         points: dict[tuple[str, str], list[tuple[Place, Measured]]] = {}
         for place, measured in recordings:
+            # Format 1 had a point for each of the channels H, V and A, and such a point goes on.
+            if place.channel and place.channel != place.point and tables.find(place.asset, place.channel):
+                place = place._replace(point=place.channel, axis=None)
             points.setdefault((key(place.asset), key(place.point)), []).append((place, measured))
-        number, horizon = tables.next_id("recordings"), times.horizon()
+        number = tables.next_id("recordings")
         for own in points.values():
-            before = row = tables.point(*own[0][0][:2])
+            point = tables.point(*own[0][0][:2])
+            checksum = point.checksum
             for place, measured in own:
-                if record := self._file(tables, row, number, place, measured):
-                    number += 1
-                    row = row._replace(checksum=zlib.crc32(record, row.checksum))
-            stamps = [times.stamp(place.time)[0] for place, _ in own]
-            past = [time for time in (*stamps, row.latest) if time is not None and time <= horizon]
-            tables.put("points", row._replace(latest=max(past, default=None)), before)
+                if record := self._file(tables, point, number, place, measured):
+                    number, checksum = number + 1, zlib.crc32(record, checksum)
+            tables.renew(point, checksum)
 
     def _file(
         self, tables: Tables, point: PointRow, number: int, place: Place, one: Measured
@@ -67,7 +68,7 @@ class Filing:
             path = storable(os.path.abspath(details.source))  # noqa: PTH100 - it also resolves ".."
         new = Axis(number, place.axis or "", path, details.channel, details.rms, details.peak)
         held = [Axis(*row) for row in database.execute(_OF_VISIT, (point.id, stamp[0]))]
-        corrected = self._corrected(new, held)
+        corrected = self._corrected(new, held, is_point_given=place.channel is None)
         name = _free_name(new, corrected, [axis for axis in held if axis is not corrected])
         setup = tables.setup_id(Setup(name, one.quantity, one.iso_class, one.lines))
         if corrected:
@@ -83,7 +84,7 @@ class Filing:
         self._own.add(number)
         return record
 
-    def _corrected(self, new: Axis, held: list[Axis]) -> Axis | None:
+    def _corrected(self, new: Axis, held: list[Axis], *, is_point_given: bool) -> Axis | None:
         """The recording of the same file and channel, or else of the same samples or the same axis."""
         for axis in held:
             if axis[2:] == new[2:]:  # The very same, given twice
@@ -97,7 +98,8 @@ class Filing:
         for axis in earlier:
             if new.samples and axis.samples == new.samples:
                 return axis
-        return next((axis for axis in earlier if axis.name == new.name), None)
+        # Where no point is given, another file may be another sensor with the same axes.
+        return next((axis for axis in earlier if is_point_given and axis.name == new.name), None)
 
 
 def _free_name(new: Axis, corrected: Axis | None, others: list[Axis]) -> str:

@@ -17,11 +17,12 @@ from mbt.monitor.filing import ANY_FOLDER, Filing
 from mbt.monitor.measurements import FORMER
 from mbt.monitor.places import Place
 from mbt.monitor.records import Amplitudes, Details, Head, Measured
-from mbt.monitor.sources import COMB_COUNT, NUMBERS, PART_COUNT, SHAFT_LINES
+from mbt.monitor.sources import NUMBERS, PART_COUNT, SHAFT_LINES
 from mbt.monitor.tables import Damaged, Tables
 from mbt_kernels.envelope.bank import centres
 
-# Amplitudes are in SI units where the unit is known, NaN where not measured, and negative where nothing stood out.
+# Amplitudes are in SI units where the unit is known. They are NaN where they were not measured, and negative
+# where nothing stood out.
 _AXIS = np.dtype(
     [
         ("time", "<i8"), ("offset", "<i4"), ("setup", "<u4"),
@@ -105,7 +106,8 @@ def _measured(old: dict[str, Any], verdict: str, source: str, words: dict[int, s
     gain, velocity = records.to_si(unit), _known(old["velocity"])
     has_parts = not math.isnan(old["combs"][0][0])
     has_combs = not math.isnan(old["combs"][PART_COUNT][0])
-    if old["state"] == _JUDGED or (has_parts and any(old["found"][: COMB_COUNT - 1])):
+    # Format 1 did not keep how deep stray impacts were, so they do not pass as a faint line does.
+    if old["state"] == _JUDGED or (has_parts and any(old["found"][:PART_COUNT])):
         bearing_check = records.RAN
     else:
         bearing_check = records.NOT_ASKED if has_combs and not has_parts else records.NOT_RUN
@@ -125,8 +127,9 @@ def _measured(old: dict[str, Any], verdict: str, source: str, words: dict[int, s
     )
     advice = _NO_ADVICE if state == records.BAD or verdict == INCONCLUSIVE else ""
     details = Details(
-        source, "", verdict, advice, "", unit, _known(old["fs"]), _known(old["rpm"]), _known(old["rms"] / gain),
-        _known(old["peak"] / gain), velocity, records.extras(words.get(old["bearing"])),
+        source, "", verdict, advice, "", unit, _known(old["fs"]), _known(old["rpm"]),
+        _known(old["rms"] / gain), _known(old["peak"] / gain), velocity,
+        records.extras(words.get(old["bearing"])),
     )  # fmt: skip
     return records.packed(details, iso_class, head, {} if state == records.BAD else _amplitudes(old, unit))
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import mbt
 from mbt.core.diagnosis import Diagnoses, Diagnosis, as_csv, as_json
 from mbt.core.errors import InputError, whole
 from mbt.core.options import as_time, checked
 from mbt.core.status import Status
+from mbt.io import gathering
 from mbt.monitor import log, places, records, times, trends
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.limits import Limits
+from mbt.monitor.log import Entry
 from mbt.monitor.reviewing import by_point, reviewed, with_recordings
 from mbt.monitor.statuses import Point, rank, status_of
 from mbt.monitor.store import Store
@@ -76,17 +76,10 @@ class History:
         is_diagnosed = isinstance(batch, list | tuple) and all(isinstance(one, Diagnosis) for one in batch)
         if is_diagnosed and batch and options:
             raise InputError(f"These are diagnosed already, so {min(options)} can no longer be given.")
-        given = {"asset": asset, "point": point, "time": time}
-        labels = {name: _each(name, values) for name, values in given.items() if values is not None}
-        found = Diagnoses(batch) if is_diagnosed else mbt.diagnose(batch, **options)
-        for name, values in labels.items():
-            if len(values) not in (1, len(found)):
-                raise InputError(f"{name} has {len(values)} values, but there are {len(found)} recordings.")
-        if labels:
-            found = Diagnoses(
-                one.labelled({name: values[i % len(values)] for name, values in labels.items()})
-                for i, one in enumerate(found)
-            )
+        if is_diagnosed:
+            found = _labelled(batch, gathering.names(asset=asset, point=point, time=time))
+        else:
+            found = mbt.diagnose(batch, asset=asset, point=point, time=time, **options)
         usable, where = places.fileable(found)
         measured = [records.measured(one) for one in usable]
         with self.store.open(write=True) as tables:
@@ -95,24 +88,24 @@ class History:
             Filing().add(tables, zip(where, measured, strict=True))
         return found
 
-    def repaired(self, asset: str, time: Time, point: str | None = None) -> log.Entry:
+    def repaired(self, asset: str, time: Time, point: str | None = None) -> Entry:
         """End the alarms of a machine or one point, unless the next visit shows them still."""
         return self._enter(log.REPAIRED, asset, point, time=as_time("time", time))
 
-    def rebase(self, asset: str, time: Time, point: str | None = None) -> log.Entry:
+    def rebase(self, asset: str, time: Time, point: str | None = None) -> Entry:
         """Start new baselines from `time`, for a new sensor or a level that is accepted."""
         return self._enter(log.REBASE, asset, point, time=as_time("time", time))
 
     def note(
         self, asset: str, time: Time, text: str, point: str | None = None, *, acknowledge: bool = False
-    ) -> log.Entry:
+    ) -> Entry:
         """Keep a remark. With `acknowledge`, the alarms of that time count as known until they get worse."""
         if not isinstance(text, str):
             raise InputError(f"A note must be text, not {type(text).__name__}.")
         verb = log.ACKNOWLEDGE if acknowledge else log.NOTE
         return self._enter(verb, asset, point, time=as_time("time", time), text=records.storable(text))
 
-    def remove(self, asset: str, point: str | None = None, time: Time | None = None) -> log.Entry:
+    def remove(self, asset: str, point: str | None = None, time: Time | None = None) -> Entry:
         """Set aside one visit, a point or a whole machine. Recordings that are added later count again."""
         return self._enter(log.REMOVE, asset, point, time=_optional_time("time", time))
 
@@ -125,7 +118,7 @@ class History:
         to_asset: str | None = None,
         to_point: str | None = None,
         to_time: Time | None = None,
-    ) -> log.Entry:
+    ) -> Entry:
         """File one visit, a point or a whole machine under another name, or one visit at another time."""
         return self._enter(
             log.MOVE,
@@ -137,21 +130,19 @@ class History:
             to_time=_optional_time("to_time", to_time),
         )
 
-    def _enter(self, verb: str, asset: str, point: str | None, **fields: Any) -> log.Entry:
-        entry = log.Entry(
-            verb=verb, asset=_name("asset", asset), point=_optional_name("point", point), **fields
-        )
+    def _enter(self, verb: str, asset: str, point: str | None, **fields: Any) -> Entry:
+        entry = Entry(verb=verb, asset=_name("asset", asset), point=_optional_name("point", point), **fields)
         with self.store.open(write=True) as tables:
             return log.enter(tables, entry)
 
-    def log(self) -> list["log.Entry"]:
+    def log(self) -> list[Entry]:
         """Every entry that people have made, oldest first, with those that were undone."""
         with self.store.open() as tables:
             return log.entries(tables)
 
-    def undo(self, entry: "log.Entry | int") -> "log.Entry":
+    def undo(self, entry: Entry | int) -> Entry:
         """Take back an entry of the log, given as itself or by its number."""
-        number = entry.number if isinstance(entry, log.Entry) else whole("entry", entry)
+        number = entry.number if isinstance(entry, Entry) else whole("entry", entry)
         with self.store.open(write=True) as tables:
             return log.undo(tables, number)
 
@@ -199,7 +190,7 @@ class History:
 
 def _points(judge: Judge, at: Time | None, asset: str | None) -> Iterator[Judged]:
     """Those that have a status."""
-    rows: Sequence[Any] = judge.rows if asset is None else judge.tables.named(_name("asset", asset))
+    rows = judge.rows if asset is None else judge.tables.named(_name("asset", asset))
     with_points = {row.asset_key for row in rows if row.point}
     for point in judge.points(rows):
         is_unvisited = at is not None and point.latest is None
@@ -221,6 +212,11 @@ def _optional_time(name: str, value: Any) -> datetime | None:
     return None if value is None else as_time(name, value)
 
 
-def _each(name: str, values: Any) -> list[Any]:
-    several = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
-    return [checked({name: value}).get(name) for value in several]
+def _labelled(diagnoses: Sequence[Diagnosis], names: gathering.Names) -> Diagnoses:
+    for name, values in names.items():
+        if len(values) not in (1, len(diagnoses)):
+            raise InputError(f"{name} has {len(values)} values, but there are {len(diagnoses)} recordings.")
+    return Diagnoses(
+        one.labelled({name: values[i % len(values)] for name, values in names.items()})
+        for i, one in enumerate(diagnoses)
+    )

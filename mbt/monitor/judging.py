@@ -1,39 +1,35 @@
-"""A history through its three parts: from the store to growth, to alarms, and to what stands at each point."""
+"""A history through its three parts: from the store to growth, and from growth to each point's alarms."""
 
-from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mbt.monitor import alarms, growth, log, measurements, steps, times
-from mbt.monitor.growth import Growth
+from mbt.monitor.alarms import AlarmState
+from mbt.monitor.growth import Axis, Growth
 from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import Events, Layouts
+from mbt.monitor.signs import Sign
 from mbt.monitor.tables import PointRow, Tables
 
 _RECENT_VISITS = 1000  # that tell a point's usual interval
-
-# Rows of the arrays, as Python values
-Axis: Any = namedtuple("Axis", growth.AXIS.names)  # type: ignore[misc]
-Sign: Any = namedtuple("Sign", growth.SIGN.names)  # type: ignore[misc]
-AlarmState: Any = namedtuple("AlarmState", alarms.ALARM.names)  # type: ignore[misc]
 
 
 class Visit(NamedTuple):
     time: int
     offset: int
-    axes: list[Any]  # of Axis
+    axes: list[Axis]
 
 
 class Alarm(NamedTuple):
     """Of one source, which is not calm now or was not at the visit before."""
 
     source: int
-    state: Any  # an AlarmState
-    sign: Any  # the latest Sign of it
-    axis: Any  # the Axis of that sign
+    state: AlarmState
+    sign: Sign  # the latest
+    axis: Axis  # of that sign
     onset: tuple[int, int]  # This and the next are stamps.
     shown: tuple[int, int]
     is_shown_now: bool

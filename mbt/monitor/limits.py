@@ -25,7 +25,6 @@ class Limits:
     louder: float = 1.5  # Two sensors on like bearings differ by less, so each keeps its own fault.
     same_rate: float = 0.03  # Slip and the error of the speed move a line by less than this share.
     quiet: float = 0.25  # A running machine does not fall so far under its baseline in most bands.
-    deep: float = 0.3  # of a band's RMS. The envelope lines of sound bearings seldom reach it.
     overdue: float = 2.5  # intervals: one visit may be missed and the next one late
     grace_hours: float = 1.0  # A gateway may pass its sensors' files on this late.
     silence_days: float = 90.0  # Few routes are walked less often than once a quarter.

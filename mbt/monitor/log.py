@@ -19,6 +19,7 @@ REPAIRED, REBASE, ACKNOWLEDGE, NOTE, REMOVE, MOVE = (
     "repaired", "rebase", "acknowledge", "note", "remove", "move",
 )  # fmt: skip
 _TIMES = ("time", "to_time", "made", "undone")
+_DAMAGED = "Its measurements were damaged."
 
 Filed = tuple[int, int, int]  # a recording's point, time and offset
 
@@ -53,12 +54,13 @@ class Entry:
 
 
 def _place(asset: str | None, point: str | None, time: datetime | None) -> str:
-    return " · ".join(filter(None, (asset, point, time and time.isoformat(" "))))
+    return " · ".join(filter(None, (asset, point, time.isoformat(" ") if time else None)))
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:
     values = dict(zip(Entry.__annotations__, row, strict=False))
-    return Entry(**values | {name: datetime.fromisoformat(values[name]) for name in _TIMES if values[name]})
+    values.update((name, datetime.fromisoformat(values[name])) for name in _TIMES if values[name])
+    return Entry(**values)
 
 
 def _row(entry: Entry, points: str) -> tuple[Any, ...]:
@@ -123,6 +125,8 @@ def _refile(tables: Tables, entry: Entry) -> Entry:
     points = tables.named(entry.asset, entry.point)
     if entry.verb == MOVE:
         _check_move(entry, points)
+    elif entry.time is None and any(map(tables.is_damaged, points)):
+        return _discard(tables, entry, points)
     changes: dict[int, Filed] = {}
     for point in points:
         recordings = _recordings(tables, point, entry.time)
@@ -147,9 +151,19 @@ def _refile(tables: Tables, entry: Entry) -> Entry:
         "INSERT INTO refiled SELECT ?, id, point, time, offset FROM recordings WHERE id = ?",
         [(entry.number, recording) for recording in changes],
     )
-    # A point whose records are damaged can still be set aside whole.
-    _put_elsewhere(tables, changes, is_discarding=entry.verb == REMOVE and entry.time is None)
+    _put_elsewhere(tables, changes)
     return entry
+
+
+def _discard(tables: Tables, entry: Entry, points: list[PointRow]) -> Entry:
+    """Remove points whose records are damaged, so that the rest of the history can be read again."""
+    for point in points:
+        for table in ("records", "recordings"):
+            tables.database.execute(
+                f"UPDATE OR REPLACE {table} SET point = ? WHERE point = ?", (REMOVED, point.id)
+            )
+        tables.renew(point, 0)
+    return write(tables, replace(entry, text=_DAMAGED))
 
 
 def _check_move(entry: Entry, points: list[PointRow]) -> None:
@@ -181,16 +195,15 @@ def _no_visit(tables: Tables, entry: Entry, points: list[PointRow]) -> str:
     return f"{name} has no visit at {entry.time.isoformat()}. The nearest are at {listed}."
 
 
-def _put_elsewhere(tables: Tables, changes: dict[int, Filed], *, is_discarding: bool = False) -> None:
+def _put_elsewhere(tables: Tables, changes: dict[int, Filed]) -> None:
     """File recordings under other points or times, and renew what vouches for those points."""
     database = tables.database
     query = "SELECT point FROM recordings WHERE id = ?"
     origins = {recording: database.execute(query, (recording,)).fetchone()[0] for recording in changes}
     touched = {*origins.values(), *(filed[0] for filed in changes.values())}
     points = [PointRow(*row) for row in tables.sealed("points") if row[0] in touched]
-    if not is_discarding:
-        for point in points:
-            tables.records(point)  # or a new checksum would vouch for damage
+    for point in points:
+        tables.records(point)  # Damage is refused here, or a new checksum would vouch for it.
     for recording, (target, time, offset) in changes.items():
         where = origins[recording], recording
         query = "SELECT CAST(record AS BLOB) FROM records WHERE point = ? AND id = ?"
@@ -202,12 +215,7 @@ def _put_elsewhere(tables: Tables, changes: dict[int, Filed], *, is_discarding: 
         query = "UPDATE recordings SET point = ?, time = ?, offset = ? WHERE id = ?"
         database.execute(query, (target, time, offset, recording))
     for point in points:
-        query = "SELECT max(time) FROM recordings WHERE point = ? AND time <= ?"
-        (latest,) = database.execute(query, (point.id, times.horizon())).fetchone()
-        checksum = zlib.crc32(tables.unchecked_records(point.id))
-        if is_discarding and tables.unchecked_records(point.id):
-            checksum = 0
-        tables.put("points", point._replace(checksum=checksum, latest=latest), point)
+        tables.renew(point, zlib.crc32(tables.unchecked_records(point.id)))
 
 
 def undo(tables: Tables, number: int) -> Entry:
@@ -218,6 +226,8 @@ def undo(tables: Tables, number: int) -> Entry:
     entry, database = _entry(row), tables.database
     if entry.undone:
         raise InputError(f"Entry {number} is undone already.")
+    if (entry.verb, entry.text) == (REMOVE, _DAMAGED):
+        raise InputError(f"Entry {number} removed damaged measurements, which only a copy can bring back.")
     (later,) = database.execute(
         "SELECT max(entry) FROM refiled WHERE entry > ?1"
         " AND recording IN (SELECT recording FROM refiled WHERE entry = ?1)",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
+from mbt.io import directions
 from mbt.io.dates import undated
 from mbt.monitor.records import storable
 from mbt.monitor.times import refuse_future
@@ -24,9 +25,9 @@ class Place(NamedTuple):
     asset: str
     point: str
     time: datetime
-    axis: str | None  # its letter, or its channel where a file has several for one point
-    # Where the asset was named after its file: the whole path without its dates, which no other machine shares
-    home: str | None = None
+    axis: str | None = None  # its letter, or its channel where a file has several for one point
+    home: str | None = None  # where the asset is named after its file: the whole path, without its dates
+    channel: str | None = None  # where the point is not given but taken from the channel, which may be ""
 
 
 def key(name: str) -> str:
@@ -71,9 +72,12 @@ def place(diagnosis: Diagnosis) -> Place:
         stem = undated_parts(Path(diagnosis.source or ""))[1]
         if not asset:
             asset, home = named_after(diagnosis.source or "")
-    point = (diagnosis.point or "").strip() or sensor(diagnosis.channel).strip()
-    axis = axis_letter(diagnosis.channel or "") or axis_letter(stem)
-    return Place(storable(asset or UNNAMED), storable(point), diagnosis.time, axis, home)
+    channel = storable(diagnosis.channel)
+    axis = axis_letter(channel) or (key(channel) if diagnosis.sensor is not None else axis_letter(stem))
+    found = Place(storable(asset or UNNAMED), storable(diagnosis.point).strip(), diagnosis.time, axis, home)
+    return (
+        found if found.point else found._replace(point=storable(sensor(diagnosis)).strip(), channel=channel)
+    )
 
 
 def named_after(source: str) -> tuple[str, str]:
@@ -96,10 +100,10 @@ def told_apart(found: Sequence[Place]) -> list[Place]:
     return [one._replace(asset=one.home) if one.home and homes[key(one.asset)] > 1 else one for one in found]
 
 
-@functools.lru_cache(maxsize=1024)
-def sensor(channel: str | None) -> str:
-    """A channel's name without its axis, so that "DE x" and "DE y" are one point."""
-    return _AXIS.sub("", channel or "")
+def sensor(diagnosis: Diagnosis) -> str:
+    """Its channel's name without the axis, so that "DE x" and "DE y" are one point."""
+    name = directions.sensor(diagnosis.channel) if diagnosis.sensor is None else diagnosis.sensor
+    return (diagnosis.channel or "") if name is None else name
 
 
 @functools.lru_cache(maxsize=1024)

@@ -24,8 +24,9 @@ from mbt.monitor.sources import BANDS, COMB_COUNT, COMBS, IMPACTS, NUMBERS, SHAF
 
 BAD, CLIPPED, STOPPED, RUNNING = range(4)  # the state of a capture, as its diagnosis has it
 NOT_ASKED, NOT_RUN, RAN = range(3)  # a check
-ABSENT, FAINT, NAMED = range(3)  # what the model found of a comb
+ABSENT, FAINT, DEEP, NAMED = range(4)  # what the model found of a comb. Only stray impacts are DEEP.
 ZONES = (None, "A", "B", "C", "D")
+ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
 LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
 
@@ -39,7 +40,6 @@ HEAD = np.dtype(
         ("checksum", "<u4"),  # of its Details
         ("rpm", "<f4"),  # NaN where unknown, as is the next
         ("velocity", "<f4"),  # mm/s
-        ("depth", "<f4"),  # of impacts that fit no part, as a share of their band's RMS
         ("rates", "<f4", COMB_COUNT),  # Hz, of the combs that were found
         ("found", "u1", COMB_COUNT),
         ("state", "u1"),
@@ -48,11 +48,11 @@ HEAD = np.dtype(
         ("zone", "u1"),  # This and the next index ZONES. With no class, they are by the most lenient.
         ("shaft_zone", "u1"),  # of the shaft's lines alone, which no knock or transient raises
         ("pattern", "u1"),  # the source number of the shaft pattern that holds most of the velocity, or 0
-        ("spare", "u1"),
+        ("spare", "u1", 5),
     ]
 )
 FILING = struct.Struct("<qqqiI")  # the fields up to `setup`, which the store fills in
-_MEASURES = struct.Struct(f"<I{3 + COMB_COUNT}f{COMB_COUNT + 6}Bx")
+_MEASURES = struct.Struct(f"<I{2 + COMB_COUNT}f{COMB_COUNT + 6}B5x")
 _LARGEST = 3e38  # that float32 holds
 _COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
     "bearing": IMPACTS,
@@ -114,7 +114,6 @@ class Head(NamedTuple):
     state: int
     rpm: float | None = None
     velocity: float | None = None
-    depth: float = 0.0
     rates: tuple[float, ...] = (math.nan,) * COMB_COUNT
     found: tuple[int, ...] = (ABSENT,) * COMB_COUNT
     bearing_check: int = NOT_ASKED
@@ -186,7 +185,7 @@ def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Ampl
         math.nan if value is None else min(value, _LARGEST) for value in (head.rpm, head.velocity)
     )
     measures = _MEASURES.pack(
-        details.checksum, rpm, velocity, min(head.depth, _LARGEST), *head.rates, *head.found, head.state,
+        details.checksum, rpm, velocity, *head.rates, *head.found, head.state,
         head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern,
     )  # fmt: skip
     values = np.minimum([value for pair in amplitudes.values() for value in pair], _LARGEST).astype("<f4")
@@ -203,9 +202,8 @@ def measured(diagnosis: Diagnosis) -> Measured:
     zone_check = RAN if diagnosis.zone else NOT_RUN
     head = Head(
         state=STOPPED if diagnosis.stopped else RUNNING,
-        rpm=diagnosis.rpm,
+        rpm=diagnosis.rpm or None,
         velocity=velocity,
-        depth=_depth(diagnosis, levels) if found[IMPACTS] else 0.0,
         rates=rates,
         found=found,
         bearing_check=_bearing_check(diagnosis),
@@ -237,7 +235,11 @@ def _details(diagnosis: Diagnosis) -> Details:
         "" if is_judged else storable(diagnosis.reason),
         storable("\n".join(diagnosis.notes)),
         storable(diagnosis.unit),
-        *map(_number, (diagnosis.fs, diagnosis.rpm, rms, peak, velocity)),
+        _number(diagnosis.fs),
+        _number(diagnosis.rpm),
+        _number(rms),
+        _number(peak),
+        _number(velocity),
         extras(bearing),
     )
 
@@ -259,6 +261,8 @@ def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tu
         if (source := _COMB_SOURCES.get(finding.kind)) is not None:
             found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
             rates[source] = finding.rate
+    if found[IMPACTS] == FAINT and _depth(diagnosis, levels) >= shaft.DEEP:
+        found[IMPACTS] = DEEP
     for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
         found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
     # A damaged inner race also sounds once a turn.
@@ -285,10 +289,10 @@ def _amplitudes(diagnosis: Diagnosis, levels: Levels) -> Amplitudes:
         amplitudes[VELOCITY_LINE] = levels.velocity_rms / 1000, 0.0
     for line, rms in zip(band_lines(diagnosis.fs or math.inf), levels.bands, strict=False):
         amplitudes[line] = gain * rms, 0.0
-    if levels.harmonics:
+    if levels.harmonics and diagnosis.rpm:
         for line, (amplitude, floor) in zip(SHAFT_ORDERS, _shaft_lines(diagnosis, levels), strict=True):
             amplitudes[line] = gain * amplitude, gain * floor
-    # Of the carriers and bearings that share a line, the highest that stands out is kept, or else the highest.
+    # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
     best: dict[Line, tuple[bool, float, float]] = {}
     for comb in diagnosis.combs:
         source = _COMB_SOURCES[comb.kind]

@@ -36,9 +36,7 @@ def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:
     alone: dict[object, list[Diagnosis]] = {}
     for i, one in enumerate(Diagnoses(given).ranked()):
         if one.time is None:  # Undated recordings are axes only if they are said to be, or share a file.
-            name = (
-                (one.asset, one.point) if one.point else (one.asset, one.source, places.sensor(one.channel))
-            )
+            name = (one.asset, one.point) if one.point else (one.asset, one.source, places.sensor(one))
             alone.setdefault(name if one.point or one.channel else i, []).append(one)
     points = [Point(_status_of(axes[0]), latest=tuple(axes)) for axes in alone.values()]
     if dated := [one for one in given if one.time]:

@@ -14,8 +14,8 @@ REMOVED = 0  # the point of a recording that a person has removed
 
 _TABLES = (
     """points (id INTEGER PRIMARY KEY, asset TEXT, point TEXT, asset_key TEXT, point_key TEXT,
-        checksum INTEGER, latest INTEGER, UNIQUE (asset_key, point_key))""",
-    # `lines` is a JSON list of [source, hertz]. A record may hold any lines, such as those of a machine's gears.
+        checksum INTEGER, latest INTEGER, future INTEGER, UNIQUE (asset_key, point_key))""",
+    # `lines` is a JSON list of [source, hertz]. A record may hold any lines, such as a gear's.
     """setups (id INTEGER PRIMARY KEY, axis TEXT, quantity TEXT, iso_class TEXT, lines TEXT,
         UNIQUE (axis, quantity, iso_class, lines))""",
     "records (point INTEGER, id INTEGER, record BLOB, PRIMARY KEY (point, id)) WITHOUT ROWID",
@@ -47,8 +47,8 @@ def _float32(start: str) -> str:
 
 _VIEWS = (
     f"""measurements AS SELECT recordings.id AS recording, asset, points.point,
-        strftime('%Y-%m-%dT%H:%M:%f', time / 1e6, 'unixepoch') || CASE offset WHEN {NAIVE} THEN '' ELSE 'Z' END
-            AS time,
+        strftime('%Y-%m-%dT%H:%M:%f', time / 1e6, 'unixepoch')
+            || CASE offset WHEN {NAIVE} THEN '' ELSE 'Z' END AS time,
         axis, verdict, unit, fs, rpm, rms, peak, velocity_rms, iso_class, source, channel, advice, notes
         FROM points JOIN recordings ON recordings.point = points.id JOIN setups ON setups.id = setup
         WHERE NOT replaced""",

@@ -3,10 +3,9 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from mbt.core.bearing import PARTS
 from mbt.core.levels import BAND_EDGES
+from mbt_kernels._cpu.jit import inlined
 
 # The families, from the most telling to the least. A comb is a row of lines in the envelope spectrum.
 COMB, SHAFT, LEVEL = range(3)
@@ -55,6 +54,10 @@ NUMBERS = {source.name: number for number, source in enumerate(SOURCES)}
 IMPACTS, SHAFT_IMPACTS, VELOCITY, RMS, ZONE = (
     NUMBERS[name] for name in ("impacts", "shaft impacts", "velocity", "rms", "zone")
 )
-FIRST_BAND, LAST_BAND = NUMBERS[BANDS[0].name], NUMBERS[BANDS[-1].name]
+_FIRST_BAND, _LAST_BAND = NUMBERS[BANDS[0].name], NUMBERS[BANDS[-1].name]
 PART_COUNT, COMB_COUNT, SOURCE_COUNT = len(PARTS), len(COMBS), len(SOURCES)
-FAMILIES = np.array([source.family for source in SOURCES])
+
+
+@inlined
+def is_band(source: int) -> bool:
+    return _FIRST_BAND <= source <= _LAST_BAND

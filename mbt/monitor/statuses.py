@@ -82,6 +82,9 @@ def status_of(point: Judged, judge: Judge) -> Status:
     alarms = told(point)
     step = max((alarm.state.step for alarm in alarms), default=steps.CALM)
     details = [judge.tables.details(axis.recording, axis.checksum) for axis in latest.axes]
+    notes = [note for one in details for note in one.notes.split("\n") if note]
+    if row.future is not None and row.future > max(judge.until, times.horizon()):
+        notes.append(wording.IN_FUTURE.format(times.moment(row.future, latest.offset)))
     voice = wording.Voice(judge, today)
     doubts, advice = voice.doubts(point)
     is_acknowledged = step > steps.CALM and all(
@@ -116,7 +119,7 @@ def status_of(point: Judged, judge: Judge) -> Status:
         velocity_rms=velocity,
         zone=zone,
         acknowledged=is_acknowledged,
-        notes=tuple(dict.fromkeys(note for one in details for note in one.notes.split("\n") if note)),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mbt.monitor.baselines import distance
-from mbt.monitor.growth import ZONE_C, Growth
+from mbt.monitor.growth import Growth
 from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import Layouts
-from mbt.monitor.records import FAINT, NAMED
-from mbt.monitor.sources import FAMILIES, FIRST_BAND, IMPACTS, LAST_BAND, LEVEL, ZONE
+from mbt.monitor.records import DEEP, FAINT, NAMED, ZONE_C
+from mbt.monitor.sources import IMPACTS, ZONE, is_band
 from mbt.monitor.times import DAY
 from mbt_kernels._cpu.jit import helper, kernel
 
@@ -45,10 +45,10 @@ def graded(growth: Growth, starts: Starts, machines: np.ndarray, layouts: Layout
     steps = np.searchsorted([limits.watch, limits.plan, limits.act], signs["growth"], side="right")
     is_faint = signs["found"] == FAINT
     # Another machine's fault leaves shallow impacts at any rate.
-    is_stray = is_faint & (signs["source"] == IMPACTS) & ~signs["is_deep"]
-    steps[is_stray & (steps > WATCH)] = WATCH
+    steps[is_faint & (signs["source"] == IMPACTS) & (steps > WATCH)] = WATCH
     lacks_baseline = is_faint & (signs["series"] >= 0) & (signs["growth"] == 0)
-    steps[(steps < WATCH) & (signs["is_deep"] | lacks_baseline | (signs["rise"] >= limits.plan))] = WATCH
+    is_notable = lacks_baseline | (signs["found"] == DEEP) | (signs["rise"] >= limits.plan)
+    steps[is_notable & (steps < WATCH)] = WATCH
     steps[(steps < PLAN) & (signs["found"] == NAMED)] = PLAN
     is_zone = signs["source"] == ZONE
     steps[is_zone] = np.where(growth.axes["zone"][axes[is_zone]] == ZONE_C, PLAN, ACT)
@@ -117,7 +117,7 @@ def _explains(theirs: Any, their_axis: Any, own: Any, axis: Any, series: np.ndar
     """Whether two signs are of one line, which is clearly louder at the neighbour."""
     if own.series < 0 or theirs.series < 0 or series[own.series].quantity != series[theirs.series].quantity:
         return False
-    if FIRST_BAND <= own.source <= LAST_BAND and theirs.found == NAMED:  # Impacts ring in any band.
+    if is_band(own.source) and theirs.found == NAMED:  # Impacts ring in any band.
         return their_axis.rms >= limits.louder * axis.rms
     if theirs.amplitude < limits.louder * own.amplitude:
         return False
@@ -125,4 +125,4 @@ def _explains(theirs: Any, their_axis: Any, own: Any, axis: Any, series: np.ndar
         return distance(own.rate, theirs.rate) <= 1 + limits.same_rate
     if own.source != theirs.source:
         return False
-    return FAMILIES[own.source] == LEVEL or distance(axis.rpm, their_axis.rpm) <= 1 + limits.same_rate
+    return is_band(own.source) or distance(axis.rpm, their_axis.rpm) <= 1 + limits.same_rate

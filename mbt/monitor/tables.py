@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from mbt.core.errors import InputError
 from mbt.monitor.places import key
 from mbt.monitor.records import Details, Line, Setup, checksum
+from mbt.monitor.times import horizon
 
 _DETAILS = ", ".join(Details._fields)
 _RESTORE = "restore it from a copy"
@@ -28,6 +29,7 @@ class PointRow(NamedTuple):
     point_key: str
     checksum: int  # of its records, in the order of their ids
     latest: int | None  # the stamp of its latest visit that is not in the future; None with no such visit
+    future: int | None  # the same for those that are, which format 1 took
 
 
 class Tables:
@@ -57,7 +59,9 @@ class Tables:
     def points(self) -> list[PointRow]:
         """Those that hold recordings, with the points of one machine side by side."""
         rows = (PointRow(*row) for row in self.sealed("points"))
-        return sorted((row for row in rows if row.checksum or row.latest), key=lambda row: row[3:5])
+        return sorted(
+            (row for row in rows if (row.latest, row.future) != (None, None)), key=lambda row: row[3:5]
+        )
 
     def named(self, asset: str, point: str | None = None) -> list[PointRow]:
         """One point, or all of a machine's."""
@@ -76,17 +80,29 @@ class Tables:
             )
         return chosen
 
+    def find(self, asset: str, point: str) -> PointRow | None:
+        query = "SELECT * FROM points WHERE asset_key = ? AND point_key = ?"
+        row = self.database.execute(query, (key(asset), key(point))).fetchone()
+        return PointRow(*row) if row else None
+
     def point(self, asset: str, point: str) -> PointRow:
         """The row of a point, which is made if need be. A name keeps the spelling that it first had."""
-        asset_key, point_key = key(asset), key(point)
-        query = "SELECT * FROM points WHERE asset_key = ?"
-        if row := self.database.execute(f"{query} AND point_key = ?", (asset_key, point_key)).fetchone():
-            return PointRow(*row)
-        if sibling := self.database.execute(query, (asset_key,)).fetchone():
-            asset = PointRow(*sibling).asset
-        made = PointRow(self.next_id("points"), asset, point, asset_key, point_key, 0, None)
+        if row := self.find(asset, point):
+            return row
+        query = "SELECT asset FROM points WHERE asset_key = ?"
+        (asset,) = self.database.execute(query, (key(asset),)).fetchone() or (asset,)
+        made = PointRow(self.next_id("points"), asset, point, key(asset), key(point), 0, None, None)
         self.put("points", made)
         return made
+
+    def renew(self, point: PointRow, records_checksum: int) -> None:
+        """After its recordings have changed."""
+        query = "SELECT max(time) FROM recordings WHERE point = ? AND time "
+        latest, future = (
+            self.database.execute(f"{query} {comparison} ?", (point.id, horizon())).fetchone()[0]
+            for comparison in ("<=", ">")
+        )
+        self.put("points", point._replace(checksum=records_checksum, latest=latest, future=future), point)
 
     def setups(self) -> dict[int, Setup]:
         return {
@@ -112,6 +128,9 @@ class Tables:
             name = " ".join(filter(None, (point.asset, point.point)))
             raise Damaged(f"the measurements of {name!r} have changed, so {_RESTORE} or remove that point")
         return packed
+
+    def is_damaged(self, point: PointRow) -> bool:
+        return zlib.crc32(self.unchecked_records(point.id)) != point.checksum
 
     def unchecked_records(self, point: int) -> bytes:
         query = "SELECT CAST(record AS BLOB) FROM records WHERE point = ? ORDER BY id"

@@ -1,10 +1,9 @@
 """Adding files to a history as their results arrive, so that a stopped run loses nothing."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
 from mbt.core.status import Status
 from mbt.fleet import Runner
@@ -13,8 +12,6 @@ from mbt.io import Entry
 from mbt.monitor import places, records, times
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.history import History
-
-Results = list[tuple[int, list[Diagnosis]]]  # each entry's index and rows
 
 
 class Tracked(NamedTuple):
@@ -29,13 +26,12 @@ def track(history: History, entries: Sequence[Entry], runner: Runner) -> Tracked
     with history.store.open() as tables:
         held = set(tables.held(files))
     doubtful = _in_doubt(entries, held)
-    refusals, stored, filing = dict.fromkeys(doubtful.values()), len(held), Filing()
-    waiting = [i for i in range(len(entries)) if i not in held and i not in doubtful]
+    refusals, stored, filing = dict.fromkeys(doubtful.values()), set(held), Filing()
     with contextlib.closing(runner.batches(entries, skip=held | doubtful.keys())) as batches:
-        for results in _in_order(batches, waiting):
+        for batch in batches:
             with history.store.open(write=True) as tables:
-                accepted = []
-                for i, rows in results:
+                accepted: list[tuple[places.Place, records.Measured]] = []
+                for i, rows in sorted(batch.items()):
                     refusals |= dict.fromkeys(row.reason for row in rows if row.model is None)
                     try:
                         usable, where = places.fileable(rows)
@@ -46,11 +42,11 @@ def track(history: History, entries: Sequence[Entry], runner: Runner) -> Tracked
                         continue
                     accepted += zip(where, map(records.measured, usable), strict=True)
                     if any(row.model for row in rows):
-                        stored += 1
+                        stored.add(i)
                     if all(row.model for row in rows):  # Otherwise it may be readable next time.
                         tables.hold([files[i]])
                 filing.add(tables, accepted)
-    return Tracked(list(refusals), stored)
+    return Tracked(list(refusals), len(stored))
 
 
 def _in_doubt(entries: Sequence[Entry], held: set[int]) -> dict[int, str]:
@@ -66,20 +62,6 @@ def _in_doubt(entries: Sequence[Entry], held: set[int]) -> dict[int, str]:
         if len(rivals) > 1 and held.isdisjoint(rivals.values()):
             doubtful[i] = str(places.in_doubt(asset, *list(rivals)[:2]))
     return doubtful
-
-
-def _in_order(batches: Iterable[dict[int, list[Diagnosis]]], indices: list[int]) -> Iterator[Results]:
-    """Workers finish in any order, but axes that have no name are numbered in the order of their files."""
-    arrived: dict[int, list[Diagnosis]] = {}
-    done = 0
-    for batch in batches:
-        arrived |= batch
-        ready = []
-        while done < len(indices) and indices[done] in arrived:
-            ready.append((indices[done], arrived.pop(indices[done])))
-            done += 1
-        if ready:
-            yield ready
 
 
 def latest_files(history: History, statuses: Iterable[Status]) -> set[str]:

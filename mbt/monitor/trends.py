@@ -1,6 +1,7 @@
 """A point's measurements over time, as one curve for a report and as a table."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -57,7 +58,7 @@ class _Records:
             if not lines or quantity not in (None, setup.quantity):
                 continue
             if hertz is not None:
-                lines = [min(lines, key=lambda i: abs(setup.lines[i].hertz - hertz))]  # noqa: B023
+                lines = [min(lines, key=lambda i: abs(setup.lines[i].hertz - hertz))]
             alike = self.heads["setup"] == number
             places = self.measurements.firsts[alike, None] + 2 * np.array(lines)
             sizes, floors = self.measurements.values[places], self.measurements.values[places + 1]
@@ -108,9 +109,7 @@ def table(point: Judged, judge: Judge) -> "pd.DataFrame":
     records, starts = _Records(point, judge), Starts.of(point.growth)
     heads, visits = records.heads, records.visits
     details = [judge.tables.details(*each) for each in heads[["id", "checksum"]].tolist()]
-    by_visit = [
-        details[first : first + count] for first, count in zip(records.firsts, visits["axes"], strict=True)
-    ]
+    spans = [slice(first, first + count) for first, count in zip(records.firsts, visits["axes"], strict=True)]
     # A unit that a later one can express is converted, so that a change of unit shows no step.
     quantities = [judge.setups[setup].quantity for setup in heads["setup"].tolist()]
     last_units = dict(zip(quantities, (one.unit for one in details), strict=True))
@@ -126,20 +125,22 @@ def table(point: Judged, judge: Judge) -> "pd.DataFrame":
     columns: dict[str, Any] = {
         "time": pd.to_datetime(times.moments(visits["time"], visits[-1]["offset"])),
         "state": np.where(point.is_heard, "running", np.where(is_stopped, "stopped", "bad-data")),
-        "label": [_joined(one.verdict for one in axes) for axes in by_visit],
+        "label": [_joined(one.verdict for one in details[span]) for span in spans],
         "growth": np.where(point.is_heard, records.highest(axes["growth"]), np.nan),
         "rpm": records.highest(column("rpm")),
         "fs": records.highest(column("fs")),
         "velocity_rms": records.highest(column("velocity_rms")),
-        "unit": [units[first] for first in records.firsts],
+        "unit": [next(filter(None, units[span]), None) for span in spans],
         "rms": records.highest(column("rms") * own_gains / gains),
         "peak": records.highest(column("peak") * own_gains / gains),
     }
     for number, source in enumerate(SOURCES):
         if source.column:
             columns[source.column] = records.highest(records.amplitudes(number) / gains)
-    return pd.DataFrame(columns | {"source": [_joined(one.source for one in axes) for axes in by_visit]})
+    return pd.DataFrame(
+        columns | {"source": [_joined(one.source for one in details[span]) for span in spans]}
+    )
 
 
-def _joined(texts: Any) -> str:
+def _joined(texts: Iterable[str]) -> str:
     return ",".join(sorted(set(texts)))

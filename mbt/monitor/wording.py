@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
 from mbt.core import levels
 from mbt.monitor import growth, log, times
+from mbt.monitor.growth import Axis
 from mbt.monitor.judging import Alarm, Judge, Judged
-from mbt.monitor.records import FAINT, RAN, Details
+from mbt.monitor.records import DEEP, FAINT, RAN, Details
 from mbt.monitor.sources import IMPACTS, LEVEL, PART_COUNT, SOURCES, ZONE
 
 ALL_IN_FUTURE = "Every visit is dated in the future: move them to their true times."
+IN_FUTURE = "A visit is dated {:%Y-%m-%d %H:%M}, and does not count until then: move or remove it."
 _REBASE = "If that is as it should be, start a new baseline with rebase."
 # For each doubt about an axis: its clause, and advice where the diagnosis has none to give
 _DOUBTS = {
@@ -60,7 +61,7 @@ class Voice:
             text += f" {time:%H:%M}"
         return text
 
-    def _details(self, axis: Any) -> Details:
+    def _details(self, axis: Axis) -> Details:
         return self._judge.tables.details(axis.recording, axis.checksum)
 
     def fault(self, alarm: Alarm) -> str | None:
@@ -78,20 +79,20 @@ class Voice:
             fault = self.fault(alarm)
             return "a likely bearing defect" if fault == "bearing" else f"fault '{fault}'"
         if alarm.source < PART_COUNT:
-            if bearing := json.loads(self._details(alarm.axis).extras).get("bearing"):
-                return f"{source.subject} of the {bearing}"
-        return f"deep {source.subject}" if alarm.sign.is_deep else source.subject
+            bearing = json.loads(self._details(alarm.axis).extras).get("bearing")
+            return f"{source.subject} of the {bearing}" if bearing else source.subject
+        return f"deep {source.subject}" if alarm.sign.found == DEEP else source.subject
 
     def alarm(self, alarm: Alarm, *, is_first: bool) -> str:
         """`is_first` where it leads the sentence."""
         state, sign, limits = alarm.state, alarm.sign, self._judge.limits
         since = self.day(times.moment(*alarm.onset))
         if alarm.heard_from is not None:
-            return f"it hears point {alarm.heard_from}, where the same is clearly louder ({self._subject(alarm)})"
+            return f"it hears point {alarm.heard_from}, which is clearly louder ({self._subject(alarm)})"
         is_single = alarm.onset == alarm.shown and not state.is_confirmed
         if alarm.source == ZONE:
             text = self._shaking(alarm, is_first)
-        elif sign.found == FAINT and not sign.growth and not sign.is_deep and not state.was_named:
+        elif sign.found == FAINT and not sign.growth and not state.was_named:
             return f"a faint line ({self._subject(alarm)}), with no baseline yet"
         else:
             text = self._subject(alarm)
@@ -133,7 +134,7 @@ class Voice:
         text = f"no growth in {point.heard_count:,} visits{since}"
         if not any(axis.bearing_check == RAN for axis in point.heard.axes):
             return f"{text}, though no bearing was given to check"
-        has_line = any(axis.has_faint_line for axis in point.heard.axes)
+        has_line = any(axis.has_line for axis in point.heard.axes)
         return f"{text}, and its faint line needs no action" if has_line else text
 
     def doubts(self, point: Judged) -> tuple[list[str], str | None]:
@@ -143,7 +144,7 @@ class Voice:
         clauses, advice = list[str](), None
         # A stopped machine leaves the doubts of its last run.
         axes = latest.axes if heard is None or not _is_at_rest(latest.axes) else heard.axes
-        worst = max(axes, key=lambda axis: axis.heard)
+        worst = max(axes, key=lambda axis: axis.doubt)
         if point.is_cleared:
             entry = max((one for one in point.entries if one.verb in (log.REPAIRED, log.REBASE)), key=_stamp)
             what = "the repair" if entry.verb == log.REPAIRED else "the new baseline"
@@ -154,22 +155,22 @@ class Voice:
             now = times.moment(self._judge.now, heard.offset)
             lack = "reported" if heard is latest else "been heard running"
             clauses.append(f"it has not {lack} since {self.day(times.moment(*heard[:2]), now)}")
-        if worst.heard == growth.AT_REST and not _is_at_rest(axes):
-            worst = worst._replace(heard=growth.TOO_QUIET)  # One axis is dead, since the others hear it run.
-        is_told = worst.heard == growth.FIRST_VISIT and bool(point.alarms)
-        if worst.heard in _DOUBTS and point.visits and not is_told:
-            clause, advice = _DOUBTS[worst.heard]
-            is_every_axis = all(axis.heard == worst.heard for axis in axes)
+        if worst.doubt == growth.AT_REST and not _is_at_rest(axes):
+            worst = worst._replace(doubt=growth.TOO_QUIET)  # One axis is dead, since the others hear it run.
+        is_told = worst.doubt == growth.FIRST_VISIT and bool(point.alarms)
+        if worst.doubt in _DOUBTS and point.visits and not is_told:
+            clause, advice = _DOUBTS[worst.doubt]
+            is_every_axis = all(axis.doubt == worst.doubt for axis in axes)
             clauses.append(clause if is_every_axis else f"on axis {self._axis_name(worst)}, {clause}")
             advice = advice or self._details(worst).advice
         return clauses, advice
 
-    def _axis_name(self, axis: Any) -> str:
+    def _axis_name(self, axis: Axis) -> str:
         return self._judge.setups[axis.setup].axis
 
 
-def _is_at_rest(axes: list[Any]) -> bool:
-    return all(axis.heard == growth.AT_REST for axis in axes)
+def _is_at_rest(axes: list[Axis]) -> bool:
+    return all(axis.doubt == growth.AT_REST for axis in axes)
 
 
 def _stamp(entry: log.Entry) -> int:

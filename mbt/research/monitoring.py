@@ -1,6 +1,7 @@
 """How early and how falsely a history warns: two life tests, a rotor rig and a simulated plant."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -83,8 +84,12 @@ def ims(folder: Path, history: History) -> Claims:
     hours = (times[-1] - urgent[0]) / timedelta(hours=1) if urgent else 0
     holds = hours > 0 and times[-1] in urgent
     yield claim("IMS: bearing 1 is first and act before the end", holds, f"{hours:.0f} hours before")
-    blamed = sum(one.urgency != OK or bool(one.fault) for course in courses.values() for one in course[2:])
-    yield claim("IMS: the other three are never blamed", not blamed, f"{blamed} statuses blame them")
+    others = [one for course in courses.values() for one in course[2:]]
+    ordered = sum(one.urgency in (PLAN, ACT) for one in others)
+    yield claim("IMS: no work is ordered on the other three", not ordered, f"{ordered} statuses order some")
+    heard, blamed = sum(one.heard_from == "1" for one in others), sum(bool(one.fault) for one in others)
+    text = f"{blamed} of {len(others)} statuses blame them, and {heard} name bearing 1 as the source"
+    yield claim("IMS: the other three are never blamed", not blamed, text)
 
 
 def femto(folder: Path, history: History) -> Claims:
@@ -149,13 +154,16 @@ def _courses(history: History) -> dict[tuple[str, str], list[Status]]:
 
 
 def false_alarms(history: History) -> tuple[dict[str, str], list[dict[str, object]]]:
-    courses = _courses(history)
-    wrong = [next(filter(lambda one: one.urgency != OK, course[2:]), None) for course in courses.values()]
+    courses = _courses(history).values()
+    wrong = [next((one for one in course if one.urgency in (PLAN, ACT)), None) for course in courses]
     rows = [_row(one) for one in wrong if one]
-    at_first = sum(any(one.urgency != OK for one in course[:2]) for course in courses.values())
-    evidence = f"{len(rows)} of {len(courses):,}; {at_first} were not ok before they had a baseline"
-    text = "At most 1% of sound points ever leave ok, from their third visit"
-    return claim(text, len(rows) <= 0.01 * len(courses), evidence), rows
+    urgencies = Counter(one.urgency for course in courses for one in course)
+    shares = {urgency: count / urgencies.total() for urgency, count in urgencies.most_common()}
+    evidence = f"{len(rows)} of {len(courses):,}; visits: " + ", ".join(
+        f"{share:.2%} {urgency}" for urgency, share in shares.items()
+    )
+    text = "At most 1% of sound points ever reach plan, and 98% of their visits end ok"
+    return claim(text, len(rows) <= 0.01 * len(courses) and shares.get(OK, 0) >= 0.98, evidence), rows
 
 
 def early_warnings(history: History) -> tuple[dict[str, str], list[dict[str, object]]]:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,48 @@ def test_the_history_and_other_files_are_not_overwritten(track, tmp_path):
     (tmp_path / "plant.db").write_text("Mine.")
     code, _, err = track("pump")
     assert code == 2 and "not a history" in err and (tmp_path / "plant.db").read_text() == "Mine."
+
+
+def test_a_path_that_leaves_the_machine_in_doubt_is_refused(track):
+    for fan in ("Fan A", "Fan B"):
+        shutil.copytree("pump", f"{fan}/motor")
+    _, statuses, err = track(".")
+    assert [one["asset"] for one in statuses] == ["pump/DE"] and "give `asset`" in err
+    assert track("Fan A")[0] == 3 and track("Fan B")[0] == 2
+    _, (status,), _ = track("Fan B", "--asset", "Fan B")
+    assert (status["asset"], status["visits"], len(track()[1])) == ("Fan B", 3, 3)
+
+
+def test_the_history_command_corrects_and_undoes(track, capsys):
+    def history(*arguments):
+        code = main(["history", "plant.db", *arguments])
+        return code, "".join(capsys.readouterr())
+
+    assert history("log")[0] == 2
+    track("pump")
+    pump = ("--asset", "pump/DE", "--time", "2024-03-15")
+    assert history("acknowledge", *pump, "--text", "Order 7") == (
+        0,
+        "1. acknowledge pump/DE · 2024-03-15 00:00:00: Order 7\n",
+    )
+    assert track()[1][0]["acknowledged"]
+    assert history("remove", *pump)[0] == 0 and track("pump")[0] == 0
+    assert history("undo", "2")[0] == 0 and track()[0] == 3
+    assert (
+        history("move", "--asset", "pump/DE", "--to-asset", "P1")[0] == 0 and track()[1][0]["asset"] == "P1"
+    )
+    assert history("rebase", "--asset", "P1", "--time", "2142-01-01")[0] == 2
+    assert [(one["verb"], bool(one["undone"])) for one in json.loads(history("log", "--json")[1])] == [
+        ("acknowledge", False), ("remove", True), ("move", False),
+    ]  # fmt: skip
+
+
+def test_the_table_shows_the_notes_of_the_diagnoses(track, capsys):
+    samples = mbt.simulate("normal", seed=1, visit=4).samples
+    np.savez("pump/DE_2024-04-15.npz", signal=samples, fs=48_000)
+    main(["track", "pump/DE_2024-04-15.npz", "--history", "plant.db", *SETTINGS[:-1]])
+    out = capsys.readouterr().out
+    assert "Note: The file states 48000 Hz" in out and "level was not checked" in out
 
 
 def test_a_cluster_fills_the_same_history(track):

@@ -1,70 +1,81 @@
+import dataclasses
 import json
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
 
+import mbt
 from mbt import Diagnosis
 from mbt.monitor import review
-from tests.monitor.visits import DAY, MINUTES, MONTH, START, bad, dated, visit
-
-SOUND = [visit()] * 6
-
-
-def faint(*lines, **options):
-    return [visit(line, faint=True, **options) for line in lines]
-
-
-def named(*lines, **options):
-    return [visit(line, **options) for line in lines]
+from tests.monitor.visits import DAY, MINUTES, MONTH, SOUND, START, bad, dated, faint, named, visit
 
 
 def trained(label):
     return visit(label=label, faults=(label,) * (label != "healthy"), combs=(), model="svm")
 
 
+UNBALANCED = SOUND + [visit(once=5)] * 3
+UNJUDGED = visit(label="inconclusive", reason="Too short.")
+STOPPED = visit(gain=0.01, stopped=True, label="inconclusive")
+ROARING = visit(gain=60, velocity=25.0, once=0, stopped=True)
+NO_SPEED = dataclasses.replace(visit(high=7, label="inconclusive"), rpm=None)
 CASES = {
     "sound": (SOUND, DAY, "ok", None),
-    "one odd visit": (SOUND + named(30), MINUTES, "ok", None),
-    "two odd visits long ago": (SOUND + named(30, 30) + SOUND, MINUTES, "ok", None),
+    "one odd visit": (SOUND + named(30), MINUTES, "watch", "outer"),
+    "one odd visit, refuted": (SOUND + named(30) + SOUND[:1], MINUTES, "ok", None),
+    "one odd visit, then a slower one": ([*SOUND, visit(30), visit(rpm=900.0)], MINUTES, "watch", "outer"),
+    "named at two of three": (SOUND + named(30) + SOUND[:1] + named(30), MINUTES, "plan", "outer"),
+    "a knock": ([*SOUND, visit(high=50)], MONTH, "watch", None),
+    "a knock at the first visit": ([visit(high=50), *SOUND] + [visit(high=8)] * 3, DAY, "plan", None),
     "a faint line, doubled": (SOUND + faint(3, 3, 3), MINUTES, "watch", "outer"),
     "a faint line, five times": (SOUND + faint(5, 5, 5), MINUTES, "plan", "outer"),
     "a named part": (SOUND + named(3, 3, 3, part="ball"), MINUTES, "plan", "ball"),
     "ten times": (SOUND + named(5, 11, 12, 13), MINUTES, "act", "outer"),
     "a fall is no recovery": (SOUND + named(12, 12, 12) + faint(2, 2, 2) + SOUND, DAY, "act", "outer"),
-    "gone for months": (SOUND + named(12, 12, 12) + SOUND, MONTH, "watch", "outer"),
+    "gone for months": (SOUND + named(12, 12, 12) + SOUND, MONTH, "act", "outer"),
     "a steady faint line": (faint(5, 6, 5, 4, 6), DAY, "ok", None),
     "a faint line with no baseline": (faint(5), DAY, "watch", "outer"),
-    "a steady line named now and then": ((faint(5, 5, 5) + named(6)) * 9, MONTH, "ok", None),
+    "a steady line named now and then": ((named(6) + faint(5, 5, 5)) * 9, MONTH, "ok", None),
     "faulty from the first": (named(20, 20) + faint(19) + named(21), DAY, "plan", "outer"),
+    "faulty from the second": (SOUND[:1] + [visit(high=7)] * 20, DAY, "plan", None),
     "faulty from the first, and growing": (named(20, 20, 20, 300, 300, 300), DAY, "act", "outer"),
     "a route of three": (SOUND[:2] + named(6, part="inner"), MONTH, "plan", "inner"),
     "a route's odd visit, taken back": (SOUND[:2] + named(6) + SOUND[:1], MONTH, "ok", None),
-    "a long fault is no baseline": (SOUND[:2] + faint(5) * 100, DAY, "plan", "outer"),
-    "unbalance": (SOUND + [visit(once=5)] * 3, DAY, "plan", "unbalance"),
-    "unbalance that has passed": (SOUND + [visit(once=5)] * 3 + SOUND, DAY, "ok", None),
+    "a slow fault is no baseline": ([visit(high=1.1**i) for i in range(25)], DAY, "plan", None),
+    "unbalance": (UNBALANCED, DAY, "plan", "unbalance"),
+    "unbalance that has passed": (UNBALANCED + SOUND[:3], DAY, "ok", None),
+    "unbalance that has eased": (UNBALANCED + [visit(once=1.7)] * 5, DAY, "watch", "unbalance"),
     "a band": (SOUND + [visit(high=12)] * 3, DAY, "act", None),
-    "a faint line that rides on a band": (faint(5, 5, 5) + faint(15, 15, 15, high=3), DAY, "watch", None),
-    "a tone at a resonance": (SOUND + [visit(rpm=1400.0, high=2.5)] * 5, DAY, "ok", None),
-    "zone D at once": ([*SOUND, visit(velocity=25.0)], MINUTES, "act", "unbalance"),
+    "everything": (SOUND + [visit(gain=7)] * 3, DAY, "plan", "unbalance"),
+    "zone D by its shaft, at once": ([*SOUND, visit(velocity=25.0)], MINUTES, "act", "unbalance"),
+    "zone D by a transient": ([*SOUND, visit(velocity=25.0, once=0)], MINUTES, "plan", None),
+    "zone D, taken for stopped": (SOUND + [ROARING] * 3, DAY, "act", None),
     "zone C, steady": ([visit(velocity=3.0, iso_class="medium-rigid")] * 5, DAY, "plan", "unbalance"),
+    "a class but no unit": ([visit(unit="mV", iso_class="medium-rigid")] * 5, DAY, "unknown", None),
+    "a bearing that cannot be judged": ([*SOUND, UNJUDGED], DAY, "unknown", None),
     "a little faster": (faint(5, 5, 5) + faint(7, 7, 7, rpm=1800.0, once=2.1, high=1.5), DAY, "ok", None),
-    "twice as fast": (faint(5, 5, 5) + faint(9, 9, 9, 9, rpm=3000.0, gain=8, once=9), DAY, "ok", None),
-    "another rate": (SOUND + [visit(fs=48e3, high=5)] * 4, DAY, "ok", None),
+    "twice as fast": (SOUND + [visit(rpm=3000.0, gain=3, once=2)] * 4, DAY, "ok", None),
+    "a mistyped speed": (SOUND + [visit(rpm=15_000.0, high=7)] * 9, DAY, "watch", None),
+    "a missing speed": (SOUND + [NO_SPEED] * 3, DAY, "plan", None),
+    "another rate": (SOUND + [visit(fs=48e3, high=2.5)] * 4, DAY, "ok", None),
+    "a fault with another rate": (SOUND + [visit(fs=48e3, high=9)] * 4, DAY, "plan", None),
     "another unit": (faint(5, 5, 5) + faint(5, 5, 5, unit="m/s^2", gain=9.81), DAY, "ok", None),
-    "another quantity": (SOUND + [visit(unit="mV", gain=1e5, high=5)] * 4, DAY, "ok", None),
+    "another quantity": (SOUND + [visit(unit="mV", gain=1e5, high=5)] * 4, DAY, "unknown", None),
     "growth across a change of unit": (SOUND + faint(5, 5, 5, unit="mg", gain=1e3), DAY, "plan", "outer"),
-    "a swapped sensor": (faint(5, 5, 5) + faint(5, 5, 5, gain=10), DAY, "watch", None),
     "growth at two speeds in turn": (
         [visit(), visit(rpm=3000.0)] * 3 + ([*faint(5), visit(rpm=3000.0)]) * 3, DAY, "plan", "outer",
     ),
-    "a new speed": (SOUND + [visit(once=5)] * 3 + [visit(rpm=700.0)] * 5, DAY, "plan", "unbalance"),
-    "stopped at first": ([visit(gain=0.01, stopped=True)] * 5 + SOUND, DAY, "ok", None),
-    "quiet": (SOUND + [visit(once=5)] * 3 + [visit(gain=0.02, once=0)] * 5, DAY, "plan", "unbalance"),
-    "bad captures clear nothing": (SOUND + [visit(once=5)] * 3 + [bad()] * 20, DAY, "plan", "unbalance"),
+    "a new speed ends nothing": (UNBALANCED + [visit(rpm=700.0, once=0.2)] * 5, DAY, "plan", "unbalance"),
+    "stopped at first": ([STOPPED] * 5 + SOUND, DAY, "ok", None),
+    "stopped today": ([*SOUND, STOPPED], DAY, "ok", None),
+    "stopped for long": (SOUND + [STOPPED] * 3, DAY, "unknown", None),
+    "stopped at weekends": (([visit()] * 5 + [STOPPED] * 3) * 3, DAY, "ok", None),
+    "ten times low": ([*SOUND, visit(gain=0.1)], DAY, "unknown", None),
+    "quiet clears nothing": (UNBALANCED + [visit(gain=0.02, once=0)] * 5, DAY, "plan", "unbalance"),
+    "bad captures clear nothing": (UNBALANCED + [bad()] * 20, DAY, "plan", "unbalance"),
     "bad captures break no run": (SOUND + ([*faint(5), bad()]) * 3, DAY, "plan", "outer"),
-    "a bad capture raises nothing": ([*SOUND, bad()], DAY, "ok", None),
-    "a dead sensor": (SOUND + [bad()] * 10, DAY, "unknown", None),
+    "a bad capture": ([*SOUND, bad()], DAY, "unknown", None),
     "never running": ([bad()] * 3, DAY, "unknown", None),
     "a trained class": ([trained("healthy")] * 9 + [trained("bad tooth")] * 3, DAY, "plan", "bad tooth"),
 }  # fmt: skip
@@ -76,7 +87,7 @@ def test_what_plants_do(history, case):
     history.add(dated(visits, every))
     (status,) = history.status()
     assert (status.urgency, status.fault) == (urgency, fault), status.reason
-    assert status.reason.endswith(".") and ". " not in status.reason and "nan" not in status.reason
+    assert status.reason.endswith(".") and "nan" not in status.reason
     assert json.loads(history.status().to_json())[0]["urgency"] == urgency
     (point,) = history.review()
     assert len(history.trend("pump", "DE")) == len(visits) == (len(point.trend.times) if point.trend else 1)
@@ -96,36 +107,66 @@ def test_the_sentence_and_the_change_since_the_previous_visit(history):
     (status,) = history.status(at="2004-02-16T03:42")
     assert status.reason == "Outer race since 16 Feb 03:12, 9 times its baseline and rising."
     assert status.since == start + 6 * MINUTES and status.growth == pytest.approx(9, rel=0.01)
-    changes = [history.status(start + i * MINUTES)[0].change for i in (7, 8, 11, 12)]
-    assert changes == [None, "new", None, "worse"] and history.status(start - DAY) == []
+    changes = [history.status(start + i * MINUTES)[0].change for i in (5, 6, 7, 8, 11, 12)]
+    assert changes == [None, "new", "worse", None, None, "worse"] and history.status(start - DAY) == []
 
 
-def test_a_repair_starts_a_new_baseline(history):
-    history.add(dated(SOUND + named(20, 20, 20) + [visit(high=3)] * 3))
-    history.add(dated(SOUND + named(20, 20, 20, part="inner") * 2, point="NDE"))
-    history.repaired("pump", START + 8.5 * DAY, "DE")
-    seen = [{one.point: one for one in history.status(START + days * DAY)} for days in (8, 8.7, 9, 11)]
-    assert [(one["DE"].urgency, one["DE"].change) for one in seen[1:]] == [
-        ("unknown", "repaired"), ("ok", "repaired"), ("ok", None),
-    ]  # fmt: skip
-    assert seen[0]["DE"].urgency == seen[-1]["NDE"].urgency == "act" and seen[-1]["DE"].visits == 3
+def test_a_second_fault_is_new_though_the_point_is_in_alarm(history):
+    history.add(dated(SOUND + named(20, 20, 20, 20) + named(20, once=5)))
+    assert [history.status(START + day * DAY)[0].change for day in (9, 10)] == [None, "new"]
 
 
-def test_a_line_belongs_to_the_point_where_it_is_loudest(history):
+def test_a_zone_is_dated_from_the_day_it_was_entered(history):
+    history.add(dated([visit(velocity=v, iso_class="medium-rigid") for v in (2.0, 3.0, 3.0, 3.0, 5.0, 5.0)]))
+    (status,) = history.status()
+    assert "zone D since 5 Jan" in status.reason and status.since == START + 4 * DAY
+
+
+def test_a_check_that_could_not_run_gives_its_cause_and_advice(history):
+    history.add(dated([*SOUND, dataclasses.replace(UNJUDGED, notes=("A gap was filled.",))]))
+    (status,) = history.status()
+    assert status.reason == "The bearing could not be judged. Too short."
+    assert status.notes == ("A gap was filled.",) and "A gap was filled." in history.status().to_csv()
+
+
+def test_limits_set_the_rule_and_are_checked(history):
+    history.add(dated(SOUND + [visit(high=3.5)] * 2))
+    strict = mbt.History(history.path, limits=mbt.Limits(plan=3, lasting=2))
+    assert (history.status()[0].urgency, strict.status()[0].urgency) == ("watch", "plan")
+    assert len(dataclasses.fields(mbt.Limits)) <= 15
+    for wrong in (
+        {"plan": 1.8},
+        {"lasting": 0},
+        {"lasting": 2.5},
+        {"quiet": 4},
+        {"act": "10"},
+        {"louder": 1},
+    ):
+        with pytest.raises(mbt.InputError, match=next(iter(wrong))):
+            mbt.Limits(**wrong)
+
+
+def test_a_line_belongs_to_a_clearly_louder_point(history):
     history.add(dated(SOUND + named(30, 31, 30, 29) + SOUND, point="1"))
-    history.add(dated(SOUND + named(29, 32, 28, 28) + SOUND, point="2", start=START + MINUTES))
-    history.add(dated(SOUND + named(5, 5, 5, 5, 5, 5, 5, 5, 5, 5, order=3.1), point="other bearing"))
-    history.add(dated(SOUND + [visit(high=3)] * 4 + SOUND, point="far"))
+    history.add(dated(SOUND + named(12, 13, 11, 12) + SOUND, point="near", start=START - MINUTES))
+    history.add(dated(SOUND + named(27, 28, 27, 26) * 2, point="as loud", start=START + MINUTES))
+    history.add(dated(SOUND + named(5, order=3.1) * 10, point="other bearing"))
     history.add(dated(SOUND + named(5) * 10, asset="fan"))
 
     def blamed(at=None):
-        return {(one.asset, one.point): one.fault or one.heard_from for one in history.status(at)}
+        return {one.point: (one.urgency, one.fault, one.heard_from) for one in history.status(at)}
 
-    own = {("pump", "other bearing"): "outer", ("fan", "DE"): "outer"}
-    heard = {("pump", "1"): "outer", ("pump", "2"): "1", ("pump", "far"): "1"}
-    assert blamed(START + 9.5 * DAY) == own | heard
+    own = {"as loud": ("act", "outer", None), "other bearing": ("plan", "outer", None)}
+    own["DE"] = ("plan", "outer", None)
+    assert blamed(START + 9.5 * DAY) == own | {"1": ("act", "outer", None), "near": ("watch", None, "1")}
     history.repaired("pump", START + 9.5 * DAY, "1")
-    assert blamed() == own | dict.fromkeys(heard)
+    assert blamed() == own | dict.fromkeys(("1", "near"), ("ok", None, None))
+
+
+def test_a_neighbour_that_has_stopped_reporting_explains_nothing(history):
+    history.add(dated(SOUND + named(90, 90, 90), point="gone"))
+    history.add(dated(SOUND * 2 + named(20, 20, 20)))
+    assert [one.urgency for one in history.status()] == ["act", "act"]
 
 
 def test_the_axes_of_a_sensor_give_one_status(history):
@@ -133,6 +174,7 @@ def test_the_axes_of_a_sensor_give_one_status(history):
         history.add(dated(axis))
     (status,) = history.status()
     assert (status.urgency, status.fault, status.visits) == ("plan", "outer", 9)
+    assert "on axis 3, the capture is bad" in status.reason
 
 
 def test_a_file_that_cannot_be_opened_is_no_further_point(history):

@@ -101,7 +101,9 @@ def story(seed):
         if at > 0 or onset > 1:  # A fault needs one earlier visit to be compared with.
             change(name, at, at + 1)
     if rng.random() < 0.4:
-        change(rng.choice(AFTER_ALARM), onset + 3)
+        # No measurement tells a machine that is ten times louder, through a sensor that reads ten times low.
+        name = rng.choice(AFTER_ALARM)
+        change("flat" if (name, fault) == ("low", "all") else name, onset + 3)
     return Story(
         seed=seed,
         rpm=rng.uniform(1400, 3400),
@@ -187,16 +189,17 @@ class Recorder:
 
     def _diagnoses(self, number, size, is_neighbour=False):
         told, visit = self.told, self.told.visits[number]
-        found = mbt.diagnose(
+        return mbt.diagnose(
             [mbt.Recording(self._samples(number, axis, size), channel="xyz"[axis]) for axis in visit.axes],
             fs=visit.fs,
             rpm=visit.stated and round(told.rpm * visit.speed * visit.stated),
             bearing=BEARING if told.has_bearing else None,
             unit=visit.unit,
             iso_class=told.iso_class,
+            asset="pump",
+            point="NDE" if is_neighbour else visit.name,
+            time=START + number * told.interval,
         )
-        names = {"asset": "pump", "point": "NDE" if is_neighbour else visit.name}
-        return [one.labelled(names | {"time": START + number * told.interval}) for one in found]
 
     def replay(self, folder, onset, size):
         """The diagnoses of the first point, and each point's status, after each visit."""

@@ -49,8 +49,19 @@ def visit(
     return Diagnosis(**made | fields)
 
 
+def faint(*lines, **options):
+    return [visit(line, faint=True, **options) for line in lines]
+
+
+def named(*lines, **options):
+    return [visit(line, **options) for line in lines]
+
+
 def bad():
     return Diagnosis(label="bad-data", reason="Flat.", model="built-in")
+
+
+SOUND = [visit()] * 6
 
 
 def dated(visits, every=DAY, *, asset="pump", point="DE", start=START):
