@@ -39,12 +39,12 @@ def filled(path, machines):
             for size in sizes
         ]
         visits = [thirds[3 * i // each][i % 99] for i in range(each)]
-        history.add(dated(visits, MINUTES, asset=f"{asset}", point=f"{point}"))
+        history.add(dated(visits, MINUTES, asset=f"{asset}", point=f"{point}", start=START - each * MINUTES))
     with history.store.open(write=True) as tables:  # The other machines are copies, of what a status reads.
         originals = tables.points()
         for copy, original in itertools.product(range(1, machines // 5), originals):
             point = tables.point(f"{original.asset}-{copy}", original.point)
-            query = "INSERT INTO records SELECT ?, id, record FROM records WHERE point = ?"
+            query = "INSERT INTO chunks SELECT NULL, ?, packed FROM chunks WHERE point = ? ORDER BY id"
             tables.database.execute(query, (point.id, original.id))
             tables.put("points", point._replace(checksum=original.checksum, latest=original.latest), point)
     return history
@@ -72,10 +72,10 @@ def test_the_status_of_a_million_visits(race, million):
 
 
 def test_adding_a_visit_to_a_million(race, million, tmp_path):
-    empty, one, days = mbt.History(tmp_path / "empty.db"), visit(), itertools.count(1)
+    empty, one, minutes = mbt.History(tmp_path / "empty.db"), visit(), itertools.count(1)
 
     def add(history):
-        return history.add([one], asset="0", point="0", time=START - next(days) * MINUTES)
+        return history.add([one], asset="0", point="0", time=START + next(minutes) * MINUTES)
 
     def check(found):
         assert found[0].asset == "0"

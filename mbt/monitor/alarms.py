@@ -17,7 +17,7 @@ from mbt.monitor.rows import Float32, dtype_of
 from mbt.monitor.sources import COMB_COUNT, SOURCE_COUNT, ZONE
 from mbt.monitor.steps import ACT, CALM, NOBODY, PLAN, WATCH, Starts, Steps
 from mbt.monitor.times import DAY
-from mbt_kernels._cpu.jit import helper, kernel
+from mbt_kernels._cpu.jit import helper, inlined, kernel
 
 NONE = -1  # in place of a visit or a sign
 
@@ -68,6 +68,16 @@ POINT = np.dtype(
 )
 
 
+class Evidence(NamedTuple):
+    """The arrays of a Growth, with their steps."""
+
+    visits: np.ndarray
+    axes: np.ndarray
+    signs: np.ndarray
+    starts: Starts
+    steps: Steps
+
+
 class Alarms(NamedTuple):
     points: np.ndarray  # of POINT
     alarms: np.ndarray  # (points, SOURCE_COUNT) of ALARM, after each point's latest visit
@@ -79,65 +89,56 @@ def raised(growth: Growth, starts: Starts, steps: Steps, events: Events, limits:
     found = Alarms(
         np.zeros(count, POINT), np.zeros((count, SOURCE_COUNT), ALARM), np.zeros(len(growth.visits), bool)
     )
-    _follow_points(growth, starts, steps, events, limits.as_record(), found)
+    _follow_points(
+        Evidence(growth.visits, growth.axes, growth.signs, starts, steps), events, limits.as_record(), found
+    )
     return found
 
 
 @kernel
-def _follow_points(
-    growth: Growth, starts: Starts, steps: Steps, events: Events, limits: Any, found: Alarms
-) -> None:
+def _follow_points(evidence: Evidence, events: Events, limits: Any, found: Alarms) -> None:
+    starts, visits = evidence.starts, evidence.visits
     for point in range(len(found.points)):
         stages = np.zeros((SOURCE_COUNT, ACT + 1), _STAGE)
         state, alarms, event = found.points[point], found.alarms[point], events.starts[point]
-        state.heard, is_idle = NONE, True
+        state.heard = NONE
+        active = 0  # a bit for each source that is not idle
         for visit in range(starts.visits[point], starts.visits[point + 1]):
-            time = growth.visits[visit].time
-            while event < events.starts[point + 1] and events.events[event].time <= time:
-                _enter(events.events[event].kind, state, alarms, stages, growth)
+            while event < events.starts[point + 1] and events.events[event].time <= visits[visit].time:
+                _enter(events.events[event].kind, state, alarms, stages, evidence.signs)
                 event += 1
             state.visits += 1
-            found.is_heard[visit] = _is_heard(visit, growth, starts, steps)
+            found.is_heard[visit] = _is_heard(visit, evidence)
             if not found.is_heard[visit]:
                 continue
             # On a route, or at a first visit, no other visit will follow soon.
             is_route = (
-                state.heard == NONE or time - growth.visits[state.heard].time >= limits.route_days * DAY
+                state.heard == NONE
+                or visits[visit].time - visits[state.heard].time >= limits.route_days * DAY
             )
             state.heard, state.is_cleared = visit, False
             state.heard_count += 1
-            if is_idle and starts.signs[visit] == starts.signs[visit + 1]:
-                continue
-            is_idle = True
-            for source in range(SOURCE_COUNT):
-                sign = _most_urgent(source, visit, growth, starts, steps)
-                if sign != NONE or not _is_idle(alarms[source], stages[source]):
-                    _advance(
-                        alarms[source],
-                        stages[source],
-                        source,
-                        sign,
-                        visit,
-                        is_route,
-                        growth,
-                        starts,
-                        steps,
-                        limits,
-                    )
-                    is_idle = is_idle and _is_idle(alarms[source], stages[source])
+            for sign in range(starts.signs[visit], starts.signs[visit + 1]):
+                if evidence.steps.steps[sign] > CALM:
+                    active |= 1 << evidence.signs[sign].source
+            for source in range(SOURCE_COUNT if active else 0):
+                if active >> source & 1:
+                    _advance(alarms[source], stages[source], source, visit, is_route, evidence, limits)
+                    if _is_idle(alarms[source], stages[source]):
+                        active ^= 1 << source
         for later in range(event, events.starts[point + 1]):
-            _enter(events.events[later].kind, state, alarms, stages, growth)
+            _enter(events.events[later].kind, state, alarms, stages, evidence.signs)
 
 
-@helper
-def _is_heard(visit: int, growth: Growth, starts: Starts, steps: Steps) -> bool:
+@inlined
+def _is_heard(visit: int, evidence: Evidence) -> bool:
     """Whether an axis heard the machine run. Any step shows that it did, whatever the model says."""
-    for axis in range(starts.axes[visit], starts.axes[visit + 1]):
-        if growth.axes[axis].is_running:
+    for axis in range(evidence.starts.axes[visit], evidence.starts.axes[visit + 1]):
+        if evidence.axes[axis].is_running:
             return True
     highest = CALM
-    for sign in range(starts.signs[visit], starts.signs[visit + 1]):
-        highest = max(highest, steps.steps[sign])
+    for sign in range(evidence.starts.signs[visit], evidence.starts.signs[visit + 1]):
+        highest = max(highest, evidence.steps.steps[sign])
     return highest > CALM
 
 
@@ -147,24 +148,31 @@ def _is_idle(alarm: Any, stages: np.ndarray) -> bool:
     return alarm.step == CALM and alarm.step_before == CALM and not is_pending and not alarm.awaits_visit
 
 
-@helper
-def _most_urgent(source: int, visit: int, growth: Growth, starts: Starts, steps: Steps) -> int:
+@inlined
+def _most_urgent(source: int, visit: int, evidence: Evidence) -> int:
     """Of a source's signs on the axes of one visit. Of two at one step, the point's own comes first."""
     best, best_rank = NONE, (-1, False, False, 0.0)
-    for sign in range(starts.signs[visit], starts.signs[visit + 1]):
-        facts = growth.signs[sign]
+    for sign in range(evidence.starts.signs[visit], evidence.starts.signs[visit + 1]):
+        facts = evidence.signs[sign]
         if facts.source == source:
-            size = 1.0 * (growth.axes[steps.axes[sign]].velocity if source == ZONE else facts.growth)
-            rank = (steps.steps[sign], steps.heard_from[sign] == NOBODY, facts.found == NAMED, size)
+            size = 1.0 * (
+                evidence.axes[evidence.steps.axes[sign]].velocity if source == ZONE else facts.growth
+            )
+            rank = (
+                evidence.steps.steps[sign],
+                evidence.steps.heard_from[sign] == NOBODY,
+                facts.found == NAMED,
+                size,
+            )
             if rank > best_rank:
                 best, best_rank = sign, rank
     return best
 
 
-@helper
-def _is_like(shown_on: Any, source: int, visit: int, growth: Growth, starts: Starts, limits: Any) -> bool:
+@inlined
+def _is_like(shown_on: Any, source: int, visit: int, evidence: Evidence, limits: Any) -> bool:
     """Whether a visit measured the same axis in the same way at the same speed, and could have shown it."""
-    for axis in growth.axes[starts.axes[visit] : starts.axes[visit + 1]]:
+    for axis in evidence.axes[evidence.starts.axes[visit] : evidence.starts.axes[visit + 1]]:
         is_same_speed = distance(axis.rpm, shown_on.rpm) <= 1 + limits.same_speed
         if axis.is_trusted and axis.setup == shown_on.setup and is_same_speed:
             return source >= COMB_COUNT or axis.bearing_check != NOT_RUN or shown_on.bearing_check == NOT_RUN
@@ -173,23 +181,23 @@ def _is_like(shown_on: Any, source: int, visit: int, growth: Growth, starts: Sta
 
 @helper
 def _advance(
-    alarm: Any, stages: np.ndarray, source: int, sign: int, visit: int, is_route: bool, growth: Growth,
-    starts: Starts, steps: Steps, limits: Any,
+    alarm: Any, stages: np.ndarray, source: int, visit: int, is_route: bool, evidence: Evidence, limits: Any,
 ) -> None:  # fmt: skip
     """Take one source through a visit at which the machine ran."""
+    sign = _most_urgent(source, visit, evidence)
     step = held = CALM  # `held` is the step that it keeps up, which takes less than to raise it.
     is_named = False
     if sign != NONE:
-        step = steps.steps[sign]
-        held = WATCH if step == CALM and growth.signs[sign].growth >= limits.calm else step
-        is_named = growth.signs[sign].found == NAMED and steps.heard_from[sign] == NOBODY
+        step = evidence.steps.steps[sign]
+        held = WATCH if step == CALM and evidence.signs[sign].growth >= limits.calm else step
+        is_named = evidence.signs[sign].found == NAMED and evidence.steps.heard_from[sign] == NOBODY
     if alarm.awaits_visit:
         _keep_what_outlasts(alarm, stages, held)
     alarm.step_before = alarm.step
-    alarm.growth_before = growth.signs[alarm.sign].growth if alarm.step > CALM else 0
+    alarm.growth_before = evidence.signs[alarm.sign].growth if alarm.step > CALM else 0
     if alarm.step == CALM and stages[WATCH].run == 0 and alarm.named_lately == 0:
         alarm.onset, alarm.was_named, alarm.outlasted_repair = visit, False, False
-        alarm.growth_first = alarm.growth_most = growth.signs[sign].growth if sign != NONE else 0
+        alarm.growth_first = alarm.growth_most = evidence.signs[sign].growth if sign != NONE else 0
 
     enough = max(1, limits.lasting - 1) if is_route else limits.lasting
     counts_for_naming = step >= PLAN
@@ -198,9 +206,9 @@ def _advance(
         if step >= level:
             if stage.run == 0:
                 stage.entered = visit
-            stage.run, stage.lull, stage.axis = stage.run + 1, 0, steps.axes[sign]
+            stage.run, stage.lull, stage.axis = stage.run + 1, 0, evidence.steps.axes[sign]
             stage.is_firing = stage.is_firing or stage.run >= enough
-        elif _is_like(growth.axes[stage.axis], source, visit, growth, starts, limits):
+        elif _is_like(evidence.axes[stage.axis], source, visit, evidence, limits):
             stage.run = 0
             stage.lull = 0 if held >= level else stage.lull + 1
             if stage.lull >= enough and not alarm.is_damage:
@@ -217,7 +225,7 @@ def _advance(
     if stages[PLAN].run == 0:
         alarm.step_at_once = CALM
     elif step >= PLAN and source == ZONE:
-        alarm.step_at_once = ACT if _shaft_zone(visit, growth, starts) > ZONE_C else PLAN
+        alarm.step_at_once = ACT if _shaft_zone(visit, evidence) > ZONE_C else PLAN
     elif step >= PLAN:
         alarm.step_at_once = max(alarm.step_at_once, PLAN if is_named and is_route else WATCH)
 
@@ -229,10 +237,12 @@ def _advance(
     alarm.is_confirmed = confirmed > CALM
     if held > CALM:
         alarm.visit, alarm.sign = visit, sign
-        alarm.growth_most = max(alarm.growth_most, growth.signs[sign].growth)
+        alarm.growth_most = max(alarm.growth_most, evidence.signs[sign].growth)
         if source == ZONE:
             alarm.onset = stages[step].entered
-    has_grown = held > CALM and growth.signs[sign].growth > limits.calm * max(alarm.growth_acknowledged, 1.0)
+    has_grown = held > CALM and evidence.signs[sign].growth > limits.calm * max(
+        alarm.growth_acknowledged, 1.0
+    )
     if has_grown or alarm.step == CALM or alarm.step > alarm.step_acknowledged:
         alarm.step_acknowledged = CALM
 
@@ -252,15 +262,15 @@ def _bits(bits: int) -> int:
 
 
 @helper
-def _shaft_zone(visit: int, growth: Growth, starts: Starts) -> int:
+def _shaft_zone(visit: int, evidence: Evidence) -> int:
     zone = 0
-    for axis in growth.axes[starts.axes[visit] : starts.axes[visit + 1]]:
+    for axis in evidence.axes[evidence.starts.axes[visit] : evidence.starts.axes[visit + 1]]:
         zone = max(zone, axis.shaft_zone)
     return zone
 
 
 @helper
-def _enter(kind: int, state: Any, alarms: np.ndarray, stages: np.ndarray, growth: Growth) -> None:
+def _enter(kind: int, state: Any, alarms: np.ndarray, stages: np.ndarray, signs: np.ndarray) -> None:
     """Carry out an entry of the log."""
     if kind == REPAIR:
         state.visits = state.heard_count = 0
@@ -271,7 +281,7 @@ def _enter(kind: int, state: Any, alarms: np.ndarray, stages: np.ndarray, growth
             if alarm.step > CALM:
                 alarm.step_acknowledged, alarm.growth_acknowledged = (
                     alarm.step,
-                    growth.signs[alarm.sign].growth,
+                    signs[alarm.sign].growth,
                 )
         # A new baseline mends no bearing.
         elif kind == REPAIR or not (alarm.was_named and alarm.step > CALM):

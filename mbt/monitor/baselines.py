@@ -78,7 +78,7 @@ def distance(one: float, other: float) -> float:
     return max(one, other) / min(one, other)
 
 
-@helper
+@inlined
 def _same_speed(rpm: float, speeds: np.ndarray, limits: Any) -> int:
     """The nearest of `speeds` that counts as the same, or else their count."""
     nearest, least = len(speeds), 1 + limits.same_speed
@@ -127,7 +127,7 @@ def _lender(baselines: Baselines, series: int, visit: int, rpm: float) -> int:
     return best
 
 
-@helper
+@inlined
 def compare(
     baselines: Baselines, record: int, visit: int, rpm: float, lines: np.ndarray, values: np.ndarray,
     limits: Any, comparisons: np.ndarray,
@@ -172,7 +172,7 @@ def _borrow(baselines: Baselines, series: int, visit: int, rpm: float, limits: A
     comparison.least = cell.median / (lower * _allowance(usual_rpm, rpm, limits))
 
 
-@helper
+@inlined
 def learn(
     baselines: Baselines, record: int, visit: int, rpm: float, lines: np.ndarray, is_after_repair: bool,
     limits: Any, comparisons: np.ndarray,

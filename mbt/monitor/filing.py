@@ -5,15 +5,14 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mbt.monitor import places, times
+from mbt.monitor import chunks, places, times
 from mbt.monitor.places import Place, key
 from mbt.monitor.records import FILING, Details, Measured, Setup, storable
 from mbt.monitor.tables import PointRow, Tables
 
 ANY_FOLDER = "*/"  # begins a home of which only the end is known
-_IDS = 16  # bytes at the start of a record, in which two copies of it differ
-_INSERT = f"INSERT INTO recordings VALUES ({', '.join('?' * (7 + len(Details._fields)))})"
-_OF_VISIT = """SELECT recordings.id, axis, path, channel, rms, peak FROM recordings
+_INSERT = f"INSERT INTO recordings VALUES ({', '.join('?' * (11 + len(Details._fields)))})"
+_OF_VISIT = """SELECT recordings.id, axis, path, channel, rms, peak, setup, offset, digest FROM recordings
     JOIN setups ON setups.id = setup WHERE point = ? AND time = ? AND NOT replaced ORDER BY 1"""
 
 
@@ -26,6 +25,9 @@ class Axis(NamedTuple):
     channel: str
     rms: float | None
     peak: float | None
+    setup: int
+    offset: int
+    digest: int
 
     @property
     def samples(self) -> str | None:
@@ -49,46 +51,67 @@ class Filing:
             if place.channel and place.channel != place.point and tables.find(place.asset, place.channel):
                 place = place._replace(point=place.channel, axis=None)
             points.setdefault((key(place.asset), key(place.point)), []).append((place, measured))
-        number = tables.next_id("recordings")
         for own in points.values():
-            point = tables.point(*own[0][0][:2])
-            checksum = point.checksum
-            for place, measured in own:
-                if record := self._file(tables, point, number, place, measured):
-                    number, checksum = number + 1, zlib.crc32(record, checksum)
-            tables.renew(point, checksum)
+            self._add_to_point(tables, tables.point(own[0][0].asset, own[0][0].point), own)
 
-    def _file(
-        self, tables: Tables, point: PointRow, number: int, place: Place, one: Measured
-    ) -> bytes | None:
-        """Store it, and return its record, unless the very same is there already."""
-        database, details, stamp = tables.database, one.details, times.stamp(place.time)
-        path = ""
-        if places.is_file(details.source, details.channel):
-            path = storable(os.path.abspath(details.source))  # noqa: PTH100 - it also resolves ".."
-        new = Axis(number, place.axis or "", path, details.channel, details.rms, details.peak)
-        held = [Axis(*row) for row in database.execute(_OF_VISIT, (point.id, stamp[0]))]
-        corrected = self._corrected(new, held, is_point_given=place.channel is None)
-        name = _free_name(new, corrected, [axis for axis in held if axis is not corrected])
-        setup = tables.setup_id(Setup(name, one.quantity, one.iso_class, one.lines))
-        if corrected:
-            query = "SELECT record FROM records WHERE point = ? AND id = ?"
-            stored = database.execute(query, (point.id, corrected.id)).fetchone()
-            if stored and stored[0].endswith(FILING.pack(0, 0, *stamp, setup)[_IDS:] + one.packed):
+    def _add_to_point(
+        self, tables: Tables, point: PointRow, recordings: list[tuple[Place, Measured]]
+    ) -> None:
+        database, first_id = tables.database, tables.next_id("recordings")
+        visits: dict[int, list[Axis]] = {}
+        added, records, replaced = [], list[bytes](), []
+        for place, one in recordings:
+            time, offset = times.stamp(place.time)
+            if time not in visits:
+                visits[time] = [Axis(*row) for row in database.execute(_OF_VISIT, (point.id, time))]
+            held, details = visits[time], one.details
+            new = Axis(
+                first_id + len(records), place.axis or "", _path(details), details.channel, details.rms,
+                details.peak, 0, offset, zlib.crc32(one.packed),
+            )  # fmt: skip
+            corrected = self._corrected(new, held, is_point_given=place.channel is None)
+            name = _free_name(new, corrected, [axis for axis in held if axis is not corrected])
+            new = new._replace(
+                name=name, setup=tables.setup_id(Setup(name, one.quantity, one.iso_class, one.lines))
+            )
+            if corrected and corrected == new._replace(id=corrected.id):
                 self._own.add(corrected.id)
-                return None
-            database.execute("UPDATE recordings SET replaced = 1 WHERE id = ?", (corrected.id,))
-        record = FILING.pack(number, corrected.id if corrected else 0, *stamp, setup) + one.packed
-        database.execute("INSERT INTO records VALUES (?, ?, ?)", (point.id, number, record))
-        database.execute(_INSERT, (number, point.id, *stamp, setup, 0, path, *details))
-        self._own.add(number)
-        return record
+                continue
+            if corrected:
+                held.remove(corrected)
+                replaced.append((corrected.id,))
+            held.append(new)
+            self._own.add(new.id)
+            added.append((new, time, details))
+            records.append(
+                FILING.pack(new.id, corrected.id if corrected else 0, time, offset, new.setup) + one.packed
+            )
+        stored = zip(added, records, chunks.append(tables, point.id, records), strict=True)
+        rows = (
+            (
+                new.id,
+                point.id,
+                time,
+                new.offset,
+                new.setup,
+                *where,
+                len(record),
+                new.digest,
+                0,
+                new.path,
+                *details,
+            )
+            for (new, time, details), record, where in stored
+        )
+        database.executemany(_INSERT, rows)
+        database.executemany("UPDATE recordings SET replaced = 1 WHERE id = ?", replaced)
+        tables.renew(point, zlib.crc32(b"".join(records), point.checksum))
 
     def _corrected(self, new: Axis, held: list[Axis], *, is_point_given: bool) -> Axis | None:
         """The recording of the same file and channel, or else of the same samples or the same axis."""
         for axis in held:
-            if axis[2:] == new[2:]:  # The very same, given twice
-                return axis
+            if (axis.path, axis.channel, axis.rms, axis.peak) == (new.path, new.channel, new.rms, new.peak):
+                return axis  # The very same, given twice
         earlier = [axis for axis in held if axis.id not in self._own]
         for axis in earlier:
             # A file that could not be read named no channel.
@@ -100,6 +123,12 @@ class Filing:
                 return axis
         # Where no point is given, another file may be another sensor with the same axes.
         return next((axis for axis in earlier if is_point_given and axis.name == new.name), None)
+
+
+def _path(details: Details) -> str:
+    if not places.is_file(details.source, details.channel):
+        return ""
+    return storable(os.path.abspath(details.source))  # noqa: PTH100 - it also resolves ".."
 
 
 def _free_name(new: Axis, corrected: Axis | None, others: list[Axis]) -> str:

@@ -12,7 +12,7 @@ from mbt.monitor.records import ABSENT, BAD, CLIPPED, NAMED, NOT_RUN, RAN, STOPP
 from mbt.monitor.rows import Byte, Float32, UInt32, dtype_of
 from mbt.monitor.signs import SIGN, find_signs
 from mbt.monitor.sources import IMPACTS, SOURCE_COUNT, is_band
-from mbt_kernels._cpu.jit import helper, kernel
+from mbt_kernels._cpu.jit import helper, inlined, kernel
 
 # The doubt about one axis at one visit, from none to the gravest
 NO_DOUBT, FIRST_VISIT, AT_REST, NEW_QUANTITY, NO_ZONE, NO_BEARING, TOO_QUIET, BAD_CAPTURE = range(8)
@@ -34,6 +34,7 @@ class Axis(NamedTuple):
     is_running: bool  # The machine was heard, about as loud as it should be.
     is_trusted: bool  # The model agrees, so the record can join a baseline and end an alarm.
     has_line: bool  # of a bearing, faint or not
+    has_notes: bool
     bearing_check: Byte
     zone_check: Byte
     zone: Byte
@@ -64,7 +65,12 @@ class Growth(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Growth"]) -> "Growth":
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else cls(*map(_joined, zip(*parts, strict=True)))
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """As plain bytes, since NumPy copies an array with fields one field at a time."""
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
 
 
 def compared(measurements: Measurements, layouts: Layouts, events: Events, limits: Limits) -> Growth:
@@ -76,7 +82,7 @@ def compared(measurements: Measurements, layouts: Layouts, events: Events, limit
         np.empty(len(heads) * SOURCE_COUNT, SIGN),  # Only what is written takes memory.
     )
     visits, signs = _compare_points(measurements, layouts, events, limits.as_record(), found)
-    return found._replace(visits=found.visits[:visits], signs=found.signs[:signs].copy())
+    return found._replace(visits=found.visits[:visits], signs=_joined([found.signs[:signs]]))
 
 
 @kernel
@@ -126,7 +132,7 @@ def _compare_points(
     return visit + 1, sign
 
 
-@helper
+@inlined
 def _follow_log(progress: Any, events: np.ndarray, time: int, visit: int, baselines: Baselines) -> None:
     """Carry out the entries up to a new visit."""
     if progress.repaired == visit - 1 and progress.founded < visit - 1:
@@ -141,12 +147,12 @@ def _follow_log(progress: Any, events: np.ndarray, time: int, visit: int, baseli
         progress.event += 1
 
 
-@helper
+@inlined
 def _copy(head: Any, axis: Any) -> None:
     axis.recording, axis.checksum, axis.setup = head.id, head.checksum, head.setup
     axis.rpm, axis.velocity, axis.pattern = head.rpm, head.velocity, head.pattern
     axis.bearing_check, axis.zone_check = head.bearing_check, head.zone_check
-    axis.zone, axis.shaft_zone = head.zone, head.shaft_zone
+    axis.zone, axis.shaft_zone, axis.has_notes = head.zone, head.shaft_zone, head.has_notes
     for source in range(IMPACTS + 1):
         if head.found[source] != ABSENT:
             axis.has_line = True
@@ -160,7 +166,7 @@ def _shows_fault(head: Any) -> bool:
     return head.zone >= ZONE_C
 
 
-@helper
+@inlined
 def _listen(
     head: Any, axis: Any, visit: int, lines: np.ndarray, baselines: Baselines, progress: Any, limits: Any,
     comparisons: np.ndarray,
@@ -187,7 +193,7 @@ def _listen(
             axis.doubt = FIRST_VISIT
 
 
-@helper
+@inlined
 def _is_loud(
     share: float, if_unknown: bool, lines: np.ndarray, baselines: Baselines, comparisons: np.ndarray
 ) -> bool:
@@ -202,7 +208,7 @@ def _is_loud(
     return 2 * loud >= bands if bands else if_unknown
 
 
-@helper
+@inlined
 def _has_quantity(series: int, baselines: Baselines, founded: int) -> bool:
     """Whether the point's first baselines are of the quantity that a series measures."""
     for other in range(len(baselines.series)):

@@ -11,7 +11,6 @@ from mbt.core.diagnosis import Diagnoses, Diagnosis, as_csv, as_json
 from mbt.core.errors import InputError, whole
 from mbt.core.options import as_time, checked
 from mbt.core.status import Status
-from mbt.io import gathering
 from mbt.monitor import log, places, records, times, trends
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.judging import Judge, Judged
@@ -77,7 +76,7 @@ class History:
         if is_diagnosed and batch and options:
             raise InputError(f"These are diagnosed already, so {min(options)} can no longer be given.")
         if is_diagnosed:
-            found = _labelled(batch, gathering.names(asset=asset, point=point, time=time))
+            found = _labelled(batch, asset=asset, point=point, time=time)
         else:
             found = mbt.diagnose(batch, asset=asset, point=point, time=time, **options)
         usable, where = places.fileable(found)
@@ -212,7 +211,10 @@ def _optional_time(name: str, value: Any) -> datetime | None:
     return None if value is None else as_time(name, value)
 
 
-def _labelled(diagnoses: Sequence[Diagnosis], names: gathering.Names) -> Diagnoses:
+def _labelled(diagnoses: Sequence[Diagnosis], **given: Any) -> Diagnoses:
+    from mbt.io import gathering
+
+    names = gathering.names(**given)
     for name, values in names.items():
         if len(values) not in (1, len(diagnoses)):
             raise InputError(f"{name} has {len(values)} values, but there are {len(diagnoses)} recordings.")

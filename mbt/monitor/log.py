@@ -1,7 +1,6 @@
 """The log of what people did. An entry can be undone, and none erases a measurement."""
 
 import json
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from mbt.core.errors import InputError
-from mbt.monitor import times
+from mbt.monitor import chunks, times
+from mbt.monitor.chunks import Filed
 from mbt.monitor.places import key
-from mbt.monitor.records import FILING
 from mbt.monitor.schema import REMOVED
 from mbt.monitor.tables import PointRow, Tables
 
@@ -20,8 +19,6 @@ REPAIRED, REBASE, ACKNOWLEDGE, NOTE, REMOVE, MOVE = (
 )  # fmt: skip
 _TIMES = ("time", "to_time", "made", "undone")
 _DAMAGED = "Its measurements were damaged."
-
-Filed = tuple[int, int, int]  # a recording's point, time and offset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,8 +122,10 @@ def _refile(tables: Tables, entry: Entry) -> Entry:
     points = tables.named(entry.asset, entry.point)
     if entry.verb == MOVE:
         _check_move(entry, points)
-    elif entry.time is None and any(map(tables.is_damaged, points)):
-        return _discard(tables, entry, points)
+    elif entry.time is None and any(chunks.is_damaged(tables, point) for point in points):
+        for point in points:  # so that the rest of the history can be read again
+            chunks.discard(tables, point)
+        return write(tables, replace(entry, text=_DAMAGED))
     changes: dict[int, Filed] = {}
     for point in points:
         recordings = _recordings(tables, point, entry.time)
@@ -136,10 +135,10 @@ def _refile(tables: Tables, entry: Entry) -> Entry:
             target = tables.point(entry.to_asset or point.asset, to_point).id
         for recording, *stamp in recordings:
             time, offset = times.stamp(entry.to_time) if entry.to_time else stamp
-            changes[recording] = target, time, offset
+            changes[recording] = Filed(target, time, offset)
     if not changes:
         raise InputError(_no_visit(tables, entry, points))
-    for target, time in {filed[:2] for filed in changes.values() if filed[0] != REMOVED}:
+    for target, time in {filed[:2] for filed in changes.values() if filed.point != REMOVED}:
         query = "SELECT offset FROM recordings WHERE point = ? AND time = ?"
         if taken := tables.database.execute(query, (target, time)).fetchone():
             raise InputError(
@@ -151,19 +150,8 @@ def _refile(tables: Tables, entry: Entry) -> Entry:
         "INSERT INTO refiled SELECT ?, id, point, time, offset FROM recordings WHERE id = ?",
         [(entry.number, recording) for recording in changes],
     )
-    _put_elsewhere(tables, changes)
+    chunks.refile(tables, changes)
     return entry
-
-
-def _discard(tables: Tables, entry: Entry, points: list[PointRow]) -> Entry:
-    """Remove points whose records are damaged, so that the rest of the history can be read again."""
-    for point in points:
-        for table in ("records", "recordings"):
-            tables.database.execute(
-                f"UPDATE OR REPLACE {table} SET point = ? WHERE point = ?", (REMOVED, point.id)
-            )
-        tables.renew(point, 0)
-    return write(tables, replace(entry, text=_DAMAGED))
 
 
 def _check_move(entry: Entry, points: list[PointRow]) -> None:
@@ -195,29 +183,6 @@ def _no_visit(tables: Tables, entry: Entry, points: list[PointRow]) -> str:
     return f"{name} has no visit at {entry.time.isoformat()}. The nearest are at {listed}."
 
 
-def _put_elsewhere(tables: Tables, changes: dict[int, Filed]) -> None:
-    """File recordings under other points or times, and renew what vouches for those points."""
-    database = tables.database
-    query = "SELECT point FROM recordings WHERE id = ?"
-    origins = {recording: database.execute(query, (recording,)).fetchone()[0] for recording in changes}
-    touched = {*origins.values(), *(filed[0] for filed in changes.values())}
-    points = [PointRow(*row) for row in tables.sealed("points") if row[0] in touched]
-    for point in points:
-        tables.records(point)  # Damage is refused here, or a new checksum would vouch for it.
-    for recording, (target, time, offset) in changes.items():
-        where = origins[recording], recording
-        query = "SELECT CAST(record AS BLOB) FROM records WHERE point = ? AND id = ?"
-        for (record,) in database.execute(query, where).fetchall():
-            number, replaces, _, _, setup = FILING.unpack_from(record)
-            refiled = FILING.pack(number, replaces, time, offset, setup) + record[FILING.size :]
-            query = "UPDATE records SET point = ?, record = ? WHERE point = ? AND id = ?"
-            database.execute(query, (target, refiled, *where))
-        query = "UPDATE recordings SET point = ?, time = ?, offset = ? WHERE id = ?"
-        database.execute(query, (target, time, offset, recording))
-    for point in points:
-        tables.renew(point, zlib.crc32(tables.unchecked_records(point.id)))
-
-
 def undo(tables: Tables, number: int) -> Entry:
     """Take an entry back. It stays in the log, marked as undone."""
     row = next((row for row in tables.sealed("log") if row[0] == number), None)
@@ -236,8 +201,8 @@ def undo(tables: Tables, number: int) -> Entry:
     if later:
         raise InputError(f"Entry {later} has since moved or removed the same visits: undo that one first.")
     query = "SELECT recording, point, time, offset FROM refiled WHERE entry = ?"
-    if changes := {row[0]: row[1:] for row in database.execute(query, (number,))}:
-        _put_elsewhere(tables, changes)
+    if changes := {row[0]: Filed(*row[1:]) for row in database.execute(query, (number,))}:
+        chunks.refile(tables, changes)
         database.execute("DELETE FROM refiled WHERE entry = ?", (number,))
     entry = replace(entry, undone=_now())
     tables.put("log", _row(entry, row[-1]), row)

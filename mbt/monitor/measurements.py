@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.core import units
-from mbt.monitor import log, times
+from mbt.monitor import chunks, log, times
 from mbt.monitor.records import HEAD, Setup
 from mbt.monitor.sources import NUMBERS, SHAFT, SOURCES
 from mbt.monitor.tables import Damaged, PointRow, Tables
@@ -98,10 +98,11 @@ def batches(
     for machine in machines:
         some.append(machine)
         for done, point in enumerate(machine, 1):
-            held.append(tables.records(point))
+            held.append(chunks.read(tables, point))
             size += len(held[-1])
             if size >= _BATCH_BYTES:
-                yield some, _pieces(held, map(tables.records, machine[done:]), layouts, until)
+                rest = (chunks.read(tables, other) for other in machine[done:])
+                yield some, _pieces(held, rest, layouts, until)
                 some, held, size = [], [], 0
                 break
     if some:

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
-from mbt.io import directions
-from mbt.io.dates import undated
 from mbt.monitor.records import storable
 from mbt.monitor.times import refuse_future
 
@@ -102,8 +100,12 @@ def told_apart(found: Sequence[Place]) -> list[Place]:
 
 def sensor(diagnosis: Diagnosis) -> str:
     """Its channel's name without the axis, so that "DE x" and "DE y" are one point."""
-    name = directions.sensor(diagnosis.channel) if diagnosis.sensor is None else diagnosis.sensor
-    return (diagnosis.channel or "") if name is None else name
+    if diagnosis.sensor is not None or not diagnosis.channel:
+        return diagnosis.sensor or ""
+    from mbt.io import directions  # A status needs no readers, which take a tenth of its time to import.
+
+    name = directions.sensor(diagnosis.channel)
+    return diagnosis.channel if name is None else name
 
 
 @functools.lru_cache(maxsize=1024)
@@ -114,6 +116,8 @@ def axis_letter(name: str) -> str | None:
 
 def undated_parts(path: Path) -> tuple[tuple[str, ...], str]:
     """A file's folders and its name, without dates. A folder that is only a date is left out."""
+    from mbt.io.dates import undated
+
     # A time may end in what looks like a suffix.
     name = path.name if path.suffix[1:].isdigit() else path.stem
     return undated_folders(path.parent), undated(name)
@@ -121,5 +125,7 @@ def undated_parts(path: Path) -> tuple[tuple[str, ...], str]:
 
 @functools.lru_cache(maxsize=1024)
 def undated_folders(folder: Path) -> tuple[str, ...]:
+    from mbt.io.dates import undated
+
     parts = Path(os.path.normpath(folder)).parts
     return tuple(filter(None, (undated(part).strip("/\\") for part in parts if part != "..")))

@@ -9,6 +9,7 @@ import math
 import struct
 import zlib
 from bisect import bisect
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +49,12 @@ HEAD = np.dtype(
         ("zone", "u1"),  # This and the next index ZONES. With no class, they are by the most lenient.
         ("shaft_zone", "u1"),  # of the shaft's lines alone, which no knock or transient raises
         ("pattern", "u1"),  # the source number of the shaft pattern that holds most of the velocity, or 0
-        ("spare", "u1", 5),
+        ("has_notes", "?"),  # If not, a status need not read its details.
+        ("spare", "u1", 4),
     ]
 )
 FILING = struct.Struct("<qqqiI")  # the fields up to `setup`, which the store fills in
-_MEASURES = struct.Struct(f"<I{2 + COMB_COUNT}f{COMB_COUNT + 6}B5x")
+_MEASURES = struct.Struct(f"<I{2 + COMB_COUNT}f{COMB_COUNT + 7}B4x")
 _LARGEST = 3e38  # that float32 holds
 _COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
     "bearing": IMPACTS,
@@ -186,11 +188,19 @@ def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Ampl
     )
     measures = _MEASURES.pack(
         details.checksum, rpm, velocity, *head.rates, *head.found, head.state,
-        head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern,
+        head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern, bool(details.notes),
     )  # fmt: skip
-    values = np.minimum([value for pair in amplitudes.values() for value in pair], _LARGEST).astype("<f4")
+    values = list(chain.from_iterable(amplitudes.values()))
+    if max(values, default=0) > _LARGEST:
+        values = [min(value, _LARGEST) for value in values]
     quantity = quantity_of(details.unit)
-    return Measured(details, quantity, iso_class or "", tuple(amplitudes), measures + values.tobytes())
+    return Measured(
+        details,
+        quantity,
+        iso_class or "",
+        tuple(amplitudes),
+        measures + struct.pack(f"<{len(values)}f", *values),
+    )
 
 
 def measured(diagnosis: Diagnosis) -> Measured:
@@ -212,7 +222,9 @@ def measured(diagnosis: Diagnosis) -> Measured:
         shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
         pattern=NUMBERS[pattern.kind] if pattern else 0,
     )
-    return packed(details, diagnosis.iso_class, head, _amplitudes(diagnosis, levels))
+    return packed(
+        details, diagnosis.iso_class, head, _amplitudes(diagnosis, levels, pattern.kind if pattern else None)
+    )
 
 
 def extras(bearing: str | None) -> str:
@@ -282,7 +294,7 @@ def _depth(diagnosis: Diagnosis, levels: Levels) -> float:
     return max(depths)
 
 
-def _amplitudes(diagnosis: Diagnosis, levels: Levels) -> Amplitudes:
+def _amplitudes(diagnosis: Diagnosis, levels: Levels, pattern: str | None) -> Amplitudes:
     gain = to_si(diagnosis.unit)
     amplitudes: Amplitudes = {RMS_LINE: (gain * levels.rms, 0.0)}
     if levels.velocity_rms is not None:
@@ -290,7 +302,9 @@ def _amplitudes(diagnosis: Diagnosis, levels: Levels) -> Amplitudes:
     for line, rms in zip(band_lines(diagnosis.fs or math.inf), levels.bands, strict=False):
         amplitudes[line] = gain * rms, 0.0
     if levels.harmonics and diagnosis.rpm:
-        for line, (amplitude, floor) in zip(SHAFT_ORDERS, _shaft_lines(diagnosis, levels), strict=True):
+        for line, (amplitude, floor) in zip(
+            SHAFT_ORDERS, _shaft_lines(levels, diagnosis.unit, pattern), strict=True
+        ):
             amplitudes[line] = gain * amplitude, gain * floor
     # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
     best: dict[Line, tuple[bool, float, float]] = {}
@@ -307,15 +321,14 @@ def _amplitudes(diagnosis: Diagnosis, levels: Levels) -> Amplitudes:
     return amplitudes
 
 
-def _shaft_lines(diagnosis: Diagnosis, levels: Levels) -> list[tuple[float, float]]:
+def _shaft_lines(levels: Levels, unit: str | None, pattern: str | None) -> list[tuple[float, float]]:
     """1x, 2x and the other orders together. The floor is the amplitude that would hold LEAST_SHARE."""
-    power = iso.integrations(diagnosis.unit)  # Each order counts by its velocity.
+    power = iso.integrations(unit)  # Each order counts by its velocity.
     as_once = {order: size / order**power for order, size in zip(ORDERS, levels.harmonics, strict=True)}
     share = sum(levels.shares)
     floor = math.hypot(*as_once.values()) * math.sqrt(LEAST_SHARE / share) if share else math.inf
     once, twice = as_once.pop(1), as_once.pop(2)
     rest = math.hypot(*as_once.values())
-    pattern = shaft.pattern(levels, diagnosis.rpm)
     # Noise and vanes fill the other orders too, so they stand out only in the pattern of looseness.
-    rest_floor = floor if pattern and pattern.kind == "looseness" else max(floor, rest)
+    rest_floor = floor if pattern == "looseness" else max(floor, rest)
     return [(once, floor), (twice * 2**power, floor * 2**power), (rest, rest_floor)]

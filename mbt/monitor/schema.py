@@ -18,10 +18,12 @@ _TABLES = (
     # `lines` is a JSON list of [source, hertz]. A record may hold any lines, such as a gear's.
     """setups (id INTEGER PRIMARY KEY, axis TEXT, quantity TEXT, iso_class TEXT, lines TEXT,
         UNIQUE (axis, quantity, iso_class, lines))""",
-    "records (point INTEGER, id INTEGER, record BLOB, PRIMARY KEY (point, id)) WITHOUT ROWID",
+    "chunks (id INTEGER PRIMARY KEY, point INTEGER, packed BLOB)",
+    # A recording's record is `size` bytes of a chunk from `start`, and `digest` is that of its measured part.
     """recordings (id INTEGER PRIMARY KEY, point INTEGER, time INTEGER, offset INTEGER, setup INTEGER,
-        replaced INTEGER, path TEXT, source TEXT, channel TEXT, verdict TEXT, advice TEXT, notes TEXT,
-        unit TEXT, fs REAL, rpm REAL, rms REAL, peak REAL, velocity_rms REAL, extras TEXT)""",
+        chunk INTEGER, start INTEGER, size INTEGER, digest INTEGER, replaced INTEGER, path TEXT,
+        source TEXT, channel TEXT, verdict TEXT, advice TEXT, notes TEXT, unit TEXT, fs REAL, rpm REAL,
+        rms REAL, peak REAL, velocity_rms REAL, extras TEXT)""",
     "spectra (recording INTEGER PRIMARY KEY, spectra BLOB)",
     # What people did. `points` is a JSON list of those that a move took along.
     """log (number INTEGER PRIMARY KEY, verb TEXT, asset TEXT, point TEXT, time TEXT, text TEXT,
@@ -36,10 +38,11 @@ _TABLES = (
 )
 
 
-def _float32(start: str) -> str:
-    """SQL for the positive little-endian float32 at a byte of `record`, counted from 1."""
+def _float32(place: str) -> str:
+    """SQL for the positive little-endian float32 at a byte of a record, counted from 1."""
     first, second, third, fourth = (
-        f"(instr(X'{bytes(range(256)).hex()}', substr(record, {start} + {byte}, 1)) - 1)" for byte in range(4)
+        f"(instr(X'{bytes(range(256)).hex()}', substr(packed, start + {place} + {byte}, 1)) - 1)"
+        for byte in range(4)
     )
     scale = f"SELECT scale FROM exponents WHERE exponent = 2 * ({fourth} & 127) + ({third} >> 7)"
     return f"({first} + 256 * {second} + 65536 * ({third} | 128)) * ({scale})"
@@ -57,7 +60,7 @@ _VIEWS = (
         {_float32(f"{HEAD.itemsize + 1} + 8 * line.key")} AS amplitude,
         {_float32(f"{HEAD.itemsize + 5} + 8 * line.key")} AS floor
         FROM measurements JOIN recordings ON recordings.id = recording JOIN setups ON setups.id = setup
-        JOIN records ON records.point = recordings.point AND records.id = recording
+        JOIN chunks ON chunks.id = chunk
         JOIN json_each(setups.lines) AS line""",
 )
 
@@ -68,6 +71,7 @@ def create(database: sqlite3.Connection) -> None:
     for table in _TABLES:
         database.execute(f"CREATE TABLE {table}")
     database.execute("CREATE INDEX visits_of_points ON recordings (point, time)")
+    database.execute("CREATE INDEX chunks_of_points ON chunks (point)")
     for view in _VIEWS:
         database.execute(f"CREATE VIEW {view}")
     database.executemany("INSERT INTO seals VALUES (?, 0)", [(name,) for name in SEALED])

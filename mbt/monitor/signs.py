@@ -9,7 +9,7 @@ from mbt.analysis.shaft import LOWEST_RING_HZ
 from mbt.monitor.records import ABSENT, CLIPPED, ZONE_C
 from mbt.monitor.rows import Byte, Float32, Int32, dtype_of
 from mbt.monitor.sources import COMB_COUNT, RMS, SHAFT_IMPACTS, ZONE, is_band
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, inlined
 
 
 class Sign(NamedTuple):
@@ -28,7 +28,7 @@ class Sign(NamedTuple):
 SIGN = dtype_of(Sign)
 
 
-@helper
+@inlined
 def find_signs(
     head: Any, lines: np.ndarray, values: np.ndarray, all_series: np.ndarray, comparisons: np.ndarray,
     limits: Any, signs: np.ndarray,
@@ -70,7 +70,7 @@ def find_signs(
     return count, greatest
 
 
-@helper
+@inlined
 def _counts(source: int, head: Any, has_band_grown: bool) -> bool:
     """Whether a source's lines can be believed."""
     if source == RMS:  # The bands say more, unless clipping has spoilt them.

@@ -81,7 +81,7 @@ def status_of(point: Judged, judge: Judge) -> Status:
     today = times.moment(latest.time, latest.offset)
     alarms = told(point)
     step = max((alarm.state.step for alarm in alarms), default=steps.CALM)
-    details = [judge.tables.details(axis.recording, axis.checksum) for axis in latest.axes]
+    details = [judge.tables.details(axis.recording, axis.checksum) for axis in latest.axes if axis.has_notes]
     notes = [note for one in details for note in one.notes.split("\n") if note]
     if row.future is not None and row.future > max(judge.until, times.horizon()):
         notes.append(wording.IN_FUTURE.format(times.moment(row.future, latest.offset)))

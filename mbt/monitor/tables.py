@@ -2,9 +2,7 @@
 
 import json
 import sqlite3
-import zlib
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ from mbt.monitor.records import Details, Line, Setup, checksum
 from mbt.monitor.times import horizon
 
 _DETAILS = ", ".join(Details._fields)
-_RESTORE = "restore it from a copy"
+RESTORE = "restore it from a copy"
 
 
 class Damaged(Exception):
@@ -44,7 +42,7 @@ class Tables:
         rows = self.database.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall()
         seal = self.database.execute("SELECT checksum FROM seals WHERE name = ?", (table,)).fetchone()
         if seal != (sum(map(checksum, rows)),):
-            raise Damaged(f"its table of {table} has changed, so {_RESTORE}")
+            raise Damaged(f"its table of {table} has changed, so {RESTORE}")
         return rows
 
     def put(self, table: str, row: tuple[Any, ...], old: tuple[Any, ...] | None = None) -> None:
@@ -121,28 +119,12 @@ class Tables:
             self._setup_ids[setup] = row[0]
         return self._setup_ids[setup]
 
-    def records(self, point: PointRow) -> bytes:
-        """All of a point's records, in the order of their ids."""
-        packed = self.unchecked_records(point.id)
-        if zlib.crc32(packed) != point.checksum:
-            name = " ".join(filter(None, (point.asset, point.point)))
-            raise Damaged(f"the measurements of {name!r} have changed, so {_RESTORE} or remove that point")
-        return packed
-
-    def is_damaged(self, point: PointRow) -> bool:
-        return zlib.crc32(self.unchecked_records(point.id)) != point.checksum
-
-    def unchecked_records(self, point: int) -> bytes:
-        query = "SELECT CAST(record AS BLOB) FROM records WHERE point = ? ORDER BY id"
-        rows = self.database.execute(query, (point,))
-        return b"".join(filter(None, chain.from_iterable(rows)))
-
     def details(self, recording: int, expected_checksum: int) -> Details:
         row = self.database.execute(
             f"SELECT {_DETAILS} FROM recordings WHERE id = ?", (recording,)
         ).fetchone()
         if row is None or checksum(row) != expected_checksum:
-            raise Damaged(f"recording {recording} has changed, so {_RESTORE} or remove that visit")
+            raise Damaged(f"recording {recording} has changed, so {RESTORE} or remove that visit")
         return Details(*row)
 
     def held(self, files: Sequence[tuple[str, str]]) -> list[int]:

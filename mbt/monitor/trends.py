@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mbt.core.levels import ISO_CLASSES
-from mbt.monitor import log, times
+from mbt.monitor import chunks, log, times
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.measurements import unpacked
 from mbt.monitor.records import STOPPED, to_si
@@ -40,7 +40,7 @@ class _Records:
     """One point's, in the order of time."""
 
     def __init__(self, point: Judged, judge: Judge) -> None:
-        self.measurements = unpacked([judge.tables.records(point.row)], judge.layouts, judge.until)
+        self.measurements = unpacked([chunks.read(judge.tables, point.row)], judge.layouts, judge.until)
         self.heads, self.setups = self.measurements.heads, judge.setups
         self.visits = point.growth.visits[point.span]
         self.firsts = np.cumsum(self.visits["axes"]) - self.visits["axes"]  # each visit's first record

@@ -183,7 +183,7 @@ def test_damaged_bytes_never_change_a_status_silently(history, tmp_path):
 def test_a_damaged_point_can_be_set_aside(history):
     history.add(dated(SOUND) + dated(SOUND, asset="fan"))
     with contextlib.closing(sqlite3.connect(history.path)) as database, database:
-        database.execute("DELETE FROM records WHERE id = 2")
+        database.execute("UPDATE chunks SET packed = substr(packed, 9) WHERE id = 1")
     for call in (history.status, lambda: history.move("pump", to_asset="fan 2")):
         with pytest.raises(mbt.MbtError, match="'pump DE' have changed"):
             call()
@@ -192,7 +192,7 @@ def test_a_damaged_point_can_be_set_aside(history):
     with pytest.raises(mbt.InputError, match="only a copy"):
         history.undo(entry)
     history.add(dated(SOUND[:2]))
-    assert [one.visits for one in history.status()] == [6, 2]
+    assert [one.visits for one in history.status(asset="pump")] == [2]
 
 
 def test_plain_sql_reads_the_measurements(history):
