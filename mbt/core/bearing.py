@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from mbt.core import designations
-from mbt.core.designations import Range
+from mbt.core import bearing_names, designations
 from mbt.core.errors import InputError, positive, whole
+from mbt.core.insides import Range
 
 PARTS = ("inner", "outer", "ball")
 ORDERS = ("bpfo", "bpfi", "bsf", "ftf")
@@ -146,9 +146,10 @@ class Bearing:
 
     def __str__(self) -> str:
         orders = ", ".join(f"{name.upper()} {span(*ends)}" for name, ends in self.order_ranges.items())
-        orders = (
-            "estimated: " * self.estimated + orders + "; outer ring turns" * (self.rotating_ring == "outer")
-        )
+        if self.estimated:
+            orders = f"estimated: {orders}"
+        if self.rotating_ring == "outer":
+            orders += "; outer ring turns"
         return f"{self.name} ({orders})" if self.name else orders
 
 
@@ -220,7 +221,7 @@ _DECORATION = re.compile(r"^(SKF|REXNORD|LDK)|(2?RS[H1L]?|2Z|Z|JEM|C[2-5]){1,6}$
 
 def catalogue_key(name: str) -> str:
     """A name without its case and separators."""
-    return re.sub(r"[\s/_-]", "", str(name).upper())
+    return re.sub(r"[ /_-]", "", bearing_names.plain(str(name)))
 
 
 _BUILT_IN = {catalogue_key(name): bearing for name, bearing in CATALOGUE.items()}

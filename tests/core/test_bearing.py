@@ -25,7 +25,7 @@ def test_maker_and_seal_codes_name_the_same_bearing(name):
     assert as_bearing(name).name == "6205"
 
 
-@pytest.mark.parametrize("name", ["6299", "62050", "62/22", "XY6206", "", None, 6205.5])
+@pytest.mark.parametrize("name", ["6299", "62050", "62/23", "XY6206", "", None, 6205.5])
 def test_unknown_bearing_lists_the_catalogue(name):
     with pytest.raises(mbt.InputError, match="6203"):
         as_bearing(name)

@@ -1,9 +1,11 @@
 import itertools
+import math
+import random
 
 import pytest
 
 import mbt
-from mbt.core import designations
+from mbt.core import bearing_names, designations
 
 
 def orders(*geometry):
@@ -77,6 +79,27 @@ def test_one_count_of_elements_holds_all_the_published_orders(name, published):
         ("23148 CCK/W33", "spherical", 240, 400),
         ("NSK HR30208J", "tapered", 40, 80),
         ("4T-32008X", "tapered", 40, 68),
+        ("22220 EK + H 320", "spherical", 100, 180),
+        ("22220 EK/C3 H3120", "spherical", 100, 180),
+        ("22320 EK + H 2320 + SNL 620", "spherical", 100, 215),
+        ("NJ 316 ECP+HJ 316 EC", "cylindrical", 80, 170),
+        ("SKFNU316", "cylindrical", 80, 170),
+        ("UCP208", "deep groove", 40, 80),
+        ("UCFL 205-16", "deep groove", 25, 52),
+        ("UKF310 + H2310", "deep groove", 50, 110),
+        ("SUCP202", "deep groove", 15, 47),
+        ("SBPP201", "deep groove", 12, 40),
+        ("SKF SY 40 TF", "deep groove", 40, 80),
+        ("608", "deep groove", 8, 22),
+        ("6082RS", "deep groove", 8, 22),
+        ("625ZZ", "deep groove", 5, 16),
+        ("618/8", "deep groove", 8, 16),
+        ("62/22-2RS1", "deep groove", 22, 50),
+        ("B7012", "angular", 60, 95),
+        ("FAG HCB71912-E-T-P4S-UL", "angular", 60, 85),
+        ("71805 C", "angular", 25, 37),
+        ("2 x 7310 BECBM", "angular", 50, 110),
+        ("Rillenkugellager 6312", "deep groove", 60, 130),
     ],
 )
 def test_a_designation_gives_its_type_and_dimensions(text, kind, bore, outside):
@@ -84,14 +107,79 @@ def test_a_designation_gives_its_type_and_dimensions(text, kind, bore, outside):
     assert found.kind.startswith(kind) and (found.bore, found.outside) == (bore, outside)
 
 
-@pytest.mark.parametrize("text", ["62202RS", "6309 6312", "6309/6312", "6309 NU 316"])
+@pytest.mark.parametrize(
+    "text", ["62202RS", "6252RS", "6309 6312", "6309/6312", "6309 NU 316", "6309 + 6312"]
+)
 def test_text_that_may_name_two_bearings_is_refused(text):
     with pytest.raises(mbt.InputError, match=r"more than one|may be"):
         designations.read(text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "NA 6910",
+        "INA RNA6905",
+        "HK 2212",
+        "SKF C 2212",
+        "NCF 2212",
+        "NNU 4920",
+        "H 2320",
+        "6312 + a spare",
+        "C3",
+    ],
+)
+def test_a_number_of_another_type_is_not_taken_for_a_known_one(text):
+    assert designations.read(text) is None
+
+
+def test_the_way_a_name_is_typed_changes_nothing():
+    rng = random.Random(0)
+    numbers = ["6312", "608", "UCP 208", "NU 316 ECP", "7310 B", "B 7012 C", "22220 EK", "30208", "QJ 212"]
+    makers = ["", "SKF ", "fag-", "Craft ", "C&U ", "Kugelfischer ", "Link Belt ", "ZEN ", "No. ", "#"]
+    ends = ["", " (C3)", "/C3", "\u20132RS1", " [C4]", ", C3", "*", " (Barden)", " + H 320", "\u00a0P6 "]
+    for _ in range(2000):
+        number = rng.choice(numbers)
+        spaced = "".join(rng.choice(["", " ", "-", "\u2013"]) if each == " " else each for each in number)
+        text = rng.choice([str, str.lower])(rng.choice(makers) + spaced + rng.choice(ends))
+        assert designations.read(text) == designations.read(number) is not None, text
+
+
+def test_any_text_is_read_or_refused_in_our_own_words():
+    rng = random.Random(0)
+    pieces = [*"0123456789/+- .(\u0663\u00b2", "6", "62", "70", "UC", "NU", "SY", "H", "RS", "SKF", "X"]
+    for _ in range(5000):
+        try:
+            assert mbt.Bearing.estimate("".join(rng.choices(pieces, k=rng.randrange(8)))).standard.designs
+        except mbt.InputError:
+            continue
+
+
+def test_punctuation_does_not_hide_a_bearing_of_the_catalogue():
+    assert not mbt.Bearing.from_name("SKF 6205\u20132RS (C3)").estimated
+
+
+def test_a_sleeve_is_told_from_a_second_bearing():
+    assert all(map(bearing_names.is_accessory, [" H 320", "ahx3120", "HJ 316 EC", "SNL 520-617"]))
+    assert not any(map(bearing_names.is_accessory, ["6312", "NU 316", "HS7012", "SKF 6312", "SB 205"]))
+
+
+def test_small_balls_have_their_own_ranges():
+    usual, *fast = (designations.read(name).designs for name in ("7012 CD", "HS7012 C", "7012 CE"))
+    assert fast[0] == fast[1] and fast[0][-1].elements > 1.3 * usual[-1].elements
+
+
+def test_the_balls_of_every_spindle_bearing_leave_room_for_a_cage():
+    for series, code in itertools.product(("718", "719", "70", "72", "73", "HS70"), range(65)):
+        if found := designations.read(f"{series}{code:02} C"):
+            pitch = (found.bore + found.outside) / 2
+            for count, (_, largest), _ in found.designs:
+                assert pitch * (math.sin(math.pi / count) - largest) > 0.4
+
+
 def test_every_size_has_plausible_designs():
-    series = "60 62 63 64 160 618 619 70 72 73 32 12 23 NU2 NU3 NU10 222 223 230 241 302 313 320"
+    series = "60 62 63 64 160 618 619 6 UC2 UC3 70 72 73 74 718 719 HS719"
+    series += " 32 12 23 NU2 NU3 NU10 222 223 230 241 302 313 320"
     for name in map("".join, itertools.product(series.split(), (f"{code:02}" for code in range(100)))):
         if found := designations.read(name):
             bearing = mbt.Bearing.estimate(name)

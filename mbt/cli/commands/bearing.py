@@ -58,7 +58,9 @@ def _lines(bearing: "Bearing", rpm: float | None) -> list[str]:
     rows = [(name.upper(), _MEANINGS[name], ends) for name, ends in bearing.order_ranges.items()]
     strikes = bearing.strike_ranges["ball"]
     rows.insert(3, ("", "element defect", (min(min(strikes)), max(map(max, strikes)))))
-    lines = [title + "; outer ring turns" * (bearing.rotating_ring == "outer"), ""]
+    if bearing.rotating_ring == "outer":
+        title += "; outer ring turns"
+    lines = [title, ""]
     lines.append(f"{'':22}{'orders':14}" + (f"Hz at {rpm:g} rpm" if rpm else ""))
     for name, meaning, (low, high) in rows:
         rate = span(low * rpm / 60, high * rpm / 60) if rpm else ""
