@@ -11,7 +11,7 @@ from typing import Any
 import mbt
 from mbt.core import devices
 from mbt.core.errors import InputError, MbtError, whole
-from mbt.research import accuracy, explanations, monitoring, others, refusals
+from mbt.research import accuracy, designations, explanations, monitoring, others, refusals
 from mbt.research.builtin import experiments as builtin
 from mbt.research.estimators import BASELINES, Estimator, custom
 from mbt.research.lab import EFFORTS, Lab
@@ -32,6 +32,7 @@ EXPERIMENTS: dict[str, Callable[[Lab], Outcome]] = {
     "patches": accuracy.patches,
     "shap": others.shap,
     "built-in": builtin.accuracy,
+    "designations": designations.designations,
     "monitoring": monitoring.monitoring,
     "built-in-weights": builtin.weights,
     "paper": accuracy.paper,

@@ -35,7 +35,7 @@ def lab_in(folder, data, effort=EFFORTS["tiny"]):
 
 # "paper" differs from "noise" only in its preset, and the others have tests of their own.
 @pytest.mark.parametrize(
-    "name", [name for name in EXPERIMENTS if not name.startswith(("paper", "shap", "built-in"))]
+    "name", [name for name in EXPERIMENTS if not name.startswith(("paper", "shap", "built-in", "desig"))]
 )
 def test_a_tiny_run_writes_tables_figures_and_their_origin(name, stand_ins, out):
     found = reproduce(name, stand_ins, out=out, mode="tiny", device="cpu", progress=False)

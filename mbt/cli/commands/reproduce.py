@@ -15,6 +15,7 @@ experiments:
   shap          the features and SHAP paper
   built-in      the built-in model's tables
   built-in-weights  make the built-in model anew (a quarter of an hour)
+  designations  simulated faults on makers' geometries, diagnosed by the bearing's number alone
   monitoring    a history's warnings on life tests and a simulated plant (needs no data for the plant)
   all           each of them; with --quick, all but paper
 
