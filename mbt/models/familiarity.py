@@ -6,6 +6,9 @@ also match a training recording of that class, alone or under white noise.
 
 A change of load moves tones and changes the weak bands, while another bearing changes the resonances that
 carry the power. So the misfit plays tones down, and holds the strong bands to the tightest tolerance.
+
+Each training spectrum is one more that a new bearing may resemble by accident, and it leaves less to be
+guessed about other loads. So the tolerance for load belongs to the class, and its distinct spectra share it.
 """
 
 import functools
@@ -29,6 +32,8 @@ _NOISE_SHARES = np.array([0, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.4, 0.5, 0
 _CHANCE = 0.11  # in one frame; Gaussian noise gives about half of it
 _DRIFT = 0.2  # from load and speed, in a band of average power
 _GRID = 0.013  # from the steps between the noise shares
+_ALIKE = 0.25  # misfit under which two spectra count as one: about that of a small change of load
+_MOST_FRAMES = 64  # Over more, chance adds nothing to a misfit.
 _WHITE_VARIANCE = 1.3  # of one bin's share in `_levels`, for one frame of white noise
 _CONTRAST = 3.25  # deviations from white noise, toward a template: passed by chance once in 1,700
 _POOLS = 48  # of a class's signals, each with its spectrum
@@ -94,14 +99,23 @@ class _Templates(NamedTuple):
     constant: np.ndarray  # (templates,): sum(w t^2)
 
     @classmethod
-    def of(cls, spectra: np.ndarray, slack: np.ndarray, frames: int, bins_per_line: int = 1) -> Self:
+    def of(
+        cls,
+        spectra: np.ndarray,
+        frames: int,
+        *,
+        slack: np.ndarray | None = None,
+        drift_share: float = 1.0,
+        bins_per_line: int = 1,
+    ) -> Self:
+        slack = np.ones((len(spectra), 2)) if slack is None else slack
         noise, bands = _NOISE_SHARES[:, None, None], _bands(spectra.shape[1], bins_per_line)
         levels = _levels((1 - noise) * spectra + noise, bins_per_line)
         powers = spectra @ bands
         # A training recording's own noise floor drifts no more than added noise does.
         above_floor = powers - np.maximum(0, powers.min(axis=1, keepdims=True) - _VALLEY)
         machine_share = (1 - noise) * above_floor / ((1 - noise) * powers + noise + _FLOOR)
-        drift = _DRIFT * machine_share**2 / np.sqrt(_normalised(above_floor).clip(0.02, 2))
+        drift = drift_share * _DRIFT * machine_share**2 / np.sqrt(_normalised(above_floor).clip(0.02, 2))
         variance = _CHANCE / frames + _GRID + drift
         # What makes single frames scatter averages out over many, and noise covers it.
         of_frame, of_signal = slack.T[..., None]
@@ -118,11 +132,32 @@ class _Templates(NamedTuple):
         linear = np.hstack([weights / np.sqrt(total), -2 * weights * levels, filters])
         return cls(weights.copy(), linear, (weights * levels**2).sum(axis=0))
 
-    def match(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's least misfit, and its contrast: how far it leans from white noise toward a spectrum."""
+    def compare(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's misfits (rows, noise shares x spectra), and its contrasts (rows, spectra).
+
+        A contrast is how far the row leans from white noise toward a spectrum.
+        """
         count, linear = len(self.constant), levels @ self.linear
         misfits = (levels * levels) @ self.weights - linear[:, :count] ** 2 + linear[:, count : 2 * count]
-        return (misfits + self.constant).min(axis=1), linear[:, 2 * count :].max(axis=1)
+        return misfits + self.constant, linear[:, 2 * count :]
+
+    def match(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's least misfit and greatest contrast."""
+        misfits, contrasts = self.compare(levels)
+        return misfits.min(axis=1), contrasts.max(axis=1)
+
+
+def _drift_share(spectra: np.ndarray, bins_per_line: int = 1) -> float:
+    """The share of `_DRIFT` that each of one class's spectra gets.
+
+    Recordings of one condition count once, however many there are. The share stops at `_ALIKE`, since
+    a recording that is as near as that to a training spectrum is of its condition.
+    """
+    templates = _Templates.of(spectra, _MOST_FRAMES, bins_per_line=bins_per_line)
+    misfits, _ = templates.compare(_levels(spectra, bins_per_line))
+    alike = misfits.reshape(len(spectra), -1, len(spectra)).min(axis=1) < _ALIKE
+    distinct = (1 / np.count_nonzero(alike, axis=1)).sum()
+    return max(_ALIKE, float(1 / distinct))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,12 +179,15 @@ class Familiarity:
         for target in range(targets.max() + 1):
             members = [signals[i] for i in rng.permutation(np.flatnonzero(targets == target))[:_SIGNALS]]
             crops = [_crops(signal, frame, max(32, _FRAMES // len(members))) for signal in members]
-            found = _summaries([_powers(each, frame) for each in crops], [len(x) // frame for x in members])
-            spectra += [spectrum for spectrum, _ in found]
-            slack += [needed for _, needed in found]
-            kept += [target] * len(found)
+            pools = _pools([_powers(each, frame) for each in crops], [len(x) // frame for x in members])
+            own = np.concatenate([pool.spectra for pool in pools])
+            drift_share = _drift_share(own)
+            spectra += list(own)
+            kept += [target] * len(own)
+            for pool in pools:
+                slack += [pool.slack(drift_share)] * len(pool.spectra)
             noisy = add_noise(np.array([rng.choice(crops[i % len(crops)]) for i in range(128)]), 0.0, rng)
-            templates = _Templates.of(np.array(spectra[-len(found) :]), np.ones((len(found), 2)), 1)
+            templates = _Templates.of(own, 1)
             _, contrasts = templates.match(_levels(_normalised(_powers(noisy, frame))))
             least = np.quantile(contrasts, 0.02)
             contrast.append(min(_CONTRAST, least) if least > 1 else -np.inf)
@@ -181,7 +219,7 @@ class Familiarity:
         """Some rows at a time: their spectra, band levels, classes and misfits."""
         frames, lines = samples.shape[1] // self.frame, self.spectra.shape[1]
         step = max(1, _CHUNK // frames)
-        frames = min(64, 2 ** (frames.bit_length() - 1))  # so that few tables are kept
+        frames = min(_MOST_FRAMES, 2 ** (frames.bit_length() - 1))  # so that few tables are kept
         for first in range(0, len(samples), step):
             classes = predicted[first : first + step]
             powers = _powers(samples[first : first + step], self.frame)
@@ -198,8 +236,13 @@ class Familiarity:
     def _templates_of(self, target: int, frames: int) -> _Templates:
         if (target, frames) not in self._templates:
             kept = self.targets == target
-            templates = _Templates.of(self.spectra[kept], self.slack[kept], frames, self.bins_per_line)
-            self._templates[target, frames] = templates
+            self._templates[target, frames] = _Templates.of(
+                self.spectra[kept],
+                frames,
+                slack=self.slack[kept],
+                drift_share=_drift_share(self.spectra[kept], self.bins_per_line),
+                bins_per_line=self.bins_per_line,
+            )
         return self._templates[target, frames]
 
     @functools.cached_property
@@ -249,8 +292,22 @@ def _crops(signal: np.ndarray, frame: int, most: int) -> np.ndarray:
     return sliding_window_view(signal, frame)[starts.astype(int)]
 
 
-def _summaries(powers: list[np.ndarray], lengths: list[int]) -> list[tuple[np.ndarray, list[float]]]:
-    """The spectra that stand for one class, each with its slack.
+class _Pool(NamedTuple):
+    """Training signals of one class that are alike."""
+
+    spectra: np.ndarray  # (1 or 3, bins) that stand for them
+    of_frames: np.ndarray  # (crops, bins)
+    of_signals: np.ndarray  # (signals, bins)
+    shortest: int  # of the signals, in frames
+
+    def slack(self, drift_share: float) -> tuple[float, float]:
+        """The misfit that its own frames need, and its whole signals."""
+        of_signal = _slack(self.spectra, self.of_signals, self.shortest, drift_share)
+        return max(_slack(self.spectra, self.of_frames, 1, drift_share), of_signal), of_signal
+
+
+def _pools(powers: list[np.ndarray], lengths: list[int]) -> list[_Pool]:
+    """The signals of one class, like with like.
 
     powers: of each signal's crops, (crops, bins). lengths: of each signal, in frames.
     """
@@ -270,13 +327,12 @@ def _summaries(powers: list[np.ndarray], lengths: list[int]) -> list[tuple[np.nd
         # Such as where only some frames hold an impact. Slack alone would let in other bearings too.
         if _slack(spectra, frames, 1) > 1 and len(frames) >= 16:
             spectra = np.vstack([spectra, *_halves(frames)])
-        of_signal = _slack(spectra, means[members], min(lengths[member] for member in members))
-        found += [(each, [max(_slack(spectra, frames, 1), of_signal), of_signal]) for each in spectra]
+        found.append(_Pool(spectra, frames, means[members], min(lengths[member] for member in members)))
     return found
 
 
-def _slack(templates: np.ndarray, spectra: np.ndarray, frames: int) -> float:
-    misfits, _ = _Templates.of(templates, np.ones((len(templates), 2)), frames).match(_levels(spectra))
+def _slack(templates: np.ndarray, spectra: np.ndarray, frames: int, drift_share: float = 1.0) -> float:
+    misfits, _ = _Templates.of(templates, frames, drift_share=drift_share).match(_levels(spectra))
     return max(1.0, float(np.quantile(misfits, 0.98)))
 
 
