@@ -10,16 +10,17 @@ from mbt.api import diagnose, train
 from mbt.core.answer import BAD_DATA, INCONCLUSIVE
 from mbt.core.recording import Recording
 from mbt.models.base import Model
-from mbt.models.transformer.model import ScalogramModel
 from mbt.research.estimators import COMPACT
 from mbt.research.lab import CLEAN, WHITE, Condition, Lab
 from mbt.research.outcome import Outcome, Spread, Table, claim
 from mbt.research.tasks import FS, Task
+from mbt.research.training_sizes import MOST_WRONG_CLEAN, by_pair, by_size, passes_for_another
 
 NEW_BEARING, OTHER_LOAD, PAPERS_TASK = "CWRU, new bearing", "CWRU, other load", "The paper's task"
+NEW_BEARING_LARGE, OTHER_LOAD_LARGE = f"{NEW_BEARING}, large set", f"{OTHER_LOAD}, large set"
+WORST_BEARING = "all clean windows of the worst bearing"
 WHOLE, CHECKED = "recordings", "recordings, with speed and bearing"
-MOST_WRONG = {CLEAN: 5.0, WHITE[0]: 12.0}  # percent of a new bearing's windows
-MOST_WRONG_WHOLE = 3.0
+MOST_WRONG = {CLEAN: MOST_WRONG_CLEAN, WHITE[0]: 12.0}  # percent of a new bearing's windows
 LEAST_RIGHT = {(OTHER_LOAD, CLEAN): 97.0} | {
     (PAPERS_TASK, condition): goal for condition, goal in zip(WHITE, (99.7, 99.3, 98.5), strict=True)
 }
@@ -38,14 +39,14 @@ def _shares(model: Model, recordings: Sequence[Recording], truth: Sequence[str],
     return {"Right": right, "Inconclusive": refused, "Wrong": np.mean(labels != truth) - refused}
 
 
-def _at_worst(model: ScalogramModel, windows: np.ndarray, truth: np.ndarray) -> Shares:
-    """The windows whose spectrum would pass for any wrong class. The check knows nothing of the network."""
-    familiarity, passes = model.familiarity, np.zeros(len(truth), bool)
-    for target in range(len(model.labels)):
-        passes |= (familiarity.misfits(windows, np.full(len(truth), target)) < familiarity.limit) & (
-            truth != target
-        )
-    return {"Wrong": passes.mean()}
+def _worst_bearing(model: Model, task: Task, device: str) -> Shares:
+    """Of the bearings that were not trained on, the one whose windows are wrong most often."""
+    found = []
+    for specimen in task.new_specimens():
+        signals = [signal for signal in task.test if signal.specimen == specimen]
+        recordings = [Recording(window, FS) for signal in signals for window in signal.windows()]
+        found.append(_shares(model, recordings, [signals[0].label] * len(recordings), device))
+    return max(found, key=lambda shares: shares["Wrong"])
 
 
 def _measured(lab: Lab, name: str, task: Task, run: int) -> Iterator[tuple[str, str, Shares]]:
@@ -57,7 +58,10 @@ def _measured(lab: Lab, name: str, task: Task, run: int) -> Iterator[tuple[str, 
         recordings, truth = [Recording(each, FS) for each in windows], [task.labels[i] for i in targets]
         yield "compact", _windows(condition), _shares(compact, recordings, truth, lab.device)
         if name == NEW_BEARING:
-            yield _ANY_NETWORK, _windows(condition), _at_worst(compact, windows, targets)
+            passing = passes_for_another(compact.familiarity, windows, targets)
+            yield _ANY_NETWORK, _windows(condition), {"Wrong": passing.mean()}
+    if task.new_specimens():
+        yield "compact", WORST_BEARING, _worst_bearing(compact, task, lab.device)
     if name == PAPERS_TASK:
         return
     batch, labels = zip(*((signal.recording, signal.label) for signal in task.train), strict=True)
@@ -71,10 +75,12 @@ def _measured(lab: Lab, name: str, task: Task, run: int) -> Iterator[tuple[str, 
 
 
 def refusals(lab: Lab) -> Outcome:
-    """Each defect size held out in turn, another load, and the paper's task, all through `mbt.diagnose`."""
+    """New bearings and another load, after small and large training sets, and the paper's task."""
     protocols: dict[str, Callable[[int], Task]] = {
         NEW_BEARING: lab.data.held_out_specimen,
+        NEW_BEARING_LARGE: lambda fold: lab.data.all_records(fold, new_bearings=True),
         OTHER_LOAD: lambda _: lab.data.held_out_load(),
+        OTHER_LOAD_LARGE: lambda fold: lab.data.all_records(fold, new_bearings=False),
         PAPERS_TASK: lambda _: lab.data.time_blocks(),
     }
     protocols |= {f"{rig}, new bearing": tasks for rig, tasks in lab.data.specimens_elsewhere().items()}
@@ -95,8 +101,11 @@ def refusals(lab: Lab) -> Outcome:
     wrong = max(
         (each["Wrong"] for key, each in found.items() if key[2] in (WHOLE, CHECKED)), key=lambda s: s.mean
     )
-    text = f"No model is wrong on over {MOST_WRONG_WHOLE:g}% of whole recordings"
-    claims.append(claim(text, wrong.mean <= MOST_WRONG_WHOLE, f"{wrong}% at most"))
+    claims.append(claim("No model is wrong on a whole recording", wrong.mean == 0, f"{wrong}% at most"))
+    for name in (NEW_BEARING, NEW_BEARING_LARGE):
+        worst = 100 * max(shares["Wrong"] for shares in runs[name, "compact", WORST_BEARING])
+        text = f"{name}: wrong on at most {MOST_WRONG[CLEAN]:g}% of any one bearing's clean windows"
+        claims.append(claim(text, worst <= MOST_WRONG[CLEAN], f"{worst:.2f}%"))
     for (name, condition), least in LEAST_RIGHT.items():
         right = found[name, "compact", _windows(condition)]["Right"]
         claims.append(
@@ -105,4 +114,4 @@ def refusals(lab: Lab) -> Outcome:
     title = (
         f"What `mbt.diagnose` says, in percent; runs: {lab.effort.runs}. Each holds out another defect size."
     )
-    return Outcome([Table("answers", title, rows)], claims)
+    return Outcome([Table("answers", title, rows), by_size(lab), by_pair(lab)], claims)

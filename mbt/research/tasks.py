@@ -1,5 +1,6 @@
 """What is trained on and what is tested on. Signals are split before any window is cut or noise added."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -27,16 +28,24 @@ STATES = ("ball", "inner", NORMAL, "outer")
 HEALTHY = 97
 BY_SIZE = ((105, 118, 130), (169, 185, 197), (209, 222, 234))  # 0.007, 0.014 and 0.021 inch, at 0 hp
 UNDER_LOAD = (99, 107, 120, 132)  # the bearings of the paper's task, at 2 hp
+DEFECT_MILS = (7, 14, 21)  # the sizes of which CWRU has every kind of fault
+UNSEEN_HP = 2  # the load that the large training sets leave out
 
 
 class Signal(NamedTuple):
     recording: Recording  # at FS
     label: str
     start: int = 0  # samples into the whole recording
+    specimen: str = ""  # the physical bearing
 
     def cut(self, start: int, stop: int) -> "Signal":
         piece = replace(self.recording, samples=self.recording.samples[start:stop])
-        return Signal(piece, self.label, self.start + start)
+        return self._replace(recording=piece, start=self.start + start)
+
+    def windows(self) -> np.ndarray:
+        """(n, 1024), end to end."""
+        samples = self.recording.samples
+        return samples[: len(samples) // WINDOW * WINDOW].reshape(-1, WINDOW)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +60,10 @@ class Task:
 
     def targets(self, side: list[Signal]) -> np.ndarray:
         return np.array([self.labels.index(signal.label) for signal in side])
+
+    def new_specimens(self) -> list[str]:
+        """The bearings that are tested and not trained on."""
+        return sorted({signal.specimen for signal in self.test} - {signal.specimen for signal in self.train})
 
     def dataset(self) -> tuple[Dataset, Split]:
         """All that training may see, as `mbt.train` holds it."""
@@ -76,11 +89,11 @@ def part_of(label: str) -> str:
     return label.partition("-")[0]
 
 
-def at_rate(recording: Recording, label: str) -> Signal:
+def at_rate(recording: Recording, label: str, specimen: str = "") -> Signal:
     if recording.fs is None:
         raise InputError(f"{recording.source} has no sampling rate: give it in the manifest's `fs` column.")
     samples = np.asarray(resample(recording.samples, recording.fs, FS), np.float32)
-    return Signal(replace(recording, samples=samples, fs=FS), label)
+    return Signal(replace(recording, samples=samples, fs=FS), label, specimen=specimen)
 
 
 def by_time(signals: Sequence[Signal]) -> Task:
@@ -97,7 +110,7 @@ def _without_specimens(listed: list[Case], specimens: list[list[str]], fold: int
     """One of each fault's `specimens` is left out, and the healthy recordings are split by time."""
     held_out = {each[fold % len(each)] for each in specimens}
     new, known = (
-        [at_rate(c.recording, c.truth) for c in listed if (c.specimen in held_out) == side]
+        [at_rate(c.recording, c.truth, c.specimen) for c in listed if (c.specimen in held_out) == side]
         for side in (True, False)
     )
     task = by_time(known)
@@ -118,7 +131,8 @@ class Data:
     def signals(self, numbers: Iterable[int]) -> list[Signal]:
         for number in (numbers := list(numbers)):
             if number not in self._loaded:
-                self._loaded[number] = at_rate(cwru.load(self.folder, number), cwru.record(number).label)
+                facts = cwru.record(number)
+                self._loaded[number] = at_rate(cwru.load(self.folder, number), facts.label, facts.specimen)
             self.note(cwru.locate(self.folder, number))
         return [self._loaded[number] for number in numbers]
 
@@ -127,8 +141,7 @@ class Data:
         if classes == 4:
             return by_time(self.signals([HEALTHY, *BY_SIZE[0]]))
         numbers = [HEALTHY, *(number for size in BY_SIZE for number in size)]
-        named = zip(self.signals(numbers), numbers, strict=True)
-        return by_time([signal._replace(label=cwru.record(number).specimen) for signal, number in named])
+        return by_time([signal._replace(label=signal.specimen) for signal in self.signals(numbers)])
 
     def random_windows(self, seed: int) -> Task:
         """The paper's split: each record's windows dealt 7:2:1, so that every record is on every side."""
@@ -149,8 +162,34 @@ class Data:
         task = by_time(self.signals([HEALTHY, *(n for size in BY_SIZE if size != held for n in size)]))
         return replace(task, test=[task.test[0], *self.signals(held)])
 
+    def records(self) -> list[cwru.Record]:
+        """Those of CWRU's that the folder holds."""
+        found = []
+        for record in cwru.records().values():
+            with contextlib.suppress(InputError):
+                cwru.locate(self.folder, record.number)
+                found.append(record)
+        return found
+
+    def all_records(self, fold: int, *, new_bearings: bool) -> Task:
+        """Every record of the healthy bearing and of two defect sizes trains, but for one load.
+
+        The test is on all other sizes, or else on the trained bearings under that load.
+        """
+        sizes = {0, *DEFECT_MILS} - {DEFECT_MILS[fold % len(DEFECT_MILS)]}
+        trained, other_load, other_size = [], [], []
+        for record in self.records():
+            if record.defect_mils not in sizes:
+                other_size.append(record.number)
+            elif record.load_hp == UNSEEN_HP:
+                other_load.append(record.number)
+            else:
+                trained.append(record.number)
+        test = self.signals(other_size if new_bearings else other_load)
+        return replace(by_time(self.signals(trained)), test=test)
+
     def other_rigs(self) -> list[Signal]:
-        return [at_rate(case.recording, case.truth) for case in self._elsewhere()]
+        return [at_rate(case.recording, case.truth, case.specimen) for case in self._elsewhere()]
 
     def _elsewhere(self) -> list[Case]:
         """The manifest's recordings from rigs other than CWRU's on which faults were recorded too."""

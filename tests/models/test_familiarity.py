@@ -5,6 +5,9 @@ import scipy.signal
 import mbt
 from mbt.analysis.noise import add_noise
 from mbt.models.familiarity import Familiarity
+from mbt.research import cwru
+from mbt.research.tasks import STATES, Data
+from mbt.research.training_sizes import passes_for_another
 
 FS = 12000
 
@@ -38,6 +41,45 @@ def test_a_moved_tone_is_familiar_and_a_moved_resonance_is_not(known, snr_db):
     assert admitted(known, windows(loaded)) > 0.95 and admitted(known, 1e-6 * loaded[None]) == 1
     assert admitted(known, windows(other)) < 0.1 and admitted(known, other[None]) == 0
     assert admitted(known, loaded[None], target=1) == 0
+
+
+def bearing(rng):
+    """A source of recordings, which rings at three random resonances."""
+    filters = [scipy.signal.iirpeak(hertz, 4, FS) for hertz in rng.uniform(1500, 4500, 3)]
+    return lambda: sum(scipy.signal.lfilter(*each, rng.standard_normal(2 * FS)) for each in filters)
+
+
+def of_one_class(signals):
+    return Familiarity.fit(signals, np.zeros(len(signals), int))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_six_bearings_admit_about_as_many_strangers_as_one_and_keep_their_own(seed):
+    rng = np.random.default_rng(seed)
+    trained, strangers = [bearing(rng) for _ in range(6)], np.array([bearing(rng)() for _ in range(200)])
+    alone = [admitted(of_one_class([record()]), strangers) for record in trained]
+    together = of_one_class([record() for record in trained])
+    assert admitted(together, strangers) <= 1.5 * max(alone)
+    assert min(admitted(together, windows(record())) for record in trained) > 0.9
+
+
+def test_more_recordings_of_one_condition_leave_the_room_for_another_load():
+    loaded = np.array([ringing(hertz, 20) for hertz in range(2500, 2900, 25)])
+    once, often = (of_one_class([ringing(2500, seed) for seed in range(count)]) for count in (1, 12))
+    assert 0.2 < admitted(once, loaded) < 0.9
+    assert admitted(often, loaded) == pytest.approx(admitted(once, loaded), abs=0.07)
+
+
+@pytest.mark.parametrize("fold", range(3))
+def test_all_the_records_of_two_defect_sizes_let_no_new_bearing_pass_for_another_class(data, fold):
+    task = Data(data).all_records(fold, new_bearings=True)
+    known = Familiarity.fit([each.recording.samples for each in task.train], task.targets(task.train))
+    assert len(task.train) > len(cwru.records()) / 3
+    for specimen in task.new_specimens():
+        new = [each for each in task.test if each.specimen == specimen]
+        truth, cut = STATES.index(new[0].label), np.concatenate([each.windows() for each in new])
+        assert passes_for_another(known, cut, truth).mean() <= 0.05
+        assert not any(passes_for_another(known, each.recording.samples[None], truth)[0] for each in new)
 
 
 def test_white_noise_passes_only_for_a_class_that_is_white():

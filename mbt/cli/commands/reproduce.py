@@ -9,7 +9,7 @@ experiments:
   modules       without CCA, two of the wavelets, or the encoder
   baselines     ten classes, beside every baseline
   splits        random windows, blocks of time, and a held-out load, specimen and rig
-  refusals      how often a trained model is right, inconclusive or wrong on a new bearing
+  refusals      how often a trained model is right, inconclusive or wrong, by the size of its training set
   explanations  deletion, insertion, fault bands, spectral evidence and CCA's weights
   impacts       STIM against simulated impacts (needs no data)
   shap          the features and SHAP paper
