@@ -9,12 +9,13 @@ experiments:
   modules       without CCA, two of the wavelets, or the encoder
   baselines     ten classes, beside every baseline
   splits        random windows, blocks of time, and a held-out load, specimen and rig
-  refusals      how often a trained model is right, inconclusive or wrong on a new bearing
+  refusals      how often a trained model is right, inconclusive or wrong, by the size of its training set
   explanations  deletion, insertion, fault bands, spectral evidence and CCA's weights
   impacts       STIM against simulated impacts (needs no data)
   shap          the features and SHAP paper
   built-in      the built-in model's tables
   built-in-weights  make the built-in model anew (a quarter of an hour)
+  designations  simulated faults on makers' geometries, diagnosed by the bearing's number alone
   monitoring    a history's warnings on life tests and a simulated plant (needs no data for the plant)
   all           each of them; with --quick, all but paper
 
