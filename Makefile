@@ -43,7 +43,7 @@ $(UV):
 	$(VERSIONS)/uv/bin/pip install --quiet uv
 
 test-lowest: $(UV)
-	$(UV) pip compile --quiet pyproject.toml --extra formats --extra cluster --extra onnx --extra shap --no-deps \
+	$(UV) pip compile --quiet pyproject.toml --extra formats --extra cluster --extra notify --extra onnx --extra shap --no-deps \
 		--resolution lowest-direct --python $(OLDEST) > $(VERSIONS)/lowest.txt
 	$(call test_on,lowest,$(OLDEST),--constraints $(VERSIONS)/lowest.txt)
 

@@ -3,7 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mbt.core import devices
 from mbt.core.bearing import Bearing
@@ -17,6 +17,9 @@ from mbt.models.base import Model
 from mbt.models.diagnosing import diagnoses, diagnoses_of_sensor
 from mbt_kernels.arrays import torch_stream
 from mbt_kernels.ranges import stage
+
+if TYPE_CHECKING:
+    from mbt.plant import Plant
 
 # Modules are imported when their model is used, because each costs a different heavy library.
 _TRAINERS = {
@@ -37,6 +40,8 @@ def diagnose(
     tacho: Any = None,
     pulses: int = 1,
     iso_class: str | None = None,
+    sensitivity: str | None = None,
+    plant: Any = None,
     asset: Any = None,
     point: Any = None,
     time: Any = None,
@@ -56,6 +61,9 @@ def diagnose(
     unit: of the samples, such as "g" or "mm/s".
     tacho, pulses: a channel of the file or a waveform at the signal's rate, and its pulses per revolution.
     iso_class: the machine's size and mounting in ISO 20816-3, such as "medium-rigid".
+    sensitivity: such as "100 mV/g". It turns samples in volts or counts into that unit.
+    plant: an `mbt.Plant`, or its file. It gives each recording the options of its point, and `rpm` is then
+        the speed of the machine's first shaft.
     asset, point, time: the machine, the place on it, and a datetime or ISO text: one value, or a list with
         one per recording. Recordings that share all three are the axes of one sensor, as a file's columns
         x, y, z or H, V, A are. The built-in model gives each of them the sensor's joint verdict.
@@ -71,8 +79,8 @@ def diagnose(
     where = devices.resolve(device, uses_gpu=chosen.uses_gpu)
     names = gathering.names(asset=asset, point=point, time=time)
     stream = lots(
-        batch, names, fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses,
-        iso_class=iso_class, channel=channel, encoding=encoding,
+        batch, names, as_plant(plant), fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses,
+        iso_class=iso_class, sensitivity=sensitivity, channel=channel, encoding=encoding,
     )  # fmt: skip
     results = diagnosed(stream, names, chosen, bool(explain), where)
     if results and all(result.model is None for result in results):
@@ -155,6 +163,14 @@ def load(path: str | os.PathLike[str]) -> Model:
             f"model must be an mbt.Model or the path of a model file, not {type(path).__name__}."
         )
     return file.read(path)
+
+
+def as_plant(plant: Any) -> "Plant | None":
+    if plant is None:
+        return None
+    from mbt.plant import Plant  # Its validator takes a tenth of a second to import.
+
+    return plant if isinstance(plant, Plant) else Plant(plant)
 
 
 def as_model(model: Model | str | os.PathLike[str] | None) -> Model:

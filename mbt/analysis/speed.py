@@ -28,7 +28,7 @@ def pulse_times(tacho: np.ndarray) -> np.ndarray:
     return before + (after - before) * (level - start) / (end - start)
 
 
-def from_tacho(tacho: np.ndarray, pulses: int) -> tuple[np.ndarray, np.ndarray] | None:
+def from_tacho(tacho: np.ndarray, pulses: float) -> tuple[np.ndarray, np.ndarray] | None:
     """Fractional samples, and the turns made by each. None unless the pulses are regular."""
     times = pulse_times(tacho)
     if len(times) < 4:

@@ -1,5 +1,6 @@
 """How strongly a machine shakes, and how ISO 20816-3 grades that."""
 
+import functools
 from bisect import bisect_left
 from typing import NamedTuple
 
@@ -46,14 +47,20 @@ def millimetres(unit: str | None) -> float | None:
     return 1000 * known.to_si if known and known.to_si and known.quantity in units.MOTION else None
 
 
+@functools.lru_cache(maxsize=256)
+def zone_tops(iso_class: str | None) -> tuple[float, ...]:
+    """The tops of A, B and C in mm/s: of a class, of a machine's own "2.5/4/6.6", or of the most lenient."""
+    return ISO_CLASSES.get(iso_class or MOST_LENIENT) or tuple(map(float, str(iso_class).split("/")))
+
+
 def zone(velocity_rms: float, iso_class: str | None) -> str:
     """From "A" to "D", by the most lenient class if none is given. A boundary belongs to the zone below."""
-    return "ABCD"[bisect_left(ISO_CLASSES[iso_class or MOST_LENIENT], velocity_rms)]
+    return "ABCD"[bisect_left(zone_tops(iso_class), velocity_rms)]
 
 
 def is_high(velocity_rms: float | None, iso_class: str | None) -> bool:
     """Whether a velocity lies in zone C or D."""
-    return velocity_rms is not None and velocity_rms > ISO_CLASSES[iso_class or MOST_LENIENT][1]
+    return velocity_rms is not None and velocity_rms > zone_tops(iso_class)[1]
 
 
 def in_words(velocity_rms: float, iso_class: str | None) -> str:

@@ -14,6 +14,8 @@ from mbt.core.arrays import real_array
 from mbt.core.bearing import Bearing, as_bearing
 from mbt.core.errors import InputError, positive, whole
 from mbt.core.levels import ISO_CLASSES
+from mbt.core.machine import Mounting
+from mbt.core.sensitivity import Sensitivity, as_sensitivity, is_sensitivity
 from mbt_kernels.arrays import to_host
 
 Speed = float | tuple[float, float] | np.ndarray  # in rpm: steady, within (low, high), or (time,)
@@ -39,6 +41,12 @@ class Options(NamedTuple):
     asset: str | None = None
     point: str | None = None
     time: datetime | None = None
+    sensitivity: Sensitivity | None = None
+    mounting: Mounting | None = None  # from a plant
+
+    def under(self, other: "Options") -> "Options":
+        """With all that `other` says in place of its own."""
+        return self._replace(**{name: value for name, value in other._asdict().items() if value is not None})
 
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
@@ -46,6 +54,14 @@ class Options(NamedTuple):
         values = checked(keywords)
         if values.get("pulses") == 1:
             del values["pulses"]
+        unit, sensitivity = values.get("unit"), values.get("sensitivity")
+        if unit and is_sensitivity(unit):
+            raise InputError(f"{unit!r} is no unit: give it as `sensitivity`, and V or mV as `unit`.")
+        if sensitivity and units.quantity(unit) in units.MOTION:
+            raise InputError(
+                f"Samples in {unit} need no sensitivity: `unit` is that of the samples as they are stored, "
+                "such as V or mV."
+            )
         return cls(**values)
 
 
@@ -54,6 +70,11 @@ def checked(keywords: dict[str, Any]) -> dict[str, Any]:
     if unknown := keywords.keys() - _CHECKS.keys():
         raise InputError(f"There is no option {min(unknown)!r}. The options are {', '.join(_CHECKS)}.")
     return {name: _CHECKS[name](name, value) for name, value in keywords.items() if value is not None}
+
+
+def name_key(name: str) -> str:
+    """Names of machines and points that differ only in letter case and spaces are one name."""
+    return " ".join(name.casefold().split())
 
 
 def _channel(name: str, value: Any) -> str | int:
@@ -122,10 +143,28 @@ def _text(name: str, value: Any) -> str:
 
 
 def _iso_class(name: str, value: Any) -> str:
+    if "/" in str(value):
+        return _own_zones(name, value)
     spelled = "-".join(str(value).lower().replace(",", " ").replace("_", " ").replace("-", " ").split())
     if spelled not in ISO_CLASSES:
         raise InputError(f"{name} must be one of {', '.join(ISO_CLASSES)}, not {value!r}.")
     return spelled
+
+
+def _own_zones(name: str, value: str) -> str:
+    try:
+        tops = [positive(name, float(top)) for top in value.split("/")]
+    except (ValueError, AttributeError):
+        tops = []
+    if len(tops) != 3 or tops != sorted(set(tops)):
+        raise InputError(f"Zones are three rising velocities, the tops of A, B and C in mm/s, not {value!r}.")
+    return "/".join(f"{top:g}" for top in tops)
+
+
+def _mounting(name: str, value: Any) -> Mounting:
+    if not isinstance(value, Mounting):
+        raise InputError(f"A {name} comes from a plant: give `plant`, `asset` and `point`.")
+    return value
 
 
 def _encoding(name: str, value: Any) -> str:
@@ -160,6 +199,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "asset": _text,
     "point": _text,
     "time": as_time,
+    "sensitivity": as_sensitivity,
+    "mounting": _mounting,
 }
 # The options that describe a recording. The other two say how to read its file.
 FACTS = tuple(name for name in Options._fields if name not in ("channel", "encoding"))
@@ -181,13 +222,13 @@ def settled(
         if (value := general if specific is None else specific) is None:
             continue
         facts[name] = value
-        if name in ("asset", "point", "time"):  # Names, which change no verdict
+        if name in ("asset", "point", "time", "mounting"):  # Names and places, which nothing contradicts
             continue
         if _differ(name, option, own):
             notes.append(
                 f"The {holder} states {_shown(name, own)}, but the given {_shown(name, option)} is used."
             )
-        elif _differ(name, specific, general):
+        elif _differ(name, specific, general) and not (name == "rpm" and for_all and for_all.mounting):
             notes.append(
                 f"The {holder if option is None else 'manifest'}'s own {_shown(name, value)} is used, "
                 f"not the {_shown(name, general)} given for all."
@@ -202,13 +243,13 @@ def _differ(name: str, first: Any, second: Any) -> bool:
         return units.gain(first, second) != 1
     if isinstance(first, float) and isinstance(second, float):
         return abs(first / second - 1) > _ROUNDING[name]
-    return not np.array_equal(first, second)
+    return first != second if name == "sensitivity" else not np.array_equal(first, second)
 
 
 def _shown(name: str, value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{name} waveform"
-    several = value if isinstance(value, tuple) else (value,)
+    several = value if type(value) is tuple else (value,)
     if name in _ROUNDING:
         return f"{' to '.join(f'{one:g}' for one in several)} {'Hz' if name == 'fs' else 'rpm'}"
     return f"{name} {' and '.join(str(getattr(one, 'name', None) or one) for one in several)}"

@@ -6,9 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from mbt.core import units
 from mbt.core.arrays import real_array
 from mbt.core.errors import InputError
+from mbt.core.machine import Mounting
 from mbt.core.options import FACTS, Bearings, Speed, checked
+from mbt.core.sensitivity import Sensitivity, calibrated
 from mbt_kernels.arrays import Array
 
 
@@ -25,6 +28,11 @@ class Recording:
     tacho: np.ndarray | None = field(default=None, repr=False)  # (time,)
     pulses: int = 1  # of the tacho, per revolution
     iso_class: str | None = None
+    # Such as "100 mV/g". The samples are converted at once, and `unit` is then the sensitivity's.
+    sensitivity: Sensitivity | None = None
+    mounting: Mounting | None = field(
+        default=None, repr=False
+    )  # from a plant; `rpm` is then the first shaft's
     source: str | None = None  # the file it came from
     channel: str | None = None
     sensor: str | None = None  # the channel's name without its axis; None if it is no axis
@@ -40,6 +48,14 @@ class Recording:
             raise InputError(f"A Recording holds one channel of shape (time,), not {tuple(samples.shape)}.")
         vars(self).update(checked(self.facts), samples=samples)
         check_waveforms(self.rpm, self.tacho, samples.shape)
+        if self.sensitivity and units.quantity(self.unit) not in units.MOTION:
+            vars(self).update(
+                samples=calibrated(samples, self.unit, self.sensitivity), unit=self.sensitivity.unit
+            )
+        elif self.sensitivity:
+            note = f"The samples are in {self.unit} already, so the sensitivity is not used."
+            vars(self).update(notes=(*self.notes, note))
+        vars(self).update(sensitivity=None)
 
     def named(self, names: dict[str, Any]) -> Self:
         """A copy under other names, which are checked already."""
@@ -74,5 +90,6 @@ class Block:
     bearing: Bearings | None = None
     unit: str | None = None
     tacho: np.ndarray | None = None  # (time,), on the host and shared by the rows
-    pulses: int = 1
+    pulses: float = 1
     iso_class: str | None = None
+    mounting: Mounting | None = None  # The speed and the pulses are those of its own shaft.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from mbt import io
-from mbt.api import as_model
+from mbt.api import as_model, as_plant
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.errors import whole
@@ -31,6 +31,8 @@ def diagnose_files(
     tacho: str | int | None = None,
     pulses: int = 1,
     iso_class: str | None = None,
+    sensitivity: str | None = None,
+    plant: Any = None,
     channel: str | int | None = None,
     encoding: str = "utf-8",
     model: Model | str | os.PathLike[str] | None = None,
@@ -55,7 +57,7 @@ def diagnose_files(
     """
     entries = io.entries(
         paths, fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses, iso_class=iso_class,
-        channel=channel, encoding=encoding,
+        sensitivity=sensitivity, plant=as_plant(plant), channel=channel, encoding=encoding,
     )  # fmt: skip
     runner = Runner(model, device=device, figures=figures, workers=workers, client=client, progress=progress)
     with contextlib.nullcontext() if journal is None else Journal(journal) as kept:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,16 @@ from mbt.core.arrays import real_array
 from mbt.core.errors import InputError
 from mbt.core.options import Options, settled
 from mbt.core.recording import Block, Recording, check_waveforms
+from mbt.core.sensitivity import calibrated
 from mbt.io import directions, sensors
 from mbt.io.entry import is_table
 from mbt.io.listing import expanded
+from mbt.io.planting import planted
 from mbt.io.variables import time_is_first
 from mbt_kernels.arrays import namespace
+
+if TYPE_CHECKING:
+    from mbt.plant import Plant
 
 _STACKED_SAMPLES = 1 << 22  # Short recordings are copied into one block, up to this many samples.
 NO_RATE = "The sampling rate is unknown and is never guessed: pass `fs` in Hz."
@@ -68,7 +73,7 @@ def items(batch: Any, **keywords: Any) -> Lot:
     return _items(members(batch), Options.of(**keywords))
 
 
-def lots(batch: Any, names: dict[str, list[Any]], **keywords: Any) -> Iterator[Lot]:
+def lots(batch: Any, names: dict[str, list[Any]], plant: "Plant | None", **keywords: Any) -> Iterator[Lot]:
     """`items`, cut where no sensor's axes lie on both sides, so that few files are in memory at once.
 
     names: the asset, point and time that replace the recordings' own: one for all, or one for each.
@@ -76,12 +81,46 @@ def lots(batch: Any, names: dict[str, list[Any]], **keywords: Any) -> Iterator[L
     found, options = members(batch), Options.of(**keywords)
     are_paths = all(isinstance(member, str | os.PathLike) for member in found)
     if not are_paths or any(len(values) != 1 for values in names.values()):
-        yield _items(found, options)
+        yield _planted_items(found, options, names, plant) if plant else _items(found, options)
         return
     entries = [entry for member in found for entry in expanded([member], options)]
-    if given := {name: values[0] for name, values in names.items() if values[0] is not None}:
+    yield from map(read, sensors.runs(_under(entries, names, plant)))
+
+
+def _under(entries: list[io.Entry], names: dict[str, list[Any]], plant: "Plant | None") -> list[io.Entry]:
+    """With the names that are given for all, and with what the plant says of them."""
+    if given := {name: values[0] for name, values in names.items() if len(values) == 1 and values[0]}:
         entries = [replace(entry, given=entry.given._replace(**given)) for entry in entries]
-    yield from map(read, sensors.runs(entries))
+    return planted(entries, plant) if plant else entries
+
+
+def _planted_items(found: list[Any], options: Options, names: dict[str, list[Any]], plant: "Plant") -> Lot:
+    count = 0  # of the recordings so far, which lists of names go by
+    for member in found:
+        if not isinstance(member, np.ndarray) and (entries := _entries(member, options)):
+            if any(len(names.get(name, ())) > 1 for name in ("asset", "point")):
+                raise InputError(
+                    "With a plant, give files one asset and one point, or list them in a manifest."
+                )
+            yield from read(_under(entries, names, plant))
+            continue
+        for row in [member] if isinstance(member, Recording) else _rows(member):
+            recording = row if isinstance(row, Recording) else Recording(row)
+            own = {name: values[count % len(values)] for name, values in names.items() if values}
+            asset, point = (own.get(name) or getattr(recording, name) for name in ("asset", "point"))
+            if asset is None:
+                raise InputError(
+                    "With a plant, a recording needs its `asset`, and its `point` if there are several."
+                )
+            waveforms = {
+                name: v[count]
+                for name in ("rpm", "tacho")
+                if getattr(v := getattr(options, name), "ndim", 0) == 2
+            }
+            # A tacho's channel is a file's, and means nothing to an array.
+            general = plant.options(asset, point)._replace(tacho=None)
+            yield item_of(_with_axis(_with_options(recording, options._replace(**waveforms), general)))
+            count += 1
 
 
 def read(entries: Sequence[io.Entry]) -> Lot:
@@ -141,8 +180,10 @@ def _rows(member: Any) -> Any:
     return samples[None] if samples.ndim == 1 else samples
 
 
-def _with_options(recording: Recording, options: Options) -> Recording:
-    facts, notes = settled(recording.facts | {"pulses": None}, "recording", options)
+def _with_options(recording: Recording, options: Options, general: Options | None = None) -> Recording:
+    facts, notes = settled(recording.facts | {"pulses": None}, "recording", options, general)
+    if general:
+        facts.update(asset=general.asset, point=general.point)
     if recording.fs and abs(facts["fs"] / recording.fs - 1) > 1e-3:  # Unlike a file's, the user made it.
         raise InputError(
             f"fs is {facts['fs']:g} Hz, but the Recording says {recording.fs:g} Hz: leave `fs` out."
@@ -156,15 +197,15 @@ def _block(samples: Any, about: Any) -> Block:
     """A block under the conditions of a Recording or of Options."""
     if about.fs is None:
         raise InputError(NO_RATE)
+    rpm, pulses, unit = about.rpm, about.pulses or 1, about.unit
+    if about.sensitivity:
+        samples, unit = calibrated(samples, unit, about.sensitivity), about.sensitivity.unit
+    if about.mounting and (ratio := about.mounting.ratio) != 1:
+        pulses /= ratio
+        if rpm is not None:
+            rpm = tuple(end * ratio for end in rpm) if isinstance(rpm, tuple) else rpm * ratio
     return Block(
-        samples,
-        about.fs,
-        about.rpm,
-        about.bearing,
-        about.unit,
-        about.tacho,
-        about.pulses or 1,
-        about.iso_class,
+        samples, about.fs, rpm, about.bearing, unit, about.tacho, pulses, about.iso_class, about.mounting
     )
 
 

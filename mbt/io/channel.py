@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Channel:
     problem: str | None = None  # a Refusal that concerns this channel alone
     no_rate: str = "states no sampling rate"  # why `fs` is None
     notes: tuple[str, ...] = ()
+    names: dict[str, Any] = field(default_factory=dict)  # the asset, point and bearing that its file states
 
 
 def column(name: str, values: np.ndarray, *, utc: bool = False) -> Channel:

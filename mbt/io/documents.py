@@ -40,7 +40,25 @@ def read_json(source: Source) -> list[Channel]:
     channels = from_variables(variables)
     if max(len(channel.samples) for channel in channels) < SHORTEST:
         raise Refusal(f"holds no array of {SHORTEST} samples or more.")
+    names = _names(documents[0]) if len(documents) == 1 and isinstance(documents[0], dict) else {}
+    for channel in channels:
+        channel.names = names
     return [*channels, *others.values()]
+
+
+def _names(document: dict[str, Any]) -> dict[str, Any]:
+    """The asset, point and bearing at the top of a document."""
+    found = {}
+    for key, value in document.items():
+        name = key.strip().lower()
+        values = value if name == "bearing" and isinstance(value, list) and len(value) < SHORTEST else [value]
+        if name in ("asset", "point", "bearing") and values and all(map(_is_name, values)):
+            found[name] = list(map(str, values)) if name == "bearing" else str(value)
+    return found
+
+
+def _is_name(value: Any) -> bool:
+    return type(value) in (str, int) and bool(str(value).strip())
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -4,20 +4,24 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mbt.core.errors import InputError
-from mbt.core.options import Options, settled
+from mbt.core.options import Options, checked, settled
 from mbt.core.recording import Recording
 from mbt.io import choice, dates, directions, formats, gaps, source, words
 from mbt.io.axes import SECONDS_DEDUCED
 from mbt.io.channel import Channel, Refusal
 
+if TYPE_CHECKING:
+    from mbt.plant import Plant
+
+NO_POINT = "belongs to no point of the plant"
 _unsaved = itertools.count()  # Tables and open files get paths that tell them apart.
 
 
@@ -52,6 +56,7 @@ class Entry:
     problem: str | None = None  # what is wrong with its row in the manifest
     no_time: str | None = None  # what is wrong with the date in that row
     notes: tuple[str, ...] = ()
+    plant: "Plant | None" = None  # where only the file itself can tell which point it is of
     content: Any = field(default=None, repr=False, compare=False)  # bytes or a table, in place of a file
 
     @classmethod
@@ -75,6 +80,11 @@ class Entry:
         except Refusal as refusal:
             return cls(path=path, source=name, given=options, problem=str(refusal))
         return cls(path=path, source=name, given=options, content=content)
+
+    def at(self, point: Options) -> "Entry":
+        """At a point of a plant, whose options fill in what the file and its own options leave open."""
+        given = self.given._replace(asset=point.asset, point=point.point)
+        return replace(self, given=given, for_all=self.for_all.under(point), plant=None)
 
     def option(self, name: str) -> Any:
         """What the user said for this file, or else for all."""
@@ -131,7 +141,7 @@ def read(path: Any, **options: Any) -> Recording:
 
     channel: a name, or a 0-based index among the file's columns or channels. Needed if it has several.
     fs, rpm, unit: used in place of what the file states, with a warning if they differ from it.
-    bearing, tacho, pulses, iso_class, encoding: as for `mbt.diagnose`.
+    bearing, sensitivity, tacho, pulses, iso_class, encoding: as for `mbt.diagnose`.
     asset, point, time: the machine, the place on it, and a datetime or ISO text.
 
     What neither the file nor the call states is None, never a guess.
@@ -203,6 +213,8 @@ def _outcome(
     entry: Entry, channel: Channel, channels: list[Channel], need_rate: bool
 ) -> Recording | Unreadable:
     try:
+        if entry.plant:
+            entry = entry.at(_point_of(entry, entry.plant, channel, channels))
         recording = _recording(entry, channel, channels)
         if need_rate and recording.fs is None:
             hint = [note for note in channel.notes if note == source.garbled(entry.encoding)]
@@ -210,6 +222,19 @@ def _outcome(
     except Refusal as refusal:
         return entry.unreadable(str(refusal), choice.shown(channel, channels), _sensor(channel, channels))
     return recording
+
+
+def _point_of(entry: Entry, plant: "Plant", channel: Channel, channels: list[Channel]) -> Options:
+    """By the names that the file states, or else by that of the channel."""
+    asset = entry.given.asset or channel.names.get("asset") or entry.asset
+    if asset is None:
+        raise Refusal(f"{NO_POINT}: its path fits no point's `files`.")
+    point = entry.given.point or channel.names.get("point") or entry.option("point")
+    sensor = _sensor(channel, channels)
+    try:
+        return plant.options(asset, point or (choice.shown(channel, channels) if sensor is None else sensor))
+    except InputError as error:
+        raise Refusal(f"{NO_POINT}. {error}") from None
 
 
 def _sensor(channel: Channel, channels: list[Channel]) -> str | None:
@@ -222,6 +247,12 @@ def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recor
         raise Refusal(channel.problem)
     time, no_time = (None, None) if entry.given.time else dates.recorded(channel.dates, entry.path)
     stated = {"fs": channel.fs, "rpm": channel.rpm, "unit": channel.unit, "time": time}
+    try:
+        stated |= checked(channel.names)
+    except InputError as error:
+        if entry.option("bearing") is None:
+            raise Refusal(f"states a bearing that cannot be used. {error}") from None
+        stated |= checked(channel.names | {"bearing": None})
     facts, contradictions = settled(stated, "file", entry.given, entry.for_all)
     if tacho := _tacho(entry, channels):
         del facts["tacho"]

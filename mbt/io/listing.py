@@ -3,9 +3,9 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mbt.core.errors import InputError
 from mbt.core.options import Options
@@ -13,6 +13,10 @@ from mbt.core.outputs import is_results
 from mbt.io import manifest, source
 from mbt.io.channel import SHORTEST, Refusal
 from mbt.io.entry import Entry, absolute
+from mbt.io.planting import planted
+
+if TYPE_CHECKING:
+    from mbt.plant import Plant
 
 # What lies beside recordings and is plainly not one. Anything else gets a row, so nothing is missed unseen.
 _NOT_DATA = {
@@ -25,26 +29,38 @@ _NOT_DATA_STEMS = {"readme", "license", "licence", "notes"}
 _HIDDEN = (".", "~$", "__")
 
 
-def entries(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **keywords: Any) -> list[Entry]:
+def entries(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    plant: "Plant | None" = None,
+    only: Container[Path] | None = None,
+    **keywords: Any,
+) -> list[Entry]:
     """One entry per file or manifest row, in a repeatable order. No recording is read yet.
 
     The keywords are those of `Options`. They overrule a file that is named. For a folder or a manifest
     they only fill in what a file or row leaves open, since one value is rarely right for all.
+
+    only: the absolute paths, among the folders' files, that are looked at.
     """
     options = Options.of(**keywords)
     if any(getattr(value, "ndim", 0) for value in options):
         raise InputError("A waveform belongs to one recording: give `tacho` as a channel of the files.")
-    return expanded([paths] if isinstance(paths, str | os.PathLike) else paths, options)
+    found = expanded([paths] if isinstance(paths, str | os.PathLike) else paths, options, only)
+    return planted(found, plant) if plant else found
 
 
-def expanded(paths: Iterable[str | os.PathLike[str]], options: Options) -> list[Entry]:
+def expanded(
+    paths: Iterable[str | os.PathLike[str]], options: Options, only: Container[Path] | None = None
+) -> list[Entry]:
     found: list[Entry] = []
     for given in paths:
         whole = Entry(path=absolute(given), source=os.fspath(given), for_all=options)
         if whole.path.is_dir():
-            found += _described(whole, _walk(whole, set()))
+            files = _described(_walk(whole, set(), only))
+            found += files if only is not None else _some(files, whole)
         elif (members := _members(whole)) is not None:
-            found += _described(whole, members)
+            found += _some(_described(members), whole)
         elif header := manifest.header(whole):
             found += manifest.read(whole, header)
         else:
@@ -54,7 +70,13 @@ def expanded(paths: Iterable[str | os.PathLike[str]], options: Options) -> list[
     return [entry for entry in found if entry.manifest or os.path.normpath(entry.path) not in listed]
 
 
-def _described(folder: Entry, files: Iterable[Entry]) -> list[Entry]:
+def _some(found: list[Entry], folder: Entry) -> list[Entry]:
+    if not found:
+        raise InputError(f"The folder {folder.source} holds no recordings.")
+    return found
+
+
+def _described(files: Iterable[Entry]) -> list[Entry]:
     """The recordings among a folder's or an archive's files, after the rows of any manifests there."""
     described: list[Entry] = []
     others: list[Entry] = []
@@ -72,9 +94,7 @@ def _described(folder: Entry, files: Iterable[Entry]) -> list[Entry]:
         elif suffix not in (".json", ".jsonl") or _has_samples(entry):
             others.append(entry)
     unique = {(entry.path, entry.given, entry.label, entry.problem): entry for entry in described}
-    if not (found := [*unique.values(), *others]):
-        raise InputError(f"The folder {folder.source} holds no recordings.")
-    return found
+    return [*unique.values(), *others]
 
 
 def _has_samples(entry: Entry) -> bool:
@@ -90,7 +110,7 @@ def _below(folder: Entry, name: str) -> Entry:
     return dataclasses.replace(folder, path=folder.path / name, source=str(Path(folder.source, name)))
 
 
-def _walk(folder: Entry, seen: set[Path]) -> Iterator[Entry]:
+def _walk(folder: Entry, seen: set[Path], only: Container[Path] | None) -> Iterator[Entry]:
     if (real := folder.path.resolve()) in seen:  # A link back to a folder above
         return
     seen.add(real)
@@ -102,9 +122,11 @@ def _walk(folder: Entry, seen: set[Path]) -> Iterator[Entry]:
     for item in items:
         if item.name.startswith(_HIDDEN):
             continue
+        if only is not None and not item.is_dir() and Path(item.path) not in only:
+            continue
         entry = _below(folder, item.name)
         if item.is_dir():
-            yield from _walk(entry, seen)
+            yield from _walk(entry, seen, only)
         elif item.name.lower().endswith(".zip") and (members := _members(entry)) is not None:
             yield from members
         else:

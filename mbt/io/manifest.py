@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from mbt.core.bearing import GEOMETRY, ORDERS, Bearing, as_bearing, from_fields
+from mbt.core.bearing_names import is_accessory
 from mbt.core.errors import InputError, positive
-from mbt.core.options import Options, checked
+from mbt.core.options import Options
 from mbt.io import dates, source, words
 from mbt.io.channel import Refusal
 from mbt.io.entry import Entry
@@ -27,6 +28,7 @@ _FURTHER = (
     "tacho",
     "pulses",
     "iso_class",
+    "sensitivity",
     "encoding",
     "rotating_ring",
     *GEOMETRY,
@@ -195,7 +197,7 @@ def _options(cells: dict[str, str], found: Header) -> Options:
     if cells.get("pulses", "").isdecimal():
         fields["pulses"] = int(cells["pulses"])
     fields["bearing"] = _bearings(cells)
-    return Options(**checked(fields))
+    return Options.of(**fields)._replace(pulses=fields.get("pulses"))
 
 
 def _bearings(cells: dict[str, str]) -> list[Bearing] | None:
@@ -211,4 +213,5 @@ def _bearings(cells: dict[str, str]) -> list[Bearing] | None:
     cell = cells.get("bearing", "")
     marks = r"[;|+&]|\band\b" if "=" in cell else r"[,;|+&]|\band\b"  # Commas part the values of one bearing.
     names = [name.strip() for name in re.split(marks, cell) if name.strip()]
+    names = [name for name in names if not is_accessory(name)]  # such as the sleeve in "22220 EK + H 320"
     return [from_fields(ring, name) if ring else as_bearing(name) for name in names] or None

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mbt.core.limits import Limits
 from mbt.monitor.baselines import distance
 from mbt.monitor.growth import Growth
-from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import ACKNOWLEDGE, REPAIR, Events
 from mbt.monitor.records import NAMED, NOT_RUN, ZONE_C
 from mbt.monitor.rows import Float32, dtype_of

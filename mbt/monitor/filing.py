@@ -5,8 +5,9 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from mbt.core.options import name_key
 from mbt.monitor import chunks, places, times
-from mbt.monitor.places import Place, key
+from mbt.monitor.places import Place
 from mbt.monitor.records import FILING, Details, Measured, Setup, storable
 from mbt.monitor.tables import PointRow, Tables
 
@@ -50,7 +51,7 @@ class Filing:
             # Format 1 had a point for each of the channels H, V and A, and such a point goes on.
             if place.channel and place.channel != place.point and tables.find(place.asset, place.channel):
                 place = place._replace(point=place.channel, axis=None)
-            points.setdefault((key(place.asset), key(place.point)), []).append((place, measured))
+            points.setdefault((name_key(place.asset), name_key(place.point)), []).append((place, measured))
         for own in points.values():
             self._add_to_point(tables, tables.point(own[0][0].asset, own[0][0].point), own)
 
@@ -150,12 +151,12 @@ def settle_home(tables: Tables, place: Place) -> None:
     absolute = place.home
     home = absolute.removeprefix(inside)
     row = tables.database.execute(
-        "SELECT path FROM homes WHERE asset_key = ?", (key(place.asset),)
+        "SELECT path FROM homes WHERE asset_key = ?", (name_key(place.asset),)
     ).fetchone()
     known = row[0] if row else ANY_FOLDER
     if known in (home, absolute):
         return
     if known.startswith(ANY_FOLDER) and (row is None or absolute.endswith(known[1:])):
-        tables.database.execute("REPLACE INTO homes VALUES (?, ?)", (key(place.asset), home))
+        tables.database.execute("REPLACE INTO homes VALUES (?, ?)", (name_key(place.asset), home))
         return
     raise places.in_doubt(place.asset, known.removeprefix(ANY_FOLDER), home)

@@ -12,6 +12,7 @@ import numpy as np
 from mbt.core import units
 from mbt.core.answer import INCONCLUSIVE
 from mbt.core.levels import ISO_CLASSES
+from mbt.core.options import name_key
 from mbt.monitor import log, places, records, schema, times
 from mbt.monitor.filing import ANY_FOLDER, Filing
 from mbt.monitor.measurements import FORMER
@@ -94,7 +95,7 @@ def _keep_home(tables: Tables, asset: str, source: str) -> None:
     home = "/".join(("", *folders, stem))
     if source and home.endswith(f"/{asset}"):
         known = home if os.path.isabs(source) else ANY_FOLDER + home[1:]  # noqa: PTH117
-        tables.database.execute("INSERT OR IGNORE INTO homes VALUES (?, ?)", (places.key(asset), known))
+        tables.database.execute("INSERT OR IGNORE INTO homes VALUES (?, ?)", (name_key(asset), known))
 
 
 def _known(value: float) -> float | None:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mbt.core.limits import Limits
 from mbt.monitor.baselines import COMPARISON, NEVER, Baselines, compare, empty_baselines, forget_all, learn
-from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import REBASE, REPAIR, Events, Layouts, Measurements
 from mbt.monitor.records import ABSENT, BAD, CLIPPED, NAMED, NOT_RUN, RAN, STOPPED, ZONE_C
 from mbt.monitor.rows import Byte, Float32, UInt32, dtype_of

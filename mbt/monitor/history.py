@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import mbt
 from mbt.core.diagnosis import Diagnoses, Diagnosis, as_csv, as_json
 from mbt.core.errors import InputError, whole
-from mbt.core.options import as_time, checked
+from mbt.core.limits import Limits
+from mbt.core.options import as_time, checked, name_key
 from mbt.core.status import Status
 from mbt.monitor import log, places, records, times, trends
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.judging import Judge, Judged
-from mbt.monitor.limits import Limits
 from mbt.monitor.log import Entry
 from mbt.monitor.reviewing import by_point, reviewed, with_recordings
-from mbt.monitor.statuses import Point, rank, status_of
+from mbt.monitor.statuses import Point, rank, shown, status_of
 from mbt.monitor.store import Store
 
 if TYPE_CHECKING:
@@ -75,6 +75,10 @@ class History:
         is_diagnosed = isinstance(batch, list | tuple) and all(isinstance(one, Diagnosis) for one in batch)
         if is_diagnosed and batch and options:
             raise InputError(f"These are diagnosed already, so {min(options)} can no longer be given.")
+        if options.get("plant") is not None:
+            from mbt.api import as_plant
+
+            options["plant"] = as_plant(options["plant"])
         if is_diagnosed:
             found = _labelled(batch, asset=asset, point=point, time=time)
         else:
@@ -85,6 +89,8 @@ class History:
             for place in {place.home: place for place in where}.values():
                 settle_home(tables, place)
             Filing().add(tables, zip(where, measured, strict=True))
+            if options.get("plant") is not None:
+                tables.set_limits(options["plant"].limits)
         return found
 
     def repaired(self, asset: str, time: Time, point: str | None = None) -> Entry:
@@ -148,7 +154,7 @@ class History:
     def status(self, at: Time | None = None, *, asset: str | None = None) -> Statuses:
         """One `Status` per point, most urgent first, from the visits and entries up to `at`."""
         with self._judge(at) as judge:
-            found = [status_of(point, judge) for point in _points(judge, at, asset)]
+            found = [status_of(point, judge) for point in _points(judge, asset)]
         return Statuses(sorted(found, key=rank))
 
     def review(
@@ -158,10 +164,10 @@ class History:
         dated = [one for one in latest if one.time]
         filed = by_point(dated, places.places(dated))
         with self._judge(at) as judge:
-            points = [reviewed(point, judge) for point in _points(judge, at, asset)]
+            points = [reviewed(point, judge) for point in _points(judge, asset)]
         for i, point in enumerate(points):
             status = point.status
-            visits = filed.get((places.key(status.asset), places.key(status.point)), {})
+            visits = filed.get((name_key(status.asset), name_key(status.point)), {})
             if status.measured and (time := times.stamp(status.measured)[0]) in visits:
                 points[i] = with_recordings(point, {time: visits[time]})
         return sorted(points, key=lambda point: rank(point.status))
@@ -187,16 +193,8 @@ class History:
         return mbt.to_html(self.status())
 
 
-def _points(judge: Judge, at: Time | None, asset: str | None) -> Iterator[Judged]:
-    """Those that have a status."""
-    rows = judge.rows if asset is None else judge.tables.named(_name("asset", asset))
-    with_points = {row.asset_key for row in rows if row.point}
-    for point in judge.points(rows):
-        is_unvisited = at is not None and point.latest is None
-        # A file that could not be opened names no channel, and is no further point of its machine.
-        is_unread = not point.row.point and not point.heard and point.row.asset_key in with_points
-        if not (is_unvisited or is_unread):
-            yield point
+def _points(judge: Judge, asset: str | None) -> Iterator[Judged]:
+    return shown(judge, judge.rows if asset is None else judge.tables.named(_name("asset", asset)))
 
 
 def _name(name: str, value: Any) -> str:

@@ -1,20 +1,24 @@
 """A history through its three parts: from the store to growth, and from growth to each point's alarms."""
 
+import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mbt.core.limits import Limits
 from mbt.monitor import alarms, growth, log, measurements, steps, times
 from mbt.monitor.alarms import AlarmState
 from mbt.monitor.growth import Axis, Growth
-from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import Events, Layouts
+from mbt.monitor.records import Setup
 from mbt.monitor.signs import Sign
 from mbt.monitor.tables import PointRow, Tables
 
 _RECENT_VISITS = 1000  # that tell a point's usual interval
+_FOR_EVER = 100_000 * times.DAY
 
 
 class Visit(NamedTuple):
@@ -40,6 +44,7 @@ class Judged(NamedTuple):
     """All that is known of one point."""
 
     row: PointRow
+    limits: Limits
     entries: list[log.Entry]
     latest: Visit | None  # None where every visit is dated in the future
     heard: Visit | None  # the latest at which the machine ran
@@ -57,43 +62,63 @@ class Judged(NamedTuple):
 class Judge:
     """Of an open history, as it stood at a time."""
 
-    def __init__(self, tables: Tables, limits: Limits, at: int | None = None) -> None:
-        self.tables, self.limits = tables, limits
-        self.setups = tables.setups()
-        self.layouts, self._log = Layouts.of(self.setups), log.ByPoint(tables)
-        self.rows = tables.points()
+    def __init__(
+        self, tables: Tables, limits: Limits, at: int | None = None, *, by_clock: bool = False
+    ) -> None:
+        """by_clock: whether silence is judged by the clock, and not by `at` or the newest visit."""
+        self.tables, self.at, self._limits, self._by_clock = tables, at, limits, by_clock
+        self.setups, self.layouts = tables.remembered("setups", _setups)
+        self._log = tables.remembered("log", log.ByPoint)
+        self._own_limits = tables.remembered("limits", Tables.limits)
         self.until = times.horizon() if at is None else at
-        self.now = (
-            max((row.latest for row in self.rows if row.latest is not None), default=0) if at is None else at
-        )
+
+    @functools.cached_property
+    def rows(self) -> list[PointRow]:
+        return self.tables.points()
+
+    @functools.cached_property
+    def _newest(self) -> int:
+        return max((row.latest for row in self.rows if row.latest is not None), default=0)
+
+    def now(self, offset: int) -> int:
+        """The stamp against which silence is judged, for visits of that offset."""
+        if self._by_clock:
+            return times.by_the_clock(offset)
+        return self._newest if self.at is None else self.at
 
     def points(self, rows: Sequence[PointRow] | None = None) -> Iterator[Judged]:
         """Of all points, or of some whole machines."""
-        machines = [
-            list(own) for _, own in groupby(self.rows if rows is None else rows, lambda row: row.asset_key)
-        ]
+        alike: dict[tuple[Any, ...], list[list[PointRow]]] = {}
+        for key, own in groupby(self.rows if rows is None else rows, lambda row: row.asset_key):
+            alike.setdefault(tuple(self._own_limits.get(key, {}).items()), []).append(list(own))
+        for fields, machines in alike.items():
+            yield from self._under(
+                replace(self._limits, **dict(fields)) if fields else self._limits, machines
+            )
+
+    def _under(self, limits: Limits, machines: list[list[PointRow]]) -> Iterator[Judged]:
         for some, batches in measurements.batches(self.tables, machines, self.layouts, self.until):
             logs = [self._entries(row) for machine in some for row in machine]
             parts, done = [], 0
             for batch in batches:
                 count = len(batch.starts) - 1
                 parts.append(
-                    growth.compared(batch, self.layouts, Events.of(logs[done : done + count]), self.limits)
+                    growth.compared(batch, self.layouts, Events.of(logs[done : done + count]), limits)
                 )
                 done += count
-            yield from self._judged(some, logs, Growth.joined(parts))
+            yield from self._judged(some, logs, Growth.joined(parts), limits)
 
     def _entries(self, row: PointRow) -> list[log.Entry]:
         entries = self._log.of(row.asset_key, row.point_key)
         return [entry for entry in entries if entry.time and times.stamp(entry.time)[0] <= self.until]
 
     def _judged(
-        self, machines: list[list[PointRow]], logs: list[list[log.Entry]], found: Growth
+        self, machines: list[list[PointRow]], logs: list[list[log.Entry]], found: Growth, limits: Limits
     ) -> Iterator[Judged]:
         rows = [row for machine in machines for row in machine]
         starts = steps.Starts.of(found)
-        graded = steps.graded(found, starts, np.cumsum([0, *map(len, machines)]), self.layouts, self.limits)
-        raised = alarms.raised(found, starts, graded, Events.of(logs), self.limits)
+        graded = steps.graded(found, starts, np.cumsum([0, *map(len, machines)]), self.layouts, limits)
+        raised = alarms.raised(found, starts, graded, Events.of(logs), limits)
 
         def visit(number: int) -> Visit:
             time, offset, count, _ = found.visits.item(number)
@@ -126,22 +151,38 @@ class Judge:
                 latest if heard_at == span.stop - 1 else visit(heard_at) if heard_at != alarms.NONE else None
             )
             is_heard = raised.is_heard[span]
-            is_silent = heard is not None and self._is_overdue(heard.time, stamps[span], is_heard)
+            is_silent = heard is not None and self._is_overdue(heard, stamps[span], is_heard, limits)
             yield Judged(
-                rows[point], logs[point], latest, heard, visits, heard_count, is_cleared, is_silent,
+                rows[point], limits, logs[point], latest, heard, visits, heard_count, is_cleared, is_silent,
                 own_alarms[point], ended[point], found, span, is_heard,
             )  # fmt: skip
 
-    def _is_overdue(self, last_heard: int, stamps: np.ndarray, is_heard: np.ndarray) -> bool:
-        """Whether a point has not heard its machine run for longer than is usual for it."""
-        silence, limits = self.now - last_heard, self.limits
-        if silence <= limits.grace_hours * times.HOUR:
-            return False
-        longest_allowed = limits.silence_days * times.DAY
-        if len(stamps) == 1:
-            return silence > longest_allowed
+    def due_in_utc(self, point: Judged) -> int | None:
+        """The stamp after which a point is silent, unless it hears its machine run again."""
+        if point.heard is None:
+            return None
+        longest = _longest_silence(point.growth.visits["time"][point.span], point.is_heard, point.limits)
+        return point.heard.time + longest + times.by_the_clock(0) - times.by_the_clock(point.heard.offset)
+
+    def _is_overdue(self, heard: Visit, stamps: np.ndarray, is_heard: np.ndarray, limits: Limits) -> bool:
+        silence = self.now(heard.offset) - heard.time
+        return silence > limits.grace_hours * times.HOUR and silence > _longest_silence(
+            stamps, is_heard, limits
+        )
+
+
+def _setups(tables: Tables) -> tuple[dict[int, Setup], Layouts]:
+    setups = tables.setups()
+    return setups, Layouts.of(setups)
+
+
+def _longest_silence(stamps: np.ndarray, is_heard: np.ndarray, limits: Limits) -> int:
+    """For how many microseconds a point may not hear its machine run, from its visits so far."""
+    longest = limits.silence_days * times.DAY
+    if len(stamps) > 1:
         stamps, is_heard = stamps[-_RECENT_VISITS:], is_heard[-_RECENT_VISITS:]
         intervals = np.sort(np.diff(stamps))
         usual = intervals[len(intervals) // 2]
-        pause = min(np.diff(stamps[is_heard]).max(initial=0), longest_allowed)  # such as a night or a weekend
-        return bool(silence > max(limits.overdue * usual, pause + usual))
+        pause = min(np.diff(stamps[is_heard]).max(initial=0), longest)  # such as a night or a weekend
+        longest = max(limits.overdue * usual, pause + usual)
+    return int(min(max(longest, limits.grace_hours * times.HOUR), _FOR_EVER))

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from mbt.core.errors import InputError
+from mbt.core.options import name_key
 from mbt.monitor import chunks, times
 from mbt.monitor.chunks import Filed
-from mbt.monitor.places import key
 from mbt.monitor.schema import REMOVED
 from mbt.monitor.tables import PointRow, Tables
 
@@ -86,15 +86,15 @@ class ByPoint:
         self._entries: defaultdict[tuple[str, str | None], list[Entry]] = defaultdict(list)
         for row in tables.sealed("log"):
             entry = _entry(row)
-            asset = key(entry.asset)
+            asset = name_key(entry.asset)
             if entry.undone or entry.verb == REMOVE:
                 continue
             if entry.verb != MOVE:
-                self._entries[asset, None if entry.point is None else key(entry.point)].append(entry)
+                self._entries[asset, None if entry.point is None else name_key(entry.point)].append(entry)
             elif entry.time is None:
                 for point in json.loads(row[-1]):
-                    to_point = point if entry.to_point is None else key(entry.to_point)
-                    self._entries[key(entry.to_asset or asset), to_point] += self.of(asset, point)
+                    to_point = point if entry.to_point is None else name_key(entry.to_point)
+                    self._entries[name_key(entry.to_asset or asset), to_point] += self.of(asset, point)
 
     def of(self, asset_key: str, point_key: str) -> list[Entry]:
         """In the order in which they were made."""

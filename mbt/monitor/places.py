@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
+from mbt.core.options import name_key
 from mbt.monitor.records import storable
 from mbt.monitor.times import refuse_future
 
@@ -26,11 +27,6 @@ class Place(NamedTuple):
     axis: str | None = None  # its letter, or its channel where a file has several for one point
     home: str | None = None  # where the asset is named after its file: the whole path, without its dates
     channel: str | None = None  # where the point is not given but taken from the channel, which may be ""
-
-
-def key(name: str) -> str:
-    """Names that differ only in letter case and spaces are one name."""
-    return " ".join(name.casefold().split())
 
 
 def is_file(source: str | None, channel: str | None) -> bool:
@@ -55,7 +51,7 @@ def places(diagnoses: Sequence[Diagnosis]) -> list[Place]:
     # A lone channel's name may change from file to file, so it names no axis.
     for i, one in enumerate(diagnoses):
         if one.channel and channels[files[i]] > 1 and not found[i].axis:
-            found[i] = found[i]._replace(axis=key(storable(one.channel)))
+            found[i] = found[i]._replace(axis=name_key(storable(one.channel)))
     return found
 
 
@@ -71,7 +67,7 @@ def place(diagnosis: Diagnosis) -> Place:
         if not asset:
             asset, home = named_after(diagnosis.source or "")
     channel = storable(diagnosis.channel)
-    axis = axis_letter(channel) or (key(channel) if diagnosis.sensor is not None else axis_letter(stem))
+    axis = axis_letter(channel) or (name_key(channel) if diagnosis.sensor is not None else axis_letter(stem))
     found = Place(storable(asset or UNNAMED), storable(diagnosis.point).strip(), diagnosis.time, axis, home)
     return (
         found if found.point else found._replace(point=storable(sensor(diagnosis)).strip(), channel=channel)
@@ -94,8 +90,10 @@ def in_doubt(asset: str, first_home: str, second_home: str) -> InputError:
 
 def told_apart(found: Sequence[Place]) -> list[Place]:
     """With their whole paths for names, where machines in different folders would share one."""
-    homes = Counter(asset for asset, _ in {(key(one.asset), one.home) for one in found})
-    return [one._replace(asset=one.home) if one.home and homes[key(one.asset)] > 1 else one for one in found]
+    homes = Counter(asset for asset, _ in {(name_key(one.asset), one.home) for one in found})
+    return [
+        one._replace(asset=one.home) if one.home and homes[name_key(one.asset)] > 1 else one for one in found
+    ]
 
 
 def sensor(diagnosis: Diagnosis) -> str:

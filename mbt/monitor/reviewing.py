@@ -6,12 +6,13 @@ from dataclasses import replace
 from mbt.core.answer import NORMAL
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.levels import PATTERNS
+from mbt.core.limits import Limits
+from mbt.core.options import name_key
 from mbt.core.status import Status
 from mbt.monitor import log, places, records, store, trends
 from mbt.monitor.filing import Filing
 from mbt.monitor.judging import Judge, Judged
-from mbt.monitor.limits import Limits
-from mbt.monitor.places import Place, key
+from mbt.monitor.places import Place
 from mbt.monitor.statuses import Point, rank, status_of, told
 from mbt.monitor.times import stamp
 
@@ -71,7 +72,7 @@ def by_point(diagnoses: Sequence[Diagnosis], where: Sequence[Place]) -> dict[tup
     """By the keys of their machines and points, and in the order of time."""
     filed: dict[tuple[str, str], Visits] = {}
     for one, place in zip(diagnoses, where, strict=True):
-        visits = filed.setdefault((key(place.asset), key(place.point)), {})
+        visits = filed.setdefault((name_key(place.asset), name_key(place.point)), {})
         visits.setdefault(stamp(place.time)[0], []).append(one)
     return {name: dict(sorted(visits.items())) for name, visits in filed.items()}
 

@@ -9,7 +9,7 @@ FORMAT = 2
 APPLICATION = int.from_bytes(b"mbtH")
 # SQLite does not notice damaged values. So `seals` holds a sum of the checksums of these tables' rows, a
 # point holds the checksum of its records, and a record that of its recording's details.
-SEALED = ("points", "setups", "log")
+SEALED = ("points", "setups", "log", "limits")
 REMOVED = 0  # the point of a recording that a person has removed
 
 _TABLES = (
@@ -31,6 +31,10 @@ _TABLES = (
     # Where each recording was before an entry of the log moved or removed it
     """refiled (entry INTEGER, recording INTEGER, point INTEGER, time INTEGER, offset INTEGER,
         PRIMARY KEY (entry, recording)) WITHOUT ROWID""",
+    "limits (id INTEGER PRIMARY KEY, asset_key TEXT UNIQUE, limits TEXT)",  # a machine's own, in JSON
+    # The state of each point that was last announced, and when it will be overdue, in UTC
+    "announced (point INTEGER PRIMARY KEY, state TEXT, count INTEGER, time INTEGER, due INTEGER)",
+    "changes (number INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT, to_print INTEGER, to_send INTEGER)",
     "homes (asset_key TEXT PRIMARY KEY, path TEXT) WITHOUT ROWID",  # of machines that are named after a path
     "files (key TEXT PRIMARY KEY, state TEXT) WITHOUT ROWID",  # what need not be read again
     "seals (name TEXT PRIMARY KEY, checksum INTEGER) WITHOUT ROWID",

@@ -1,6 +1,7 @@
 """The status of a point: its urgency, and which of its alarms and doubts are told."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,6 +10,7 @@ from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, Status
 from mbt.monitor import log, records, steps, times, wording
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.sources import IMPACTS, LEVEL, SHAFT_IMPACTS, SOURCES, ZONE
+from mbt.monitor.tables import PointRow
 from mbt.monitor.trends import Trend
 
 _URGENCIES = {steps.CALM: OK, steps.WATCH: WATCH, steps.PLAN: PLAN, steps.ACT: ACT}
@@ -33,6 +35,23 @@ def rank(status: Status) -> tuple[int, float]:
     if status.velocity_rms and status.urgency != OK:
         size = max(size, 4 * status.velocity_rms / _USUAL_ZONE_C)
     return URGENCIES.index(status.urgency), -size
+
+
+def shown(judge: Judge, rows: Sequence[PointRow]) -> Iterator[Judged]:
+    """Those of some whole machines' points that have a status."""
+    with_points = {row.asset_key for row in rows if row.point}
+    for point in judge.points(rows):
+        is_unvisited = judge.at is not None and point.latest is None
+        # A file that could not be opened names no channel, and is no further point of its machine.
+        is_unread = not point.row.point and not point.heard and point.row.asset_key in with_points
+        if not (is_unvisited or is_unread):
+            yield point
+
+
+def faults(point: Judged) -> list[str]:
+    """The parts and patterns of its own that are in alarm."""
+    own = (alarm for alarm in point.alarms if alarm.state.step and alarm.heard_from is None)
+    return [SOURCES[alarm.source].name for alarm in own if not _is_vague(alarm)]
 
 
 def told(point: Judged) -> list[Alarm]:
@@ -85,7 +104,7 @@ def status_of(point: Judged, judge: Judge) -> Status:
     notes = [note for one in details for note in one.notes.split("\n") if note]
     if row.future is not None and row.future > max(judge.until, times.horizon()):
         notes.append(wording.IN_FUTURE.format(times.moment(row.future, latest.offset)))
-    voice = wording.Voice(judge, today)
+    voice = wording.Voice(judge, today, point.limits)
     doubts, advice = voice.doubts(point)
     is_acknowledged = step > steps.CALM and all(
         one.state.step_acknowledged for one in point.alarms if one.state.step
@@ -111,7 +130,7 @@ def status_of(point: Judged, judge: Judge) -> Status:
         since=times.moment(*first.onset) if first and is_own else None,
         growth=_growth(point, first),
         heard_from=first and first.heard_from,
-        change=None if is_acknowledged else _change(point, step, judge.limits.calm),
+        change=None if is_acknowledged else _change(point, step, point.limits.calm),
         time=today,
         measured=times.moment(*heard[:2]) if heard else None,
         visits=point.visits,

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mbt.core.limits import Limits
 from mbt.monitor.baselines import distance
 from mbt.monitor.growth import Growth
-from mbt.monitor.limits import Limits
 from mbt.monitor.measurements import Layouts
 from mbt.monitor.records import DEEP, FAINT, NAMED, ZONE_C
 from mbt.monitor.sources import IMPACTS, ZONE, is_band

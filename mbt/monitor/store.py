@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mbt.core.errors import InputError, MbtError
 from mbt.monitor import schema
@@ -19,6 +20,7 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
+        self._memory: dict[str, Any] = {}
         self._copy: sqlite3.Connection | None = None  # of an older file that cannot be upgraded in place
         with self.open() as tables:
             version = self._version(tables.database)
@@ -75,7 +77,7 @@ class Store:
         try:
             with self._connection(write) as database, database:
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield Tables(database, self.path.parent)
+                yield Tables(database, self.path.parent, self._memory)
         except Damaged as damage:
             raise MbtError(f"The history {self.path} is damaged: {damage}.") from None
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite's message may quote damage.
@@ -93,4 +95,4 @@ def in_memory() -> Iterator[Tables]:
     """An empty history that is never saved."""
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         schema.create(database)
-        yield Tables(database, Path.cwd())
+        yield Tables(database, Path.cwd(), {})

@@ -2,14 +2,16 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mbt.core.errors import InputError
-from mbt.monitor.places import key
+from mbt.core.options import name_key
 from mbt.monitor.records import Details, Line, Setup, checksum
 from mbt.monitor.times import horizon
+
+Value = TypeVar("Value")
 
 _DETAILS = ", ".join(Details._fields)
 RESTORE = "restore it from a copy"
@@ -29,12 +31,17 @@ class PointRow(NamedTuple):
     latest: int | None  # the stamp of its latest visit that is not in the future; None with no such visit
     future: int | None  # the same for those that are, which format 1 took
 
+    @property
+    def has_recordings(self) -> bool:
+        return self.latest is not None or self.future is not None
+
 
 class Tables:
     """Valid for one transaction."""
 
-    def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
-        self.database, self.folder = database, folder
+    def __init__(self, database: sqlite3.Connection, folder: Path, memory: dict[str, Any]) -> None:
+        """memory: outlasts the transaction, and holds what `remembered` has worked out."""
+        self.database, self.folder, self._memory = database, folder, memory
         self._setup_ids: dict[Setup, int] = {}
 
     def sealed(self, table: str) -> list[tuple[Any, ...]]:
@@ -44,6 +51,18 @@ class Tables:
         if seal != (sum(map(checksum, rows)),):
             raise Damaged(f"its table of {table} has changed, so {RESTORE}")
         return rows
+
+    def seals(self) -> list[tuple[str, int]]:
+        """They change with all that a status rests on."""
+        return self.database.execute("SELECT * FROM seals ORDER BY name").fetchall()
+
+    def remembered(self, table: str, work_out: Callable[["Tables"], Value]) -> Value:
+        """What follows from one sealed table. It is worked out again only when that table has changed."""
+        seal = self.database.execute("SELECT checksum FROM seals WHERE name = ?", (table,)).fetchone()
+        held = self._memory.get(table)
+        if held is None or held[0] != seal:
+            held = self._memory[table] = seal, work_out(self)
+        return held[1]
 
     def put(self, table: str, row: tuple[Any, ...], old: tuple[Any, ...] | None = None) -> None:
         """Add a row to a sealed table, or replace the `old` one."""
@@ -57,30 +76,50 @@ class Tables:
     def points(self) -> list[PointRow]:
         """Those that hold recordings, with the points of one machine side by side."""
         rows = (PointRow(*row) for row in self.sealed("points"))
-        return sorted(
-            (row for row in rows if (row.latest, row.future) != (None, None)), key=lambda row: row[3:5]
-        )
+        return sorted((row for row in rows if row.has_recordings), key=lambda row: row[3:5])
 
     def named(self, asset: str, point: str | None = None) -> list[PointRow]:
         """One point, or all of a machine's."""
         every = self.points()
-        own = [row for row in every if row.asset_key == key(asset)]
+        own = [row for row in every if row.asset_key == name_key(asset)]
         if not own:
             import difflib
 
             known = list(dict.fromkeys(row.asset for row in every))
             near = difflib.get_close_matches(asset, known, 10, 0)
             raise InputError(f"The history has no machine {asset!r}. Among its machines are {near}.")
-        chosen = [row for row in own if point is None or row.point_key == key(point)]
+        chosen = [row for row in own if point is None or row.point_key == name_key(point)]
         if not chosen:
             raise InputError(
                 f"{asset!r} has no point {point!r}. Its points are {[row.point for row in own]}."
             )
         return chosen
 
+    def machine(self, asset_key: str) -> list[PointRow]:
+        """Its points, without the cost of checking those of every machine."""
+        rows = self.database.execute(
+            "SELECT * FROM points WHERE asset_key = ? ORDER BY point_key", (asset_key,)
+        )
+        return [point for point in map(PointRow._make, rows) if point.has_recordings]
+
+    def limits(self) -> dict[str, dict[str, Any]]:
+        """The fields of `Limits` that machines set for themselves, by their keys."""
+        return {asset_key: json.loads(limits) for _, asset_key, limits in self.sealed("limits")}
+
+    def set_limits(self, machines: dict[str, dict[str, Any]]) -> None:
+        known = self.remembered("limits", Tables.limits)
+        for asset_key, limits in machines.items():
+            if limits != known.get(asset_key, {}):
+                old = self.database.execute(
+                    "SELECT * FROM limits WHERE asset_key = ?", (asset_key,)
+                ).fetchone()
+                self.put(
+                    "limits", (old[0] if old else self.next_id("limits"), asset_key, json.dumps(limits)), old
+                )
+
     def find(self, asset: str, point: str) -> PointRow | None:
         query = "SELECT * FROM points WHERE asset_key = ? AND point_key = ?"
-        row = self.database.execute(query, (key(asset), key(point))).fetchone()
+        row = self.database.execute(query, (name_key(asset), name_key(point))).fetchone()
         return PointRow(*row) if row else None
 
     def point(self, asset: str, point: str) -> PointRow:
@@ -88,8 +127,8 @@ class Tables:
         if row := self.find(asset, point):
             return row
         query = "SELECT asset FROM points WHERE asset_key = ?"
-        (asset,) = self.database.execute(query, (key(asset),)).fetchone() or (asset,)
-        made = PointRow(self.next_id("points"), asset, point, key(asset), key(point), 0, None, None)
+        (asset,) = self.database.execute(query, (name_key(asset),)).fetchone() or (asset,)
+        made = PointRow(self.next_id("points"), asset, point, name_key(asset), name_key(point), 0, None, None)
         self.put("points", made)
         return made
 

@@ -40,6 +40,11 @@ def horizon() -> int:
     return stamp(datetime.now(UTC) + _FURTHEST_EAST + _CLOCK_ERROR)[0]
 
 
+def by_the_clock(offset: int) -> int:
+    """The stamp of this moment, for times of that offset. Those with no zone are taken to be local."""
+    return stamp(datetime.now() if offset == NAIVE else datetime.now(UTC))[0]
+
+
 def refuse_future(what: str, time: datetime, *, local: bool) -> None:
     """`local` where a time with no zone was read from this computer's clock, and not from a logger's."""
     if time.utcoffset() is not None:

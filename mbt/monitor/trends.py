@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mbt.core.levels import ISO_CLASSES
+from mbt.core.levels import zone_tops
 from mbt.monitor import chunks, log, times
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.measurements import unpacked
@@ -32,7 +32,7 @@ class Trend:
     values: np.ndarray  # NaN for a stopped machine or a bad capture
     baseline: float | None  # that the alarm was measured against
     velocity: np.ndarray  # mm/s; NaN where unknown
-    limits: tuple[float, float, float] | None  # mm/s at the top of zones A, B and C
+    limits: tuple[float, ...] | None  # mm/s at the top of zones A, B and C
     repairs: tuple[datetime, ...]
 
 
@@ -97,7 +97,7 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
         values=values[kept],
         baseline=baseline,
         velocity=velocity[kept],
-        limits=ISO_CLASSES.get(setup.iso_class),
+        limits=zone_tops(setup.iso_class) if setup.iso_class else None,
         repairs=tuple(times.moments(np.array(sorted(repairs), np.int64), offset)),
     )
 

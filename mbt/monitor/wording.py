@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from mbt.core import levels
+from mbt.core.limits import Limits
 from mbt.monitor import growth, log, times
 from mbt.monitor.growth import Axis
 from mbt.monitor.judging import Alarm, Judge, Judged
@@ -49,8 +50,8 @@ def _multiple(factor: float) -> str:
 class Voice:
     """Words the parts of one status. Dates are as short as they can be told from `today`."""
 
-    def __init__(self, judge: Judge, today: datetime) -> None:
-        self._judge, self._today = judge, today
+    def __init__(self, judge: Judge, today: datetime, limits: Limits) -> None:
+        self._judge, self._today, self._limits = judge, today, limits
 
     def day(self, time: datetime | None, today: datetime | None = None) -> str:
         assert time
@@ -85,7 +86,7 @@ class Voice:
 
     def alarm(self, alarm: Alarm, *, is_first: bool) -> str:
         """`is_first` where it leads the sentence."""
-        state, sign, limits = alarm.state, alarm.sign, self._judge.limits
+        state, sign, limits = alarm.state, alarm.sign, self._limits
         since = self.day(times.moment(*alarm.onset))
         if alarm.heard_from is not None:
             return f"it hears point {alarm.heard_from}, which is clearly louder ({self._subject(alarm)})"
@@ -152,7 +153,7 @@ class Voice:
         elif heard is None and _is_at_rest(axes):
             clauses, advice = ["no visit has found it running"], self._details(worst).advice
         elif point.is_silent and heard:
-            now = times.moment(self._judge.now, heard.offset)
+            now = times.moment(self._judge.now(heard.offset), heard.offset)
             lack = "reported" if heard is latest else "been heard running"
             clauses.append(f"it has not {lack} since {self.day(times.moment(*heard[:2]), now)}")
         if worst.doubt == growth.AT_REST and not _is_at_rest(axes):

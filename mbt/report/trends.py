@@ -150,7 +150,7 @@ def _events(times: np.ndarray, name: str, colour: str, panel: Panel, row: int) -
     return [Curve(uprights(times, panel.y), colour, 1.5), label]
 
 
-def _add_zones(panel: Panel, limits: tuple[float, float, float]) -> None:
+def _add_zones(panel: Panel, limits: tuple[float, ...]) -> None:
     """The axis grows to reach zone C, so that the margin to it shows."""
     panel.y = Axis.linear(panel.y.label, 0, max(panel.y.high, 1.2 * limits[1]), 5)
     for limit, (zone, colour) in zip(limits, _ZONES.items(), strict=True):

@@ -8,8 +8,11 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
+import mbt
+
 if TYPE_CHECKING:
     from mbt.io import Entry
+    from mbt.plant import Plant
 
 # 1 is left out, because Python exits with it when it cannot even start.
 OK, COULD_NOT_RUN, NEEDS_WORK, UNSURE, INTERRUPTED, PIPE_CLOSED = 0, 2, 3, 4, 130, 141
@@ -44,22 +47,25 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in Options._fields if (value := getattr(arguments, name, None)) is not None}
 
 
-def entries(arguments: argparse.Namespace) -> list["Entry"]:
+def described_plant(arguments: argparse.Namespace) -> "Plant | None":
+    """Read after the catalogue, whose bearings it and the options may name."""
+    if arguments.catalogue:
+        mbt.load_catalogue(arguments.catalogue, encoding=arguments.encoding)
+    return mbt.Plant(arguments.plant) if getattr(arguments, "plant", None) else None
+
+
+def entries(arguments: argparse.Namespace, plant: "Plant | None") -> list["Entry"]:
     """What the paths hold, with the options."""
     from mbt import io
 
-    if arguments.catalogue:
-        from mbt.core.catalogue import load_catalogue
-
-        load_catalogue(arguments.catalogue, encoding=arguments.encoding)
-    return io.entries(arguments.paths, **options(arguments))
+    return io.entries(arguments.paths, plant=plant, **options(arguments))
 
 
 def inputs(arguments: argparse.Namespace, found: list["Entry"]) -> list[Any]:
     """The files that no output may replace."""
     from mbt import io
 
-    return [*arguments.paths, *io.paths_read(found), arguments.catalogue]
+    return [*arguments.paths, *io.paths_read(found), arguments.catalogue, getattr(arguments, "plant", None)]
 
 
 def add_common_options(parser: argparse.ArgumentParser) -> None:

@@ -26,6 +26,8 @@ def add_options(parser: argparse.ArgumentParser, paths: str = "+") -> None:
         "ring turns. Repeat the option for each bearing near the sensor",
     )
     add("--unit", help="of the samples, such as g, m/s2 or mm/s")
+    add("--sensitivity", help='turns volts or counts into a unit of vibration, such as "100 mV/g"')
+    add("--plant", metavar="FILE", help="a TOML file that describes the machines and their points")
     add("--tacho", metavar="CHANNEL", help="the name or 0-based index of the channel with the shaft's pulses")
     add("--pulses", type=int, metavar="N", help="the tacho's pulses per revolution (default: 1)")
     add(

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(
                 f"--json takes no file, and {path} is no recording: give --out {path} to write it."
             )
-    entries = commands.entries(arguments)
+    entries = commands.entries(arguments, commands.described_plant(arguments))
     outputs = [*filter(None, [arguments.report]), *arguments.out]
     check_outputs(outputs, [*commands.inputs(arguments, entries), arguments.model], force=arguments.force)
     with contextlib.ExitStack() as stack:

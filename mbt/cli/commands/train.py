@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
     for option in ("labels", "groups"):
         if (given := getattr(arguments, option)) and len(given) != len(paths):
             raise InputError(f"--{option} needs one name per path: {len(paths)}, not {len(given)}.")
-    inputs = commands.inputs(arguments, commands.entries(arguments))
+    inputs = commands.inputs(arguments, commands.entries(arguments, commands.described_plant(arguments)))
     check_outputs([arguments.out, arguments.checkpoint], inputs, force=arguments.force, own=is_model)
     options = {name: value for name in _PASSED_ON if (value := getattr(arguments, name)) is not None}
     options |= commands.options(arguments)
