@@ -52,6 +52,7 @@ class AlarmState(NamedTuple):
     was_named: bool
     is_damage: bool  # A part that was named, which does not heal
     awaits_visit: bool  # A person has ended it, unless the next visit shows it still.
+    awaits_axis: bool  # That visit must measure the axis on which it showed.
     outlasted_repair: bool
     was_ended: bool  # by a repair, at any time
 
@@ -192,34 +193,34 @@ def _advance(
         held = WATCH if step == CALM and evidence.signs[sign].growth >= limits.calm else step
         is_named = evidence.signs[sign].found == NAMED and evidence.steps.heard_from[sign] == NOBODY
     if alarm.awaits_visit:
+        if (
+            alarm.awaits_axis
+            and held == CALM
+            and not _hears_axis(evidence.axes[stages[WATCH].axis], visit, evidence)
+        ):
+            return
         _keep_what_outlasts(alarm, stages, held)
+    growth = evidence.signs[sign].growth if sign != NONE else 0
     alarm.step_before = alarm.step
     alarm.growth_before = evidence.signs[alarm.sign].growth if alarm.step > CALM else 0
-    if alarm.step == CALM and stages[WATCH].run == 0 and alarm.named_lately == 0:
+    if alarm.step == CALM and stages[WATCH].run == 0 and alarm.named_lately == 0:  # It begins afresh.
         alarm.onset, alarm.was_named, alarm.outlasted_repair = visit, False, False
-        alarm.growth_first = alarm.growth_most = evidence.signs[sign].growth if sign != NONE else 0
+        alarm.growth_first = alarm.growth_most = growth
 
     enough = max(1, limits.lasting - 1) if is_route else limits.lasting
-    counts_for_naming = step >= PLAN
     for level in range(WATCH, ACT + 1):
         stage = stages[level]
         if step >= level:
-            if stage.run == 0:
-                stage.entered = visit
-            stage.run, stage.lull, stage.axis = stage.run + 1, 0, evidence.steps.axes[sign]
-            stage.is_firing = stage.is_firing or stage.run >= enough
+            _count_for(stage, visit, evidence.steps.axes[sign], enough)
         elif _is_like(evidence.axes[stage.axis], source, visit, evidence, limits):
-            stage.run = 0
-            stage.lull = 0 if held >= level else stage.lull + 1
-            if stage.lull >= enough and not alarm.is_damage:
-                stage.is_firing = False
-            counts_for_naming = counts_for_naming or level == PLAN
-
-    if counts_for_naming:
-        alarm.named_lately = _shifted(alarm.named_lately, is_named, limits.lasting)
-    alarm.was_named = alarm.was_named or is_named
+            _count_against(stage, held < level and not alarm.is_damage, enough)
+        else:
+            continue
+        if level == PLAN:
+            alarm.named_lately = _shifted(alarm.named_lately, is_named, limits.lasting)
     if is_named and 2 * _bits(alarm.named_lately) > limits.lasting:
         stages[WATCH].is_firing = stages[PLAN].is_firing = True
+    alarm.was_named = alarm.was_named or is_named
     alarm.is_damage = alarm.was_named and stages[PLAN].is_firing
 
     if stages[PLAN].run == 0:
@@ -228,23 +229,48 @@ def _advance(
         alarm.step_at_once = ACT if _shaft_zone(visit, evidence) > ZONE_C else PLAN
     elif step >= PLAN:
         alarm.step_at_once = max(alarm.step_at_once, PLAN if is_named and is_route else WATCH)
-
-    confirmed = CALM
-    for level in range(WATCH, ACT + 1):
-        if stages[level].is_firing:
-            confirmed = level
-    alarm.step = max(confirmed, alarm.step_at_once, min(step, WATCH))
-    alarm.is_confirmed = confirmed > CALM
+    confirmed = _highest_firing(stages)
+    alarm.step, alarm.is_confirmed = max(confirmed, alarm.step_at_once, min(step, WATCH)), confirmed > CALM
     if held > CALM:
-        alarm.visit, alarm.sign = visit, sign
-        alarm.growth_most = max(alarm.growth_most, evidence.signs[sign].growth)
+        alarm.visit, alarm.sign, alarm.growth_most = visit, sign, max(alarm.growth_most, growth)
         if source == ZONE:
             alarm.onset = stages[step].entered
-    has_grown = held > CALM and evidence.signs[sign].growth > limits.calm * max(
-        alarm.growth_acknowledged, 1.0
-    )
+    has_grown = growth > limits.calm * max(alarm.growth_acknowledged, 1.0)
     if has_grown or alarm.step == CALM or alarm.step > alarm.step_acknowledged:
         alarm.step_acknowledged = CALM
+
+
+@helper
+def _count_for(stage: Any, visit: int, axis: int, enough: int) -> None:
+    if stage.run == 0:
+        stage.entered = visit
+    stage.run, stage.lull, stage.axis = stage.run + 1, 0, axis
+    if stage.run >= enough:
+        stage.is_firing = True
+
+
+@helper
+def _count_against(stage: Any, may_fall: bool, enough: int) -> None:
+    stage.run, stage.lull = 0, stage.lull + 1 if may_fall else 0
+    if stage.lull >= enough:
+        stage.is_firing = False
+
+
+@helper
+def _highest_firing(stages: np.ndarray) -> int:
+    level = ACT
+    while level > CALM and not stages[level].is_firing:
+        level -= 1
+    return level
+
+
+@helper
+def _hears_axis(shown_on: Any, visit: int, evidence: Evidence) -> bool:
+    hears = False
+    for axis in evidence.axes[evidence.starts.axes[visit] : evidence.starts.axes[visit + 1]]:
+        if axis.is_running and axis.name == shown_on.name:
+            hears = True
+    return hears
 
 
 @helper
@@ -287,6 +313,7 @@ def _enter(kind: int, state: Any, alarms: np.ndarray, stages: np.ndarray, signs:
         elif kind == REPAIR or not (alarm.was_named and alarm.step > CALM):
             state.is_cleared = state.is_cleared or alarm.step > CALM
             alarm.was_ended = alarm.was_ended or (kind == REPAIR and alarm.step > CALM)
+            alarm.awaits_axis = kind == REPAIR and (alarm.step > WATCH or alarm.awaits_axis)
             alarm.awaits_visit = not _is_idle(alarm, stages[source])
             alarm.step = alarm.step_before = alarm.step_acknowledged = CALM
 
@@ -296,9 +323,8 @@ def _keep_what_outlasts(alarm: Any, stages: np.ndarray, held: int) -> None:
     """At the first visit after a person's entry, end each stage that the visit does not hold up."""
     for level in range(held + 1, ACT + 1):
         stages[level].run, stages[level].is_firing = 0, False
-    for level in range(WATCH, held + 1):
-        if stages[level].is_firing:
-            alarm.step = level
+    alarm.step = _highest_firing(stages)
     alarm.awaits_visit, alarm.is_damage, alarm.outlasted_repair = False, False, held > CALM
+    alarm.awaits_axis = False
     if held < PLAN:
         alarm.named_lately, alarm.was_named = 0, False

@@ -38,6 +38,7 @@ class Baselines(NamedTuple):
     levels: np.ndarray  # (series, speeds, baseline_visits): those of each cell's visits, rising
     series: np.ndarray  # of SERIES
     born: np.ndarray  # the visit at which each series got its first baseline, or NEVER
+    origin: np.ndarray  # the speed of that baseline
     speeds: np.ndarray  # rpm; NaN for visits that state none
     numbers: np.ndarray  # for each series of the Layouts that the point has, its number here
     speed_of: np.ndarray  # for each of the point's records, its entry in `speeds`
@@ -65,7 +66,9 @@ def empty_baselines(heads: np.ndarray, layouts: Layouts, numbers: np.ndarray, li
         series[number], born[number] = layouts.series[met[number]], NEVER
     cells = np.zeros((series_count, speed_count), _CELL)
     levels = np.empty((series_count, speed_count, limits.baseline_visits), np.float32)
-    return Baselines(cells, levels, series, born, speeds[:speed_count], numbers, speed_of)
+    return Baselines(
+        cells, levels, series, born, np.zeros_like(born), speeds[:speed_count], numbers, speed_of
+    )
 
 
 @inlined
@@ -156,20 +159,17 @@ def compare(
 @helper
 def _borrow(baselines: Baselines, series: int, visit: int, rpm: float, limits: Any, comparison: Any) -> None:
     """Compare a line with its baseline at the nearest speed or, if it is new, with a lender's."""
-    higher = lower = 1.0  # than the baseline, by which factors a sound machine may be
+    margin = 1.0  # by which a sound machine's line may differ from the baseline, either way
     if baselines.born[series] == NEVER:
-        series = _lender(baselines, series, visit, rpm)
+        series, margin = _lender(baselines, series, visit, rpm), limits.watch
         if series < 0:
             comparison.baseline = comparison.median = comparison.least = 0
             return
-        lower = limits.watch
-        if not baselines.series[series].is_former:  # No axis is louder than the loudest of the same axes.
-            higher = limits.watch
     speed = _nearest_speed(baselines, series, rpm)
     cell, usual_rpm = baselines.cells[series, speed], baselines.speeds[speed]
-    comparison.baseline = max(cell.level, cell.floor) * higher * _allowance(rpm, usual_rpm, limits)
+    comparison.baseline = max(cell.level, cell.floor) * margin * _allowance(rpm, usual_rpm, limits)
     comparison.median = max(cell.median, cell.floor)
-    comparison.least = cell.median / (lower * _allowance(usual_rpm, rpm, limits))
+    comparison.least = cell.median / (margin * _allowance(usual_rpm, rpm, limits))
 
 
 @inlined
@@ -182,20 +182,37 @@ def learn(
     faster = _allowance(rpm, baselines.speeds[speed], limits)
     for line in range(len(lines)):
         series, comparison = baselines.numbers[lines[line]], comparisons[line]
+        is_full = baselines.cells[series, speed].count == limits.baseline_visits
         if is_after_repair and comparison.level * limits.watch < comparison.least:
             _empty(baselines, series)  # It held the fault that has been repaired.
-        elif baselines.cells[series, speed].count == limits.baseline_visits:
+            baselines.origin[series] = speed
+        elif is_full or _has_grown(baselines, series, rpm, comparison, limits):
             continue
-        elif comparison.baseline > 0:
-            most = min(limits.calm * comparison.baseline, limits.plan * comparison.median)
-            if comparison.level >= most:
-                continue
-        baselines.born[series] = min(baselines.born[series], visit)
+        if baselines.born[series] == NEVER:
+            baselines.born[series], baselines.origin[series] = visit, speed
         cell, level = baselines.cells[series, speed], max(comparison.level / faster, _LEAST_LEVEL)
         if cell.count == 0:
             cell.first, cell.floor = level, comparison.floor / faster
-        if level < limits.calm * cell.first:  # Or a slow fault would lift it visit by visit.
-            _admit(cell, baselines.levels[series, speed], level, limits)
+        _admit(cell, baselines.levels[series, speed], level, limits)
+
+
+@helper
+def _has_grown(baselines: Baselines, series: int, rpm: float, comparison: Any, limits: Any) -> bool:
+    """Whether a line is too high to join a baseline."""
+    if comparison.baseline == 0:
+        return False
+    if comparison.level >= min(limits.calm * comparison.baseline, limits.plan * comparison.median):
+        return True
+    if baselines.born[series] == NEVER:
+        return False
+    # It is held against the very first visit too, or a slow fault would lift its baseline step by step.
+    cell, first_rpm = (
+        baselines.cells[series, baselines.origin[series]],
+        baselines.speeds[baselines.origin[series]],
+    )
+    first = cell.first if distance(rpm, first_rpm) <= 1 + limits.same_rate else max(cell.first, cell.floor)
+    faster = (rpm / first_rpm) ** limits.speed_power if rpm > first_rpm else 1.0
+    return comparison.level >= limits.calm * first * faster
 
 
 @helper

@@ -3,10 +3,12 @@
 import os
 import zlib
 from collections.abc import Iterable
+from itertools import chain, count
 from typing import NamedTuple
 
 from mbt.core.options import name_key
-from mbt.monitor import chunks, places, times
+from mbt.monitor import chunks, log, places, times
+from mbt.monitor.former import FormerAxes
 from mbt.monitor.places import Place
 from mbt.monitor.records import FILING, Details, Measured, Setup, storable
 from mbt.monitor.tables import PointRow, Tables
@@ -31,9 +33,20 @@ class Axis(NamedTuple):
     digest: int
 
     @property
+    def identity(self) -> tuple[object, ...]:
+        return self.path, self.channel, self.rms, self.peak
+
+    @property
     def samples(self) -> str | None:
         """Tells one set of samples from another, whatever speed, bearing or unit they were given."""
         return None if self.rms is None else f"{self.rms:.4g} {self.peak:.4g}"
+
+
+class _Added(NamedTuple):
+    axis: Axis
+    time: int
+    details: Details
+    record: bytes
 
 
 class Filing:
@@ -48,9 +61,7 @@ class Filing:
     def add(self, tables: Tables, recordings: Iterable[tuple[Place, Measured]]) -> None:
         points: dict[tuple[str, str], list[tuple[Place, Measured]]] = {}
         for place, measured in recordings:
-            # Format 1 had a point for each of the channels H, V and A, and such a point goes on.
-            if place.channel and place.channel != place.point and tables.find(place.asset, place.channel):
-                place = place._replace(point=place.channel, axis=None)
+            place = _continued(tables, place)
             points.setdefault((name_key(place.asset), name_key(place.point)), []).append((place, measured))
         for own in points.values():
             self._add_to_point(tables, tables.point(own[0][0].asset, own[0][0].point), own)
@@ -58,61 +69,68 @@ class Filing:
     def _add_to_point(
         self, tables: Tables, point: PointRow, recordings: list[tuple[Place, Measured]]
     ) -> None:
-        database, first_id = tables.database, tables.next_id("recordings")
-        visits: dict[int, list[Axis]] = {}
-        added, records, replaced = [], list[bytes](), []
+        visits: dict[int, list[tuple[Place, Measured]]] = {}
         for place, one in recordings:
-            time, offset = times.stamp(place.time)
-            if time not in visits:
-                visits[time] = [Axis(*row) for row in database.execute(_OF_VISIT, (point.id, time))]
-            held, details = visits[time], one.details
-            new = Axis(
-                first_id + len(records), place.axis or "", _path(details), details.channel, details.rms,
-                details.peak, 0, offset, zlib.crc32(one.packed),
-            )  # fmt: skip
-            corrected = self._corrected(new, held, is_point_given=place.channel is None)
-            name = _free_name(new, corrected, [axis for axis in held if axis is not corrected])
-            new = new._replace(
-                name=name, setup=tables.setup_id(Setup(name, one.quantity, one.iso_class, one.lines))
-            )
-            if corrected and corrected == new._replace(id=corrected.id):
-                self._own.add(corrected.id)
-                continue
-            if corrected:
-                held.remove(corrected)
-                replaced.append((corrected.id,))
-            held.append(new)
-            self._own.add(new.id)
-            added.append((new, time, details))
-            records.append(
-                FILING.pack(new.id, corrected.id if corrected else 0, time, offset, new.setup) + one.packed
-            )
-        stored = zip(added, records, chunks.append(tables, point.id, records), strict=True)
-        rows = (
-            (
-                new.id,
-                point.id,
-                time,
-                new.offset,
-                new.setup,
-                *where,
-                len(record),
-                new.digest,
-                0,
-                new.path,
-                *details,
-            )
-            for (new, time, details), record, where in stored
-        )
-        database.executemany(_INSERT, rows)
-        database.executemany("UPDATE recordings SET replaced = 1 WHERE id = ?", replaced)
+            visits.setdefault(times.stamp(place.time)[0], []).append((place, one))
+        first_id, former = tables.next_id("recordings"), FormerAxes(tables, point.id)
+        added, replaced = list[_Added](), list[tuple[int]]()
+        for time, axes in visits.items():
+            held = [Axis(*row) for row in tables.database.execute(_OF_VISIT, (point.id, time))]
+            named = self._named(axes, held, former)
+            for new, corrected, one in named:
+                setup = Setup(former.stored_name(new.name), one.quantity, one.iso_class, one.lines)
+                new = new._replace(id=first_id + len(added), setup=tables.setup_id(setup))
+                if corrected and corrected[2:] == new[2:]:  # The very same is there already.
+                    continue
+                if corrected:
+                    replaced.append((corrected.id,))
+                self._own.add(new.id)
+                filing = FILING.pack(new.id, corrected.id if corrected else 0, time, new.offset, new.setup)
+                added.append(_Added(new, time, one.details, filing + one.packed))
+        records = [each.record for each in added]
+        rows = [
+            _row(each, point, where)
+            for each, where in zip(added, chunks.append(tables, point.id, records), strict=True)
+        ]
+        tables.database.executemany(_INSERT, rows)
+        tables.database.executemany("UPDATE recordings SET replaced = 1 WHERE id = ?", replaced)
         tables.renew(point, zlib.crc32(b"".join(records), point.checksum))
 
+    def _named(
+        self, axes: list[tuple[Place, Measured]], held: list[Axis], former: FormerAxes
+    ) -> list[tuple[Axis, Axis | None, Measured]]:
+        """The new axes of one visit, each with its name and with the one among `held` that it corrects."""
+        held = [axis._replace(name=former.present_name(axis.name)) for axis in held]
+        found: dict[tuple[object, ...], tuple[Axis, Axis | None, Measured]] = {}
+        for place, one in axes:
+            details = one.details
+            new = Axis(
+                0, place.axis or "", _path(details), details.channel, details.rms, details.peak, 0,
+                times.stamp(place.time)[1], zlib.crc32(one.packed),
+            )  # fmt: skip
+            if new.identity in found:  # The very same, given twice
+                earlier, corrected, _ = found[new.identity]
+                found[new.identity] = new._replace(name=earlier.name), corrected, one
+                continue
+            corrected = self._corrected(new, held, is_point_given=place.channel is None)
+            if corrected:
+                held.remove(corrected)
+                self._own.add(corrected.id)
+            taken = {axis.name for axis in (*held, *(each[0] for each in found.values()))}
+            inherited = corrected.name if corrected and corrected.name not in former.unclaimed else None
+            new = new._replace(name=_free_name((new.name, inherited), taken))
+            if corrected:
+                former.claim(new.name, corrected.name)
+            found[new.identity] = new, corrected, one
+        if former.unclaimed:
+            former.claim_by_levels({new.name: one for new, _, one in found.values()})
+        return list(found.values())
+
     def _corrected(self, new: Axis, held: list[Axis], *, is_point_given: bool) -> Axis | None:
-        """The recording of the same file and channel, or else of the same samples or the same axis."""
+        """The recording of the same file and channel, or else of the same samples or axis."""
         for axis in held:
-            if (axis.path, axis.channel, axis.rms, axis.peak) == (new.path, new.channel, new.rms, new.peak):
-                return axis  # The very same, given twice
+            if axis.identity == new.identity:
+                return axis
         earlier = [axis for axis in held if axis.id not in self._own]
         for axis in earlier:
             # A file that could not be read named no channel.
@@ -123,7 +141,9 @@ class Filing:
             if new.samples and axis.samples == new.samples:
                 return axis
         # Where no point is given, another file may be another sensor with the same axes.
-        return next((axis for axis in earlier if is_point_given and axis.name == new.name), None)
+        if not (is_point_given and new.channel):
+            return None
+        return next((axis for axis in earlier if axis.name == new.name), None)
 
 
 def _path(details: Details) -> str:
@@ -132,14 +152,49 @@ def _path(details: Details) -> str:
     return storable(os.path.abspath(details.source))  # noqa: PTH100 - it also resolves ".."
 
 
-def _free_name(new: Axis, corrected: Axis | None, others: list[Axis]) -> str:
-    """Its own name, or else the first number that the visit has not used."""
-    taken = {axis.name for axis in others}
-    if new.name and new.name not in taken:
-        return new.name
-    if corrected:
-        return corrected.name
-    return next(str(number) for number in range(1, len(taken) + 2) if str(number) not in taken)
+def _row(added: _Added, point: PointRow, where: tuple[int, int]) -> tuple[object, ...]:
+    """Of the table `recordings`. `where` is its chunk, and its place in that."""
+    axis, size = added.axis, len(added.record)
+    return (
+        axis.id,
+        point.id,
+        added.time,
+        axis.offset,
+        axis.setup,
+        *where,
+        size,
+        axis.digest,
+        0,
+        axis.path,
+        *added.details,
+    )
+
+
+def _free_name(wishes: Iterable[str | None], taken: set[str]) -> str:
+    """The first of the wishes that is free, or else the first number."""
+    return next(name for name in chain(wishes, map(str, count(1))) if name and name not in taken)
+
+
+def _continued(tables: Tables, place: Place) -> Place:
+    """A name that was taken from a path or a channel, as the history has that point now."""
+    if place.home is None and place.channel is None:
+        return place
+    # Format 1 had a point for each of the channels H, V and A, and such a point goes on.
+    if place.channel and place.channel != place.point and _holds(tables, place.asset, place.channel):
+        return place._replace(point=place.channel, axis=None)
+    for move in tables.remembered("log", log.ByPoint).moves_of(place.asset, place.point):
+        is_inferred = (place.home or not move.to_asset) and (
+            place.channel is not None or move.to_point is None
+        )
+        if not is_inferred or _holds(tables, place.asset, place.point):
+            break
+        place = place._replace(asset=move.to_asset or place.asset, point=move.to_point or place.point)
+    return place
+
+
+def _holds(tables: Tables, asset: str, point: str) -> bool:
+    row = tables.find(asset, point)
+    return row is not None and row.has_recordings
 
 
 def settle_home(tables: Tables, place: Place) -> None:

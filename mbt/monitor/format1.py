@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ from mbt.core import units
 from mbt.core.answer import INCONCLUSIVE
 from mbt.core.levels import ISO_CLASSES
 from mbt.core.options import name_key
-from mbt.monitor import log, places, records, schema, times
+from mbt.monitor import former, log, places, records, schema, times
 from mbt.monitor.filing import ANY_FOLDER, Filing
-from mbt.monitor.measurements import FORMER
 from mbt.monitor.places import Place
 from mbt.monitor.records import Amplitudes, Details, Head, Measured
 from mbt.monitor.sources import NUMBERS, PART_COUNT, SHAFT_LINES
@@ -51,11 +50,13 @@ def migrate(tables: Tables) -> None:
     words = dict(database.execute("SELECT code, text FROM old_words"))
     names = database.execute("SELECT id, asset, point FROM old_points ORDER BY id").fetchall()
     try:
-        filing = Filing()
+        filing, unnamed = Filing(), dict[int, dict[str, former.Profile]]()
         for number, asset, point in names:
-            recordings = _recordings(tables, number, asset, point, words)
+            recordings = _recordings(tables, number, asset, point, words, unnamed)
             while some := list(islice(recordings, _AT_ONCE)):
                 filing.add(tables, some)
+        for point_id, axes in unnamed.items():
+            former.keep(tables, point_id, axes)
         for asset, point, *stamp in database.execute("SELECT * FROM old_repairs ORDER BY time").fetchall():
             log.write(
                 tables, log.Entry(verb=log.REPAIRED, asset=asset, point=point, time=times.moment(*stamp))
@@ -67,21 +68,43 @@ def migrate(tables: Tables) -> None:
 
 
 def _recordings(
-    tables: Tables, number: int, asset: str, point: str, words: dict[int, str]
+    tables: Tables,
+    number: int,
+    asset: str,
+    point: str,
+    words: dict[int, str],
+    unnamed: dict[int, dict[str, former.Profile]],
 ) -> Iterator[tuple[Place, Measured]]:
+    """A point's recordings. Its axes that have no name are then added to `unnamed`."""
     query = "SELECT time, record, verdict, source FROM old_axes WHERE point = ? ORDER BY time"
-    for visit, (_, rows) in enumerate(groupby(tables.database.execute(query, (number,)), lambda row: row[0])):
+    known: dict[str, former.Profile] = {}  # the latest levels of each axis that has no name
+    visits = groupby(tables.database.execute(query, (number,)), lambda row: row[0])
+    for visit, (_, rows) in enumerate(visits):
         axes = [(_unpacked(record), verdict, source) for _, record, verdict, source in rows]
-        axes.sort(key=lambda axis: -(_known(axis[0]["rms"]) or 0))
         if visit == 0:
             _keep_home(tables, asset, axes[0][2])
-        for place, (old, verdict, source) in enumerate(axes, 1):
-            # Format 1 did not name a visit's axes, so they go by their loudness unless their files do.
-            name = places.axis_letter(places.undated_parts(Path(source))[1]) if source else None
-            if name is None and len(axes) > 1:
-                name = f"{FORMER} {place}"
-            time = times.moment(old["time"], old["offset"])
-            yield Place(asset, point, time, name), _measured(old, verdict, source, words)
+        measured = [_measured(old, verdict, source, words) for old, verdict, source in axes]
+        names = [
+            places.axis_letter(places.undated_parts(Path(source))[1]) if source else None
+            for _, _, source in axes
+        ]
+        if (len(axes) > 1 or known) and len(set(names) - {None}) < len(axes):
+            names[:] = _followed([former.profile(one) for one in measured], known)
+        for (old, _, _), name, one in zip(axes, names, measured, strict=True):
+            yield Place(asset, point, times.moment(old["time"], old["offset"]), name), one
+    unnamed[tables.point(asset, point).id] = known
+
+
+def _followed(axes: list[former.Profile], known: dict[str, former.Profile]) -> list[str]:
+    """A name for each axis of a visit: that of the earlier one that it is most like. `known` is kept up."""
+    heard = [row for row, levels in enumerate(axes) if levels]
+    names = {heard[row]: name for row, name in former.matched([axes[row] for row in heard], known).items()}
+    free = (name for number in count(1) if (name := f"unnamed {number}") not in names.values())
+    for row in range(len(axes)):
+        if row not in names:
+            names[row] = next(free)
+        known[names[row]] = axes[row] or known.get(names[row], {})
+    return [names[row] for row in range(len(axes))]
 
 
 def _unpacked(record: bytes) -> dict[str, Any]:

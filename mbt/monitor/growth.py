@@ -9,7 +9,7 @@ from mbt.core.limits import Limits
 from mbt.monitor.baselines import COMPARISON, NEVER, Baselines, compare, empty_baselines, forget_all, learn
 from mbt.monitor.measurements import REBASE, REPAIR, Events, Layouts, Measurements
 from mbt.monitor.records import ABSENT, BAD, CLIPPED, NAMED, NOT_RUN, RAN, STOPPED, ZONE_C
-from mbt.monitor.rows import Byte, Float32, UInt32, dtype_of
+from mbt.monitor.rows import Byte, Float32, Int32, UInt32, dtype_of
 from mbt.monitor.signs import SIGN, find_signs
 from mbt.monitor.sources import IMPACTS, SOURCE_COUNT, is_band
 from mbt_kernels._cpu.jit import helper, inlined, kernel
@@ -24,12 +24,15 @@ class Axis(NamedTuple):
     """One record. The fields that its head has too are copied from there."""
 
     recording: int
+    replaces: int
+    name: Int32  # the number that its name has in the Layouts
     checksum: UInt32
     setup: UInt32
     rpm: Float32
     velocity: Float32
     rms: Float32
     growth: Float32  # of the line that has grown most
+    bands: Byte  # how many have a baseline
     doubt: Byte
     is_running: bool  # The machine was heard, about as loud as it should be.
     is_trusted: bool  # The model agrees, so the record can join a baseline and end an alarm.
@@ -109,7 +112,8 @@ def _compare_points(
             values = measurements.values[measurements.firsts[first + record] :]
             compare(baselines, record, visit, head.rpm, lines, values, limits, comparisons)
             _copy(head, axis)
-            axis.rms = values[0] if len(lines) else 0  # It is a record's first line.
+            if len(lines):  # The RMS is a record's first line.
+                axis.rms, axis.name = values[0], layouts.series[lines[0]].axis
             _listen(head, axis, visit, lines, baselines, progress, limits, comparisons)
 
             signs = found.signs[sign:]
@@ -149,6 +153,7 @@ def _follow_log(progress: Any, events: np.ndarray, time: int, visit: int, baseli
 
 @inlined
 def _copy(head: Any, axis: Any) -> None:
+    axis.replaces = head.replaces
     axis.recording, axis.checksum, axis.setup = head.id, head.checksum, head.setup
     axis.rpm, axis.velocity, axis.pattern = head.rpm, head.velocity, head.pattern
     axis.bearing_check, axis.zone_check = head.bearing_check, head.zone_check
@@ -173,13 +178,16 @@ def _listen(
 ) -> None:  # fmt: skip
     """Say whether an axis heard the machine run, and what keeps it from being `ok`."""
     has_baseline = progress.founded < visit
-    # A repair may well quieten a machine whose baselines hold the fault.
-    may_be_quiet = progress.began_faulty and progress.repaired >= visit
+    bands, loud = _loud_bands(limits.quiet, lines, baselines, comparisons)
+    # A repair may well quieten most bands, where the baselines hold the fault. It does not quieten all.
+    axis.bands, is_quiet = bands, 2 * loud < bands
+    if progress.began_faulty and progress.repaired >= visit:
+        is_quiet = is_quiet and loud == 0
     if head.state == BAD or head.state == CLIPPED:
         axis.doubt = BAD_CAPTURE
-    elif head.state == STOPPED and not _is_loud(1 / limits.watch, False, lines, baselines, comparisons):
+    elif head.state == STOPPED and _is_at_rest(lines, baselines, limits, comparisons):
         axis.doubt = AT_REST
-    elif not may_be_quiet and not _is_loud(limits.quiet, True, lines, baselines, comparisons):
+    elif is_quiet:
         axis.doubt = TOO_QUIET
     else:
         axis.is_running, axis.is_trusted = True, head.state != STOPPED
@@ -194,10 +202,10 @@ def _listen(
 
 
 @inlined
-def _is_loud(
-    share: float, if_unknown: bool, lines: np.ndarray, baselines: Baselines, comparisons: np.ndarray
-) -> bool:
-    """Whether at least half of the bands reach that share of their baselines."""
+def _loud_bands(
+    share: float, lines: np.ndarray, baselines: Baselines, comparisons: np.ndarray
+) -> tuple[int, int]:
+    """How many bands have a baseline, and how many of those reach a share of it."""
     bands = loud = 0
     for line in range(len(lines)):
         comparison = comparisons[line]
@@ -205,7 +213,14 @@ def _is_loud(
             bands += 1
             if comparison.level >= share * comparison.least:
                 loud += 1
-    return 2 * loud >= bands if bands else if_unknown
+    return bands, loud
+
+
+@helper
+def _is_at_rest(lines: np.ndarray, baselines: Baselines, limits: Any, comparisons: np.ndarray) -> bool:
+    """Of a machine that the model takes for stopped: whether it is quiet too, as far as that is known."""
+    bands, loud = _loud_bands(1 / limits.watch, lines, baselines, comparisons)
+    return bands == 0 or 2 * loud < bands
 
 
 @inlined

@@ -117,8 +117,9 @@ class Judge:
     ) -> Iterator[Judged]:
         rows = [row for machine in machines for row in machine]
         starts = steps.Starts.of(found)
-        graded = steps.graded(found, starts, np.cumsum([0, *map(len, machines)]), self.layouts, limits)
-        raised = alarms.raised(found, starts, graded, Events.of(logs), limits)
+        events, machine_starts = Events.of(logs), np.cumsum([0, *map(len, machines)])
+        graded = steps.graded(found, starts, machine_starts, events, self.layouts, limits)
+        raised = alarms.raised(found, starts, graded, events, limits)
 
         def visit(number: int) -> Visit:
             time, offset, count, _ = found.visits.item(number)

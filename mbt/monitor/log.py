@@ -1,8 +1,7 @@
 """The log of what people did. An entry can be undone, and none erases a measurement."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -73,33 +72,57 @@ def entries(tables: Tables) -> list[Entry]:
 
 
 def write(tables: Tables, entry: Entry, points: Iterable[PointRow] = ()) -> Entry:
-    """Append it as it is. `points` are those that a move takes along."""
+    """Append it as it is. `points` are all of a machine's, where the whole of it is moved or removed."""
     entry = replace(entry, number=tables.next_id("log"))
     tables.put("log", _row(entry, json.dumps([point.point_key for point in points])))
     return entry
 
 
 class ByPoint:
-    """The repairs, new baselines and notes that hold for each point, which follow it when it is moved."""
+    """The repairs, new baselines and notes that hold for each point. They go where its visits go."""
 
     def __init__(self, tables: Tables) -> None:
-        self._entries: defaultdict[tuple[str, str | None], list[Entry]] = defaultdict(list)
+        self._entries: dict[tuple[str, str | None], list[Entry]] = {}  # None stands for a whole machine.
+        self._moves: list[Entry] = []
         for row in tables.sealed("log"):
             entry = _entry(row)
-            asset = name_key(entry.asset)
-            if entry.undone or entry.verb == REMOVE:
+            if entry.undone:
                 continue
-            if entry.verb != MOVE:
-                self._entries[asset, None if entry.point is None else name_key(entry.point)].append(entry)
+            if entry.verb not in (MOVE, REMOVE):
+                point = None if entry.point is None else name_key(entry.point)
+                self._entries.setdefault((name_key(entry.asset), point), []).append(entry)
             elif entry.time is None:
-                for point in json.loads(row[-1]):
-                    to_point = point if entry.to_point is None else name_key(entry.to_point)
-                    self._entries[name_key(entry.to_asset or asset), to_point] += self.of(asset, point)
+                self._take_along(entry, json.loads(row[-1]))
+
+    def _take_along(self, entry: Entry, whole_machine: list[str]) -> None:
+        asset = name_key(entry.asset)
+        shared = self._entries.pop((asset, None), []) if whole_machine else []
+        for point in whole_machine or [name_key(entry.point or "")]:
+            own = self._entries.pop((asset, point), []) + shared
+            if entry.verb == MOVE:
+                to_point = point if entry.to_point is None else name_key(entry.to_point)
+                self._entries.setdefault((name_key(entry.to_asset or asset), to_point), []).extend(own)
+        if entry.verb == MOVE:
+            self._moves.append(entry)
 
     def of(self, asset_key: str, point_key: str) -> list[Entry]:
         """In the order in which they were made."""
         found = {*self._entries.get((asset_key, None), ()), *self._entries.get((asset_key, point_key), ())}
         return sorted(found, key=lambda entry: entry.number)
+
+    def moves_of(self, asset: str, point: str) -> Iterator[Entry]:
+        """The entries that have moved a whole point on, from this name to its present one."""
+        for move in self._moves:
+            if _concerns(move, asset, point):
+                yield move
+                asset, point = move.to_asset or asset, move.to_point or point
+
+
+def _concerns(entry: Entry, asset: str, point: str | None) -> bool:
+    is_any_point = point is None or entry.point is None
+    return name_key(entry.asset) == name_key(asset) and (
+        is_any_point or name_key(entry.point or "") == name_key(point or "")
+    )
 
 
 def enter(tables: Tables, entry: Entry) -> Entry:
@@ -120,12 +143,17 @@ def enter(tables: Tables, entry: Entry) -> Entry:
 
 def _refile(tables: Tables, entry: Entry) -> Entry:
     points = tables.named(entry.asset, entry.point)
+    whole_machine = points if len(points) == len(tables.named(entry.asset)) else []
     if entry.verb == MOVE:
         _check_move(entry, points)
+        if _is_respelling(entry, points[0]):
+            entry = replace(entry, asset=points[0].asset, point=entry.to_point and points[0].point)
+            _respell(tables, entry, entry.to_asset, entry.to_point)
+            return write(tables, entry)
     elif entry.time is None and any(chunks.is_damaged(tables, point) for point in points):
         for point in points:  # so that the rest of the history can be read again
             chunks.discard(tables, point)
-        return write(tables, replace(entry, text=_DAMAGED))
+        return write(tables, replace(entry, text=_DAMAGED), whole_machine)
     changes: dict[int, Filed] = {}
     for point in points:
         recordings = _recordings(tables, point, entry.time)
@@ -138,20 +166,39 @@ def _refile(tables: Tables, entry: Entry) -> Entry:
             changes[recording] = Filed(target, time, offset)
     if not changes:
         raise InputError(_no_visit(tables, entry, points))
-    for target, time in {filed[:2] for filed in changes.values() if filed.point != REMOVED}:
-        query = "SELECT offset FROM recordings WHERE point = ? AND time = ?"
-        if taken := tables.database.execute(query, (target, time)).fetchone():
-            raise InputError(
-                f"The point that it would move to has a visit at {times.moment(time, taken[0])} already: "
-                "remove or move one of the two first."
-            )
-    entry = write(tables, entry, points)
+    _refuse_collisions(tables, changes)
+    entry = write(tables, entry, whole_machine)
     tables.database.executemany(
         "INSERT INTO refiled SELECT ?, id, point, time, offset FROM recordings WHERE id = ?",
         [(entry.number, recording) for recording in changes],
     )
     chunks.refile(tables, changes)
     return entry
+
+
+def _refuse_collisions(tables: Tables, changes: dict[int, Filed]) -> None:
+    for target, time in {filed[:2] for filed in changes.values() if filed.point != REMOVED}:
+        query = "SELECT offset FROM recordings WHERE point = ? AND time = ?"
+        if taken := tables.database.execute(query, (target, time)).fetchone():
+            raise InputError(
+                f"The point that it would go to has a visit at {times.moment(time, taken[0])} already: "
+                "remove or move one of the two first."
+            )
+
+
+def _is_respelling(move: Entry, point: PointRow) -> bool:
+    """Whether a move changes only the case or the spaces of a name."""
+    keys = (
+        name_key(move.to_asset or point.asset),
+        name_key(point.point if move.to_point is None else move.to_point),
+    )
+    return move.time is None and keys == (point.asset_key, point.point_key)
+
+
+def _respell(tables: Tables, move: Entry, asset: str | None, point: str | None) -> None:
+    for row in tables.machine(name_key(move.asset)):
+        own = point if point and name_key(point) == row.point_key else row.point
+        tables.put("points", row._replace(asset=asset or row.asset, point=own), row)
 
 
 def _check_move(entry: Entry, points: list[PointRow]) -> None:
@@ -193,17 +240,27 @@ def undo(tables: Tables, number: int) -> Entry:
         raise InputError(f"Entry {number} is undone already.")
     if (entry.verb, entry.text) == (REMOVE, _DAMAGED):
         raise InputError(f"Entry {number} removed damaged measurements, which only a copy can bring back.")
-    (later,) = database.execute(
-        "SELECT max(entry) FROM refiled WHERE entry > ?1"
-        " AND recording IN (SELECT recording FROM refiled WHERE entry = ?1)",
-        (number,),
-    ).fetchone()
-    if later:
-        raise InputError(f"Entry {later} has since moved or removed the same visits: undo that one first.")
+    if later := _resting_on(tables, entry):
+        raise InputError(f"Entry {later} has since been made on the same visits: undo that one first.")
     query = "SELECT recording, point, time, offset FROM refiled WHERE entry = ?"
     if changes := {row[0]: Filed(*row[1:]) for row in database.execute(query, (number,))}:
+        _refuse_collisions(tables, changes)
         chunks.refile(tables, changes)
         database.execute("DELETE FROM refiled WHERE entry = ?", (number,))
+    elif entry.verb == MOVE:
+        _respell(tables, entry, entry.asset, entry.point)
     entry = replace(entry, undone=_now())
     tables.put("log", _row(entry, row[-1]), row)
     return entry
+
+
+def _resting_on(tables: Tables, entry: Entry) -> int | None:
+    """The last entry that moved the same visits on, or that was made under the name that a move gave them."""
+    query = """SELECT entry FROM refiled WHERE entry > ?1
+        AND recording IN (SELECT recording FROM refiled WHERE entry = ?1)"""
+    numbers = [number for (number,) in tables.database.execute(query, (entry.number,))]
+    if entry.verb == MOVE and entry.time is None:
+        asset, point = entry.to_asset or entry.asset, entry.to_point or entry.point
+        later = (other for other in entries(tables) if other.number > entry.number and not other.undone)
+        numbers += [other.number for other in later if _concerns(other, asset, point)]
+    return max(numbers, default=None)

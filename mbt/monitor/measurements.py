@@ -12,7 +12,6 @@ from mbt.monitor.sources import NUMBERS, SHAFT, SOURCES
 from mbt.monitor.tables import Damaged, PointRow, Tables
 from mbt_kernels._cpu.jit import kernel
 
-FORMER = "former"  # begins the name of an axis of format 1, which did not say which was which
 REPAIR, REBASE, ACKNOWLEDGE = range(3)
 _EVENTS = {log.REPAIRED: REPAIR, log.REBASE: REBASE, log.ACKNOWLEDGE: ACKNOWLEDGE}
 _BATCH_BYTES = 1 << 22  # of records that are compared together, unless one point has more
@@ -28,7 +27,6 @@ SERIES = np.dtype(
         ("hertz", "f4"),
         ("clearance", "f4"),
         ("integrations", "i2"),  # A shaft line is compared as a velocity, which follows the speed least.
-        ("is_former", "?"),
     ],
     align=True,
 )
@@ -49,11 +47,10 @@ class Layouts(NamedTuple):
         for number, setup in sorted(setups.items()):
             axis, quantity = (names.setdefault(name, len(names)) for name in setup[:2])
             integrations = {units.VELOCITY: 0, units.DISPLACEMENT: -1}.get(setup.quantity, 1)
-            is_former = setup.axis.startswith(FORMER)
             for name, hertz in setup.lines:
                 source = SOURCES[NUMBERS[name]]
                 power = integrations if source.family == SHAFT else 0
-                facts = axis, quantity, NUMBERS[name], hertz, source.clearance, power, is_former
+                facts = axis, quantity, NUMBERS[name], hertz, source.clearance, power
                 lines.append(series.setdefault(facts, len(series)))
             counts[number + 1] = len(setup.lines)
         return cls(np.cumsum(counts), np.array(lines, np.int64), np.array(list(series), SERIES))

@@ -54,6 +54,8 @@ def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
             *earlier, latest = visits.values()
             was_faulty = any(one.faults for axes in earlier for one in axes)
             if was_faulty and all(one.outcome == NORMAL for one in latest):
+                # The sound bearing may be far quieter than any visit before it.
+                log.write(tables, log.Entry(verb=log.REBASE, asset=asset, point=point, time=latest[0].time))
                 log.write(tables, log.Entry(verb=log.REPAIRED, asset=asset, point=point, time=latest[0].time))
         judge = Judge(tables, Limits())
         for judged in judge.points():

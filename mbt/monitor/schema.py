@@ -25,7 +25,7 @@ _TABLES = (
         source TEXT, channel TEXT, verdict TEXT, advice TEXT, notes TEXT, unit TEXT, fs REAL, rpm REAL,
         rms REAL, peak REAL, velocity_rms REAL, extras TEXT)""",
     "spectra (recording INTEGER PRIMARY KEY, spectra BLOB)",
-    # What people did. `points` is a JSON list of those that a move took along.
+    # What people did. Where a whole machine was moved or removed, `points` is a JSON list of its points.
     """log (number INTEGER PRIMARY KEY, verb TEXT, asset TEXT, point TEXT, time TEXT, text TEXT,
         to_asset TEXT, to_point TEXT, to_time TEXT, made TEXT, undone TEXT, points TEXT)""",
     # Where each recording was before an entry of the log moved or removed it
@@ -35,6 +35,7 @@ _TABLES = (
     # The state of each point that was last announced, and when it will be overdue, in UTC
     "announced (point INTEGER PRIMARY KEY, state TEXT, count INTEGER, time INTEGER, due INTEGER)",
     "changes (number INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT, to_print INTEGER, to_send INTEGER)",
+    "former_axes (point INTEGER, name TEXT, profile TEXT, now_named TEXT, PRIMARY KEY (point, name))",
     "homes (asset_key TEXT PRIMARY KEY, path TEXT) WITHOUT ROWID",  # of machines that are named after a path
     "files (key TEXT PRIMARY KEY, state TEXT) WITHOUT ROWID",  # what need not be read again
     "seals (name TEXT PRIMARY KEY, checksum INTEGER) WITHOUT ROWID",

@@ -9,7 +9,7 @@ from mbt.core.diagnosis import Diagnosis
 from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, Status
 from mbt.monitor import log, records, steps, times, wording
 from mbt.monitor.judging import Alarm, Judge, Judged
-from mbt.monitor.sources import IMPACTS, LEVEL, SHAFT_IMPACTS, SOURCES, ZONE
+from mbt.monitor.sources import BANDS, IMPACTS, LEVEL, SHAFT_IMPACTS, SOURCES, ZONE
 from mbt.monitor.tables import PointRow
 from mbt.monitor.trends import Trend
 
@@ -60,10 +60,28 @@ def told(point: Judged) -> list[Alarm]:
     if not standing:
         return []
     step = max(alarm.state.step for alarm in standing)
-    standing.sort(key=lambda alarm: _telling(alarm, step))
+    gain = _uniform_gain(point)
+    standing.sort(key=lambda alarm: (_has_only_followed(alarm, gain, point), *_telling(alarm, step)))
     most_urgent = max(standing, key=lambda alarm: alarm.state.step)
     zone = [alarm for alarm in standing if alarm.source == ZONE]
     return list({alarm.source: alarm for alarm in (standing[0], most_urgent, *zone)}.values())
+
+
+def _uniform_gain(point: Judged) -> float | None:
+    """The growth of the bands, if all have risen alike, as after a change of sensor or unit."""
+    shown = (alarm for alarm in point.alarms if alarm.is_shown_now and alarm.state.step)
+    bands = [alarm for alarm in shown if SOURCES[alarm.source] in BANDS]
+    if len(bands) < max(3, bands[0].axis.bands if bands else 0):
+        return None
+    growths = [alarm.sign.growth for alarm in bands]
+    return max(growths) if max(growths) < point.limits.calm * min(growths) else None
+
+
+def _has_only_followed(alarm: Alarm, gain: float | None, point: Judged) -> bool:
+    """Whether a line has risen no more than every band has, so that it points to nothing."""
+    if gain is None or alarm.state.was_named or SOURCES[alarm.source] in BANDS:
+        return False
+    return alarm.sign.growth < point.limits.calm * gain
 
 
 def _telling(alarm: Alarm, point_step: int) -> tuple[object, ...]:
@@ -100,17 +118,15 @@ def status_of(point: Judged, judge: Judge) -> Status:
     today = times.moment(latest.time, latest.offset)
     alarms = told(point)
     step = max((alarm.state.step for alarm in alarms), default=steps.CALM)
-    details = [judge.tables.details(axis.recording, axis.checksum) for axis in latest.axes if axis.has_notes]
-    notes = [note for one in details for note in one.notes.split("\n") if note]
-    if row.future is not None and row.future > max(judge.until, times.horizon()):
-        notes.append(wording.IN_FUTURE.format(times.moment(row.future, latest.offset)))
-    voice = wording.Voice(judge, today, point.limits)
+    voice, is_uniform = wording.Voice(judge, today, point.limits), _uniform_gain(point) is not None
     doubts, advice = voice.doubts(point)
-    is_acknowledged = step > steps.CALM and all(
-        one.state.step_acknowledged for one in point.alarms if one.state.step
-    )
+    if is_uniform and SOURCES[alarms[0].source] in BANDS and alarms[0].heard_from is None:
+        advice = advice or wording.NEW_SENSOR
+    is_acknowledged = _is_acknowledged(point, step)
 
-    clauses = [voice.alarm(alarm, is_first=alarm is alarms[0]) for alarm in alarms] + doubts
+    clauses = [
+        voice.alarm(alarm, is_first=alarm is alarms[0], is_uniform=is_uniform) for alarm in alarms
+    ] + doubts
     if is_acknowledged:
         clauses.append(f"acknowledged on {voice.day(_last(point, log.ACKNOWLEDGE))}")
     if not clauses:
@@ -138,8 +154,27 @@ def status_of(point: Judged, judge: Judge) -> Status:
         velocity_rms=velocity,
         zone=zone,
         acknowledged=is_acknowledged,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=_notes(point, judge, voice),
     )
+
+
+def _notes(point: Judged, judge: Judge, voice: wording.Voice) -> tuple[str, ...]:
+    assert point.latest
+    notes: list[str | None] = []
+    for axis in point.latest.axes:
+        if axis.has_notes or axis.replaces:
+            details = judge.tables.details(axis.recording, axis.checksum)
+            notes += [*details.notes.split("\n"), voice.correction(axis, details.verdict)]
+    if (future := point.row.future) is not None and future > max(judge.until, times.horizon()):
+        notes.append(wording.IN_FUTURE.format(times.moment(future, point.latest.offset)))
+    return tuple(dict.fromkeys(filter(None, notes)))
+
+
+def _is_acknowledged(point: Judged, step: int) -> bool:
+    """Levels come and go beside a fault, so they break an acknowledgement only by raising the urgency."""
+    standing = [alarm for alarm in point.alarms if alarm.state.step]
+    is_urgency_known = any(alarm.state.step_acknowledged >= step for alarm in standing)
+    return is_urgency_known and all(alarm.state.step_acknowledged or _is_vague(alarm) for alarm in standing)
 
 
 def _last(point: Judged, verb: str) -> datetime | None:

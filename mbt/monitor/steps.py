@@ -7,7 +7,7 @@ import numpy as np
 from mbt.core.limits import Limits
 from mbt.monitor.baselines import distance
 from mbt.monitor.growth import Growth
-from mbt.monitor.measurements import Layouts
+from mbt.monitor.measurements import REPAIR, Events, Layouts
 from mbt.monitor.records import DEEP, FAINT, NAMED, ZONE_C
 from mbt.monitor.sources import IMPACTS, ZONE, is_band
 from mbt.monitor.times import DAY
@@ -38,7 +38,9 @@ class Steps(NamedTuple):
     axes: np.ndarray  # its entry in `Growth.axes`
 
 
-def graded(growth: Growth, starts: Starts, machines: np.ndarray, layouts: Layouts, limits: Limits) -> Steps:
+def graded(
+    growth: Growth, starts: Starts, machines: np.ndarray, events: Events, layouts: Layouts, limits: Limits
+) -> Steps:
     """`machines` is where each machine's points begin, and after the last, where they end."""
     signs = growth.signs
     axes = np.repeat(starts.axes[:-1], growth.visits["signs"]) + signs["axis"]
@@ -54,53 +56,59 @@ def graded(growth: Growth, starts: Starts, machines: np.ndarray, layouts: Layout
     steps[is_zone] = np.where(growth.axes["zone"][axes[is_zone]] == ZONE_C, PLAN, ACT)
 
     found = Steps(steps, np.full(len(signs), NOBODY), axes)
-    _trace_to_neighbours(growth, starts, machines, layouts.series, limits.as_record(), found)
+    _trace_to_neighbours(growth, starts, machines, events, layouts.series, limits.as_record(), found)
     steps[found.heard_from != NOBODY] = WATCH
     return found
 
 
 @kernel
 def _trace_to_neighbours(
-    growth: Growth, starts: Starts, machines: np.ndarray, series: np.ndarray, limits: Any, found: Steps
+    growth: Growth,
+    starts: Starts,
+    machines: np.ndarray,
+    events: Events,
+    series: np.ndarray,
+    limits: Any,
+    found: Steps,
 ) -> None:
     loudest = np.zeros(len(growth.signs), np.float32)  # of the neighbours' signs that explain each
     for machine in range(len(machines) - 1):
-        for point in range(machines[machine], machines[machine + 1]):
-            for neighbour in range(machines[machine], machines[machine + 1]):
-                has_signs = (
-                    starts.signs[starts.visits[neighbour]] < starts.signs[starts.visits[neighbour + 1]]
-                )
-                if neighbour != point and has_signs:
-                    _trace(point, neighbour, growth, starts, series, limits, found, loudest)
+        for neighbour in range(machines[machine], machines[machine + 1]):
+            if starts.signs[starts.visits[neighbour]] == starts.signs[starts.visits[neighbour + 1]]:
+                continue
+            log = events.events[events.starts[neighbour] : events.starts[neighbour + 1]]
+            for point in range(machines[machine], machines[machine + 1]):
+                if point != neighbour:
+                    _trace(point, neighbour, log, growth, starts, series, limits, found, loudest)
 
 
 @helper
 def _trace(
-    point: int, neighbour: int, growth: Growth, starts: Starts, series: np.ndarray, limits: Any, found: Steps,
-    loudest: np.ndarray,
+    point: int, neighbour: int, log: np.ndarray, growth: Growth, starts: Starts, series: np.ndarray,
+    limits: Any, found: Steps, loudest: np.ndarray,
 ) -> None:  # fmt: skip
-    """Compare each of a point's visits with its neighbour's nearest in time."""
+    """Compare each of a point's visits with its neighbour's nearest in time. `log` is the neighbour's."""
     visits, signs = growth.visits, growth.signs
-    nearest, last = starts.visits[neighbour], starts.visits[neighbour + 1] - 1
+    first, last = starts.visits[neighbour], starts.visits[neighbour + 1] - 1
+    nearest = heard = first  # A bad capture says nothing, so the last visit that heard it stands in for it.
     for visit in range(starts.visits[point], starts.visits[point + 1]):
         if starts.signs[visit] == starts.signs[visit + 1]:
             continue
         time = visits[visit].time
         while nearest < last and abs(visits[nearest + 1].time - time) <= abs(visits[nearest].time - time):
             nearest += 1
-        # A neighbour that has missed a visit says nothing of this one.
-        interval = max(
-            _interval(visits, visit, starts.visits[point]),
-            _interval(visits, nearest, starts.visits[neighbour]),
-        )
-        if abs(visits[nearest].time - time) > (interval or limits.route_days * DAY):
+            for axis in growth.axes[starts.axes[nearest] : starts.axes[nearest + 1]]:
+                if axis.is_running:
+                    heard = nearest
+        interval = max(_interval(visits, visit, starts.visits[point]), _interval(visits, nearest, first))
+        is_overdue = abs(visits[nearest].time - time) > (limits.overdue * interval or limits.route_days * DAY)
+        if is_overdue or _is_repaired_between(log, visits[heard].time, time):
             continue
         for own in range(starts.signs[visit], starts.signs[visit + 1]):
-            if found.steps[own] == CALM:
-                continue
-            for theirs in range(starts.signs[nearest], starts.signs[nearest + 1]):
+            for theirs in range(starts.signs[heard], starts.signs[heard + 1]):
                 # Only a neighbour that is as urgent takes a sign over, so the machine's urgency stays.
-                if found.steps[theirs] < found.steps[own] or signs[theirs].amplitude <= loudest[own]:
+                is_as_urgent = CALM < found.steps[own] <= found.steps[theirs]
+                if not is_as_urgent or signs[theirs].amplitude <= loudest[own]:
                     continue
                 axis, their_axis = growth.axes[found.axes[own]], growth.axes[found.axes[theirs]]
                 if _explains(signs[theirs], their_axis, signs[own], axis, series, limits):
@@ -113,9 +121,21 @@ def _interval(visits: np.ndarray, visit: int, first: int) -> float:
 
 
 @helper
+def _is_repaired_between(log: np.ndarray, one_time: int, other_time: int) -> bool:
+    is_repaired = False
+    for event in log:
+        if event.kind == REPAIR and min(one_time, other_time) < event.time <= max(one_time, other_time):
+            is_repaired = True
+    return is_repaired
+
+
+@helper
 def _explains(theirs: Any, their_axis: Any, own: Any, axis: Any, series: np.ndarray, limits: Any) -> bool:
     """Whether two signs are of one line, which is clearly louder at the neighbour."""
-    if own.series < 0 or theirs.series < 0 or series[own.series].quantity != series[theirs.series].quantity:
+    if theirs.series < 0:
+        return False
+    # A sign with no line of its own is a verdict that it shares with the other axes of a sensor.
+    if own.series >= 0 and series[own.series].quantity != series[theirs.series].quantity:
         return False
     if is_band(own.source) and theirs.found == NAMED:  # Impacts ring in any band.
         return their_axis.rms >= limits.louder * axis.rms

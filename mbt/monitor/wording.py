@@ -1,19 +1,21 @@
 """A status in words."""
 
 import json
+import math
 from collections.abc import Iterable
 from datetime import datetime
 
-from mbt.core import levels
+from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL
 from mbt.core.limits import Limits
 from mbt.monitor import growth, log, times
 from mbt.monitor.growth import Axis
 from mbt.monitor.judging import Alarm, Judge, Judged
-from mbt.monitor.records import DEEP, FAINT, RAN, Details
-from mbt.monitor.sources import IMPACTS, LEVEL, PART_COUNT, SOURCES, ZONE
+from mbt.monitor.records import DEEP, FAINT, RAN, ZONES, Details
+from mbt.monitor.sources import BANDS, IMPACTS, LEVEL, PART_COUNT, SOURCES, ZONE
 
 ALL_IN_FUTURE = "Every visit is dated in the future: move them to their true times."
 IN_FUTURE = "A visit is dated {:%Y-%m-%d %H:%M}, and does not count until then: move or remove it."
+NEW_SENSOR = "A new sensor or a wrong unit looks like this. If that is the cause, rebase or add it again."
 _REBASE = "If that is as it should be, start a new baseline with rebase."
 # For each doubt about an axis: its clause, and advice where the diagnosis has none to give
 _DOUBTS = {
@@ -84,8 +86,8 @@ class Voice:
             return f"{source.subject} of the {bearing}" if bearing else source.subject
         return f"deep {source.subject}" if alarm.sign.found == DEEP else source.subject
 
-    def alarm(self, alarm: Alarm, *, is_first: bool) -> str:
-        """`is_first` where it leads the sentence."""
+    def alarm(self, alarm: Alarm, *, is_first: bool, is_uniform: bool) -> str:
+        """`is_first` where it leads the sentence. `is_uniform` where every band has risen alike."""
         state, sign, limits = alarm.state, alarm.sign, self._limits
         since = self.day(times.moment(*alarm.onset))
         if alarm.heard_from is not None:
@@ -95,15 +97,21 @@ class Voice:
             text = self._shaking(alarm, is_first)
         elif sign.found == FAINT and not sign.growth and not state.was_named:
             return f"a faint line ({self._subject(alarm)}), with no baseline yet"
+        elif is_uniform and SOURCES[alarm.source] in BANDS:
+            text = "higher vibration in every band"
         else:
             text = self._subject(alarm)
         text += f" on {since}" if is_single else f" since {since}"
+        if alarm.source == ZONE and alarm.axis.zone_check != RAN:
+            text += ", even for the most lenient class"
         if not alarm.is_shown_now:
             return text + self._unseen(alarm)
         if sign.growth < limits.watch and sign.rise >= limits.plan:
             text += f", {_multiple(sign.rise)} of another speed or axis"
         elif sign.growth >= limits.calm:
             text += f", {_multiple(sign.growth)}"
+            if sign.rise >= limits.watch * sign.growth:
+                text += f" (and {sign.rise:,.0f} times without allowing for another speed or axis)"
             if sign.growth == state.growth_most and sign.growth >= limits.calm * state.growth_first:
                 text += " and rising"
         elif sign.growth and not is_single:
@@ -113,8 +121,7 @@ class Voice:
         return f"{text}, at one visit so far" if is_single else text
 
     def _shaking(self, alarm: Alarm, is_first: bool) -> str:
-        iso_class = self._judge.setups[alarm.axis.setup].iso_class or None
-        level = levels.in_words(alarm.axis.velocity, iso_class)
+        level = f"{alarm.axis.velocity:.1f} mm/s, in zone {ZONES[alarm.axis.zone]}"
         pattern = f" with {SOURCES[alarm.axis.pattern].subject}" if is_first and alarm.axis.pattern else ""
         return f"it {'shakes' if alarm.is_shown_now else 'shook'}{pattern} at {level}"
 
@@ -123,7 +130,8 @@ class Voice:
         text = "" if alarm.onset == alarm.shown else f", last seen on {self.day(times.moment(*alarm.shown))}"
         if alarm.state.is_damage:
             return f"{text}, with no repair recorded"
-        return f"{text}, which stands until visits at the same speed and settings are calm"
+        speed = "with no speed" if math.isnan(alarm.axis.rpm) else f"near {alarm.axis.rpm:,.0f} rpm"
+        return f"{text}, which stands until visits {speed}, with the same axis and settings, are calm"
 
     def calm(self, point: Judged, repair: datetime | None) -> str:
         """Of a point with no alarm and no doubt."""
@@ -137,6 +145,14 @@ class Voice:
             return f"{text}, though no bearing was given to check"
         has_line = any(axis.has_line for axis in point.heard.axes)
         return f"{text}, and its faint line needs no action" if has_line else text
+
+    def correction(self, axis: Axis, verdict: str) -> str | None:
+        """A note on a recording that has replaced one with another verdict."""
+        query = "SELECT verdict FROM recordings WHERE id = ?"
+        (earlier,) = self._judge.tables.database.execute(query, (axis.replaces,)).fetchone() or (verdict,)
+        if earlier in (verdict, NORMAL, INCONCLUSIVE, BAD_DATA):
+            return None
+        return f"A recording of this visit replaced an earlier one, whose verdict was {earlier}."
 
     def doubts(self, point: Judged) -> tuple[list[str], str | None]:
         """A clause for each reason why the point cannot be `ok`, and what to do about it."""
@@ -154,8 +170,14 @@ class Voice:
             clauses, advice = ["no visit has found it running"], self._details(worst).advice
         elif point.is_silent and heard:
             now = times.moment(self._judge.now(heard.offset), heard.offset)
-            lack = "reported" if heard is latest else "been heard running"
+            lack = "been heard running" if _is_at_rest(latest.axes) else "given a usable reading"
+            lack = "reported" if heard is latest else lack
             clauses.append(f"it has not {lack} since {self.day(times.moment(*heard[:2]), now)}")
+        if not point.is_cleared and (
+            alarm := next((one for one in point.ended if one.state.awaits_axis), None)
+        ):
+            clauses.append(f"axis {self._axis_name(alarm.axis)}, which showed the fault, is still unmeasured")
+            advice = f"Measure it. {_REBASE}"
         if worst.doubt == growth.AT_REST and not _is_at_rest(axes):
             worst = worst._replace(doubt=growth.TOO_QUIET)  # One axis is dead, since the others hear it run.
         is_told = worst.doubt == growth.FIRST_VISIT and bool(point.alarms)
@@ -167,7 +189,7 @@ class Voice:
         return clauses, advice
 
     def _axis_name(self, axis: Axis) -> str:
-        return self._judge.setups[axis.setup].axis
+        return self._details(axis).channel or self._judge.setups[axis.setup].axis
 
 
 def _is_at_rest(axes: list[Axis]) -> bool:

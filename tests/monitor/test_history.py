@@ -89,6 +89,12 @@ def test_a_corrected_file_replaces_its_measurements_and_another_file_does_not(hi
 
     assert [add("DE.csv", 9), add("DE.csv", 2), add("NDE.csv", 1)] == pytest.approx([9, 2, 2])
     assert [add("a.csv", 9, point="DE"), add("a fixed.csv", 1, point="DE")] == pytest.approx([9, 1])
+    history.add([visit(20, source="b.csv")], asset="fan", time=START)
+    history.add([visit(gain=2, source="b.csv")], asset="fan", time=START)
+    assert "whose verdict was outer" in history.status(asset="fan")[0].notes[0]
+    for source, line in (("Motor A.csv", 20), ("Pump A.csv", 0)):  # These letters may be no axis at all.
+        history.add([visit(line, gain=1 + line, source=source)], asset="train", point="DE", time=START)
+    assert history.status(asset="train")[0].fault == "outer"
     before = history.path.read_bytes()[100:]  # past SQLite's count of changes
     add("DE.csv", 2)
     assert history.path.read_bytes()[100:] == before

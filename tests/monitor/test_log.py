@@ -33,9 +33,9 @@ def test_a_repair_that_changed_nothing_keeps_the_alarm_at_once(history, fault):
     assert status.urgency == "act" and "still there" in status.reason and "since 7 Jan" in status.reason
 
 
-def test_a_repair_lowers_a_baseline_that_held_the_fault_but_not_one_that_was_sound(history):
-    history.add(dated(named(20, gain=30) * 9 + SOUND[:3] + [visit(high=5)] * 3, asset="faulty at first"))
-    history.add(dated(FAILED + [visit(gain=0.1)] * 6, asset="sensor left loose"))
+def test_a_repair_lowers_a_baseline_that_held_the_fault_but_not_for_a_loose_sensor(history):
+    history.add(dated(named(20, high=30) * 9 + SOUND[:3] + [visit(high=5)] * 3, asset="faulty at first"))
+    history.add(dated(named(20) * 9 + [visit(gain=0.1)] * 6, asset="sensor left loose"))
     for asset in ("faulty at first", "sensor left loose"):
         history.repaired(asset, AFTER)
     assert list(states(history, START + 11 * DAY).values()) == ["unknown", "ok"]
@@ -73,6 +73,49 @@ def test_a_move_takes_the_repairs_along_and_leaves_those_of_others_alone(history
     assert states(history) == {("pump", "NDE"): "act", ("pump", "DE"): "ok"}
 
 
+def test_swapped_names_swap_their_entries_too(history):
+    history.add(dated(FAILED + SOUND[:1], asset="a") + dated(SOUND + SOUND[:4], asset="b"))
+    history.repaired("b", AFTER)
+    for old, new in ("at", "ba", "tb"):
+        history.move(old, to_asset=new)
+    assert states(history) == {("b", "DE"): "act", ("a", "DE"): "ok"}
+    history.remove("a")
+    history.move("b", to_asset="a")
+    assert states(history) == {("a", "DE"): "act"}
+
+
+def test_files_that_name_their_machine_follow_its_move_but_a_given_name_does_not(history):
+    def files(visits, start):
+        return [
+            one.labelled({"time": START + (start + i) * DAY, "source": "/d/pump/DE.csv"})
+            for i, one in enumerate(visits)
+        ]
+
+    history.add(files(SOUND, 0))
+    history.move("pump/DE", to_asset="P3")
+    history.move("P3", to_point="Drive end")
+    history.add(files([visit(high=12)] * 3, 6))
+    history.add(dated(SOUND[:1], asset="pump/DE", point="", start=START + 8 * DAY))
+    assert states(history) == {("P3", "Drive end"): "act", ("pump/DE", ""): "ok"}
+
+
+def test_a_move_can_respell_a_name(history):
+    history.add(dated(FAILED + SOUND[:1]) + dated(SOUND + SOUND[:4], point="NDE"))
+    history.repaired("pump", AFTER, "DE")
+    before, entry = history.status(), history.move("pump", "de", to_asset="Pump", to_point="De")
+    assert states(history) == {("Pump", "De"): "ok", ("Pump", "NDE"): "ok"}
+    assert history.undo(entry) and history.status() == before
+
+
+def test_a_repair_is_not_cleared_without_the_axis_that_showed_the_fault(history):
+    history.add(dated([visit(channel="x")] * 12) + dated([one.labelled({"channel": "z"}) for one in FAILED]))
+    history.repaired("pump", AFTER)
+    (status,) = history.status()
+    assert status.urgency == "unknown" and "Axis z" in status.reason
+    history.add(dated([visit(channel="z")], start=START + 11 * DAY))
+    assert history.status()[0].urgency == "ok"
+
+
 def test_a_removed_machine_counts_again_with_new_recordings(history):
     history.add(dated(FAILED))
     history.remove("pump")
@@ -85,6 +128,8 @@ def test_a_wrong_entry_names_its_cause_and_changes_nothing(history):
     history.add(dated(FAILED) + dated(SOUND, point="NDE"))
     moved = history.move("pump", "DE", START, to_time=START - DAY)
     history.remove("pump", "DE", START - DAY)
+    again = history.remove("pump", "NDE", START)
+    history.add(dated(SOUND[:1], point="NDE"))
     before = history.status(), history.log()
     calls = {
         "nearest are at 2024-01-02": lambda: history.remove("pump", "DE", START + timedelta(hours=20)),
@@ -95,6 +140,7 @@ def test_a_wrong_entry_names_its_cause_and_changes_nothing(history):
         "future": lambda: history.move("pump", "NDE", START, to_time="2142-01-01"),
         "must be text": lambda: history.note("pump", START, None),
         "no entry 9": lambda: history.undo(9),
+        "go to has a visit": lambda: history.undo(again),
         "undo that one first": lambda: history.undo(moved),
     }
     for cause, call in calls.items():

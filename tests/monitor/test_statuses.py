@@ -43,11 +43,14 @@ CASES = {
     "a route of three": (SOUND[:2] + named(6, part="inner"), MONTH, "plan", "inner"),
     "a route's odd visit, taken back": (SOUND[:2] + named(6) + SOUND[:1], MONTH, "ok", None),
     "a slow fault is no baseline": ([visit(high=1.1**i) for i in range(25)], DAY, "plan", None),
+    "nor is one through slower speeds": (
+        [visit(high=1.08**i, rpm=1500 * 0.89 ** (i // 4)) for i in range(22)], DAY, "watch", None,
+    ),
     "unbalance": (UNBALANCED, DAY, "plan", "unbalance"),
     "unbalance that has passed": (UNBALANCED + SOUND[:3], DAY, "ok", None),
     "unbalance that has eased": (UNBALANCED + [visit(once=1.7)] * 5, DAY, "watch", "unbalance"),
     "a band": (SOUND + [visit(high=12)] * 3, DAY, "act", None),
-    "everything": (SOUND + [visit(gain=7)] * 3, DAY, "plan", "unbalance"),
+    "everything": (SOUND + [visit(gain=7)] * 3, DAY, "plan", None),
     "zone D by its shaft, at once": ([*SOUND, visit(velocity=25.0)], MINUTES, "act", "unbalance"),
     "zone D by a transient": ([*SOUND, visit(velocity=25.0, once=0)], MINUTES, "plan", None),
     "zone D, taken for stopped": (SOUND + [ROARING] * 3, DAY, "act", None),
@@ -161,6 +164,14 @@ def test_a_line_belongs_to_a_clearly_louder_point(history):
     assert blamed(START + 9.5 * DAY) == own | {"1": ("act", "outer", None), "near": ("watch", None, "1")}
     history.repaired("pump", START + 9.5 * DAY, "1")
     assert blamed() == own | dict.fromkeys(("1", "near"), ("ok", None, None))
+
+
+def test_a_neighbour_explains_across_its_bad_captures_but_not_across_its_repair(history):
+    history.add(dated(SOUND + named(90, 90, 90) + [bad()] * 4, point="source"))
+    history.add(dated(SOUND + named(20) * 7))
+    assert {one.point: one.urgency for one in history.status()} == {"source": "act", "DE": "watch"}
+    history.repaired("pump", START + 9.5 * DAY)
+    assert {one.point: one.urgency for one in history.status()} == {"source": "unknown", "DE": "act"}
 
 
 def test_a_neighbour_that_has_stopped_reporting_explains_nothing(history):
