@@ -88,7 +88,7 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
     bands = np.sqrt(_in_bands(power, plan.bands) * scale[:, None])
     velocity: Iterable[float | None] = repeat(None)
     harmonics: Iterable[tuple[float, ...]] = repeat(())
-    shares = harmonics
+    shares, dominant = harmonics, velocity
     to_mm, has_orders = millimetres(unit), fastest * spectra.seconds >= LEAST_REVOLUTIONS
     if (to_mm or has_orders) and plan.low < plan.high and spectra.seconds * COARSEST_HZ >= 1:
         weighted = power[:, : len(plan.weights)] * namespace(power).asarray(plan.weights)  # velocity's power
@@ -98,6 +98,9 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
             overall += is_slow * to_host(weighted[:, plan.slow_low : plan.low].sum(axis=1))
         if to_mm:
             velocity = (np.sqrt(overall * scale) * to_mm).tolist()
+            lowest = plan.slow_low if min(filter(None, rpms), default=math.inf) <= SLOW_RPM else plan.low
+            highest = to_host(weighted[:, lowest : plan.high].argmax(axis=1))
+            dominant = ((lowest + highest) * spectra.step).tolist()
         if has_orders:
             shaft_hz = np.array([rpm or 0.0 for rpm in rpms])[:, None] / 60
             at_orders = _at_orders(weighted, shaft_hz / spectra.step, fastest / spectra.step)
@@ -112,7 +115,14 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
             )
     by_row = zip(*bands.T.tolist(), strict=True) if bands.size else repeat((), count)
     fields = zip(
-        spectra.rms.tolist(), spectra.peak.tolist(), velocity, by_row, harmonics, shares, strict=False
+        spectra.rms.tolist(),
+        spectra.peak.tolist(),
+        velocity,
+        by_row,
+        harmonics,
+        shares,
+        dominant,
+        strict=False,
     )
     return list(map(tuple.__new__, repeat(Levels), fields))  # A third of the constructor's time
 

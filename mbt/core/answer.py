@@ -19,6 +19,7 @@ class Finding:
 
     # "inner", "outer" or "ball"; "bearing" for a likely defect whose part is unknown; "impacts" for a comb
     # that fits no part; or a shaft pattern: "unbalance", "misalignment", "looseness" or "shaft impacts".
+    # The other parts of a machine are "gear", "belt", "vane", "electrical", "cage" and "noise".
     kind: str
     rate: float  # Hz
     order: float | None  # the rate as a multiple of shaft speed
@@ -26,6 +27,7 @@ class Finding:
     probability: float | None  # that it is a fault; None for a pattern, which no model judges
     faint: bool = False  # The line is there, but too shallow or unclear to call a fault.
     bearing: str | None = None  # which of the bearings near the sensor
+    shaft: str | None = None  # which of a plant's shafts
 
 
 class Comb(NamedTuple):
@@ -42,6 +44,21 @@ class Comb(NamedTuple):
     floors: Sequence[float]  # the amplitude of the noise under the three lines
 
 
+class Line(NamedTuple):
+    """One of the patterns of a machine's other parts, measured whether or not it stands out."""
+
+    pattern: str  # a key of `machine.PATTERNS`
+    shaft: str | None
+    rate: float  # Hz. For noise it is the top of a band, and for sidebands their distance from their tone.
+    amplitude: float  # in the signal's unit, of all its harmonics together. It is never under the floor.
+    floor: float
+    depth: float = 0.0  # of the modulation by impacts, as a share of the mean envelope
+
+    @property
+    def stands_out(self) -> bool:
+        return self.amplitude > self.floor
+
+
 @dataclass(frozen=True, kw_only=True)
 class Answer:
     label: str  # one of the model's classes, "inconclusive" or "bad-data"
@@ -52,6 +69,7 @@ class Answer:
     findings: tuple[Finding, ...] = ()  # all that was seen, faint lines included
     levels: Levels | None = None  # None for bad data; `mbt.diagnose` measures them where a model has not
     combs: tuple[Comb, ...] = field(default=(), repr=False)  # from the built-in model, for trends
+    lines: tuple[Line, ...] = field(default=(), repr=False)  # likewise
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
     rpm: float | None = None  # the mean speed used, refined from the signal by the built-in model
     rpm_source: str | None = None  # "stated", "tacho", "shaft lines", "tracked" or "fault line"

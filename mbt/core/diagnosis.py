@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
 import mbt
-from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL, Answer, Comb, Finding
+from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL, Answer, Comb, Finding, Line
 from mbt.core.atomic import replacing
 from mbt.core.bearing import Bearing
 from mbt.core.levels import Levels, zone
@@ -131,6 +131,7 @@ class Diagnosis(Answer):
             "combs": [_plain(comb._asdict()) for comb in self.combs],
             "rpm_source": self.rpm_source,
             "stopped": bool(self.stopped),
+            "lines": [line._asdict() for line in self.lines],
             "sensor": self.sensor,
             "sensor_velocity_rms": self.sensor_velocity_rms,
         }
@@ -144,6 +145,7 @@ class Diagnosis(Answer):
         given["bearing"] = values["bearing"] and Bearing.from_dict(values["bearing"])
         given["findings"] = tuple(Finding(**finding) for finding in given.get("findings", ()))
         given["combs"] = tuple(_comb(**comb) for comb in given.get("combs", ()))
+        given["lines"] = tuple(Line(**line) for line in given.get("lines", ()))
         if given.get("levels"):
             given["levels"] = Levels(**_tuples(given["levels"]))
         if given.get("time"):
@@ -216,6 +218,7 @@ class Diagnoses(list[Diagnosis]):
         ]
         columns = list(Diagnosis(label="", reason="").to_dict())
         columns.remove("combs")
+        columns.remove("lines")
         at = columns.index("levels")
         columns[at : at + 1] = _LEVEL_COLUMNS
         at = columns.index("probabilities")

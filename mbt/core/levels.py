@@ -34,6 +34,7 @@ class Levels(NamedTuple):
     bands: tuple[float, ...] = ()  # RMS between neighbouring BAND_EDGES, as far as the sampling rate reaches
     harmonics: tuple[float, ...] = ()  # amplitude at each of ORDERS; empty where the speed is unknown
     shares: tuple[float, ...] = ()  # of the velocity's power, at each of ORDERS
+    dominant: float | None = None  # Hz, of the velocity's highest line; None where there is no velocity
 
 
 def integrations(unit: str | None) -> int:
@@ -61,6 +62,12 @@ def zone(velocity_rms: float, iso_class: str | None) -> str:
 def is_high(velocity_rms: float | None, iso_class: str | None) -> bool:
     """Whether a velocity lies in zone C or D."""
     return velocity_rms is not None and velocity_rms > zone_tops(iso_class)[1]
+
+
+def mostly_at(hertz: float, rpm: float | None) -> str:
+    """A velocity's highest line, as part of a sentence."""
+    text = f"most of all at {hertz:.4g} Hz"
+    return f"{text} ({hertz * 60 / rpm:.2f} times shaft speed)" if rpm else text
 
 
 def in_words(velocity_rms: float, iso_class: str | None) -> str:

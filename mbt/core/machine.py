@@ -15,23 +15,37 @@ class Pattern(NamedTuple):
     kind: str  # one of KINDS
     form: str
     harmonics: int  # that are measured
-    subject: str  # in a sentence
+    subject: str  # it follows "a pattern of", and {shaft} is its shaft's name
     check: str  # what to look at
+    is_smooth: bool = False  # Its envelope swells and falls, which a sound machine's may do too.
+
+    @property
+    def is_erased(self) -> bool:
+        """Before a bearing is searched. A cage's impacts are not, since a damaged ball makes them too."""
+        return self.form == IMPACTS and self.kind != CAGE
+
+    @property
+    def is_damage(self) -> bool:
+        """Whether one recording is enough to suspect it, if it is deep."""
+        return self.form == IMPACTS and not self.is_smooth
 
 
+_MOTOR, _BELT = "the stator, the air gap and the supply", "the belt, its tension and its pulleys"
+# Histories store these by their places, so a new one goes at the end. A kind's first is its usual one.
 PATTERNS = {
-    "tooth": Pattern(GEAR, IMPACTS, 4, "impacts of a damaged gear tooth", "the teeth of that wheel"),
-    "mesh": Pattern(GEAR, TONE, 3, "a pattern of gear wear", "the teeth, their alignment and the oil"),
-    "belt slap": Pattern(BELT, IMPACTS, 4, "impacts of a worn or loose belt", "the belt and its tension"),
-    "belt": Pattern(BELT, TONE, 4, "a pattern of a worn or loose belt", "the belt and its pulleys"),
-    "vane pass": Pattern(VANE, TONE, 2, "a pattern of vane pass", "the flow, the vanes and their clearance"),
-    "hum": Pattern(ELECTRICAL, TONE, 1, "an electrical pattern", "the stator, the air gap and the supply"),
-    "buzz": Pattern(ELECTRICAL, IMPACTS, 2, "an electrical buzz", "the stator, the air gap and the supply"),
-    "pole pass": Pattern(ELECTRICAL, SIDEBANDS, 1, "a pattern of broken rotor bars", "the motor's current"),
-    "bar pass": Pattern(ELECTRICAL, TONE, 1, "a pattern of loose rotor bars", "the motor's current"),
-    "cage": Pattern(CAGE, IMPACTS, 4, "impacts of a damaged cage", "the bearing's cage and its grease"),
-    "noise": Pattern(NOISE, FLOOR, 1, "a raised noise floor", "the lubrication, and a pump for cavitation"),
-}  # fmt: skip
+    "tooth": Pattern(GEAR, IMPACTS, 4, "a damaged tooth on the {shaft} gear", "that gear's teeth"),
+    "mesh": Pattern(GEAR, TONE, 3, "wear in the {shaft} gear's mesh", "the teeth and the oil"),
+    "belt slap": Pattern(BELT, IMPACTS, 8, "a slapping belt on the {shaft}", _BELT),
+    "belt": Pattern(BELT, TONE, 4, "a worn belt on the {shaft}", _BELT),
+    "vane pass": Pattern(VANE, TONE, 2, "vane pass on the {shaft}", "the flow and the vanes' clearance"),
+    "hum": Pattern(ELECTRICAL, TONE, 1, "electrical hum in the {shaft}", _MOTOR),
+    "buzz": Pattern(ELECTRICAL, IMPACTS, 2, "electrical buzz in the {shaft}", _MOTOR, is_smooth=True),
+    "pole pass": Pattern(ELECTRICAL, SIDEBANDS, 1, "broken rotor bars in the {shaft}", "the motor's current"),
+    "bar pass": Pattern(ELECTRICAL, TONE, 1, "loose rotor bars in the {shaft}", "the motor's current"),
+    "cage": Pattern(CAGE, IMPACTS, 4, "a damaged cage", "the cage, the balls and the grease"),
+    "noise": Pattern(NOISE, FLOOR, 1, "raised noise", "the lubrication, and a pump for cavitation"),
+    "cavitation": Pattern(NOISE, IMPACTS, 2, "cavitation in the {shaft}", "the suction", is_smooth=True),
+}
 
 
 class Rate(NamedTuple):
@@ -42,15 +56,15 @@ class Rate(NamedTuple):
     low: float
     high: float
     hertz: float = 0.0
+    carrier: float = 0.0  # For sidebands, the order of their tone. The range is then their distance from it.
 
     def at(self, rpm: float) -> tuple[float, float]:
         """The range in Hz."""
-        low, high = sorted(order * rpm / 60 + self.hertz for order in (self.low, self.high))
-        return low, high
+        return self.low * rpm / 60 + self.hertz, self.high * rpm / 60 + self.hertz
 
     def seen_from(self, ratio: float) -> "Rate":
         """In orders of a shaft that turns `ratio` times as fast."""
-        return self._replace(low=self.low / ratio, high=self.high / ratio)
+        return self._replace(low=self.low / ratio, high=self.high / ratio, carrier=self.carrier / ratio)
 
 
 class Shaft(NamedTuple):

@@ -18,7 +18,8 @@ class Status:
     point: str
     urgency: str  # one of URGENCIES
     reason: str  # one plain sentence, and after it any advice on a check that could not run
-    # A part, a shaft pattern such as "unbalance", "bearing" where the part is unknown, or None.
+    # A part, a shaft pattern such as "unbalance", a kind such as "gear", "bearing" where the part is unknown,
+    # or None.
     fault: str | None = None
     since: datetime | None = None  # the first visit that showed it
     growth: float | None = None  # the latest amplitude as a multiple of its baseline
@@ -31,6 +32,7 @@ class Status:
     silent: bool = False  # The point has stopped reporting.
     velocity_rms: float | None = None  # mm/s on the worst axis, when it last ran
     zone: str | None = None
+    shaft: str | None = None  # of a plant, on which the fault lies
     acknowledged: bool = False  # A person knows of the alarm, and it has not got worse since.
     notes: tuple[str, ...] = ()  # those of the latest visit's diagnoses
 

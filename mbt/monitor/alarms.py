@@ -11,7 +11,7 @@ import numpy as np
 from mbt.core.limits import Limits
 from mbt.monitor.baselines import distance
 from mbt.monitor.growth import Growth
-from mbt.monitor.measurements import ACKNOWLEDGE, REPAIR, Events
+from mbt.monitor.measurements import ACKNOWLEDGE, REPAIR, Events, Layouts
 from mbt.monitor.records import NAMED, NOT_RUN, ZONE_C
 from mbt.monitor.rows import Float32, dtype_of
 from mbt.monitor.sources import COMB_COUNT, SOURCE_COUNT, ZONE
@@ -26,7 +26,7 @@ _STAGE = np.dtype(
         ("run", "i8"),  # visits in a row that showed it
         ("lull", "i8"),  # like visits in a row that did not
         ("entered", "i8"),  # the first visit of its latest run
-        ("axis", "i8"),  # of Growth, on which it last showed
+        ("sign", "i8"),  # that last showed it
         ("is_firing", "?"),
     ],
     align=True,
@@ -77,6 +77,7 @@ class Evidence(NamedTuple):
     signs: np.ndarray
     starts: Starts
     steps: Steps
+    layouts: Layouts
 
 
 class Alarms(NamedTuple):
@@ -85,13 +86,18 @@ class Alarms(NamedTuple):
     is_heard: np.ndarray  # for each visit, whether the machine ran
 
 
-def raised(growth: Growth, starts: Starts, steps: Steps, events: Events, limits: Limits) -> Alarms:
+def raised(
+    growth: Growth, starts: Starts, steps: Steps, layouts: Layouts, events: Events, limits: Limits
+) -> Alarms:
     count = len(growth.points)
     found = Alarms(
         np.zeros(count, POINT), np.zeros((count, SOURCE_COUNT), ALARM), np.zeros(len(growth.visits), bool)
     )
     _follow_points(
-        Evidence(growth.visits, growth.axes, growth.signs, starts, steps), events, limits.as_record(), found
+        Evidence(growth.visits, growth.axes, growth.signs, starts, steps, layouts),
+        events,
+        limits.as_record(),
+        found,
     )
     return found
 
@@ -170,13 +176,28 @@ def _most_urgent(source: int, visit: int, evidence: Evidence) -> int:
     return best
 
 
-@inlined
-def _is_like(shown_on: Any, source: int, visit: int, evidence: Evidence, limits: Any) -> bool:
-    """Whether a visit measured the same axis in the same way at the same speed, and could have shown it."""
+@helper
+def _is_like(shown: int, visit: int, evidence: Evidence, limits: Any) -> bool:
+    """Whether a visit measured a sign's line in the same way and at the same speed."""
+    sign, shown_on = evidence.signs[shown], evidence.axes[evidence.steps.axes[shown]]
+    layouts = evidence.layouts
     for axis in evidence.axes[evidence.starts.axes[visit] : evidence.starts.axes[visit + 1]]:
         is_same_speed = distance(axis.rpm, shown_on.rpm) <= 1 + limits.same_speed
-        if axis.is_trusted and axis.setup == shown_on.setup and is_same_speed:
-            return source >= COMB_COUNT or axis.bearing_check != NOT_RUN or shown_on.bearing_check == NOT_RUN
+        if (
+            axis.is_trusted
+            and is_same_speed
+            and layouts.conditions[axis.setup] == layouts.conditions[shown_on.setup]
+        ):
+            if (
+                sign.source < COMB_COUNT
+                and axis.bearing_check == NOT_RUN
+                and shown_on.bearing_check != NOT_RUN
+            ):
+                return False
+            has_line = sign.series < 0
+            for series in layouts.lines[layouts.starts[axis.setup] : layouts.starts[axis.setup + 1]]:
+                has_line = has_line or series == sign.series
+            return has_line
     return False
 
 
@@ -193,11 +214,7 @@ def _advance(
         held = WATCH if step == CALM and evidence.signs[sign].growth >= limits.calm else step
         is_named = evidence.signs[sign].found == NAMED and evidence.steps.heard_from[sign] == NOBODY
     if alarm.awaits_visit:
-        if (
-            alarm.awaits_axis
-            and held == CALM
-            and not _hears_axis(evidence.axes[stages[WATCH].axis], visit, evidence)
-        ):
+        if alarm.awaits_axis and held == CALM and not _hears_axis(stages[WATCH].sign, visit, evidence):
             return
         _keep_what_outlasts(alarm, stages, held)
     growth = evidence.signs[sign].growth if sign != NONE else 0
@@ -211,8 +228,8 @@ def _advance(
     for level in range(WATCH, ACT + 1):
         stage = stages[level]
         if step >= level:
-            _count_for(stage, visit, evidence.steps.axes[sign], enough)
-        elif _is_like(evidence.axes[stage.axis], source, visit, evidence, limits):
+            _count_for(stage, visit, sign, enough)
+        elif _is_like(stage.sign, visit, evidence, limits):
             _count_against(stage, held < level and not alarm.is_damage, enough)
         else:
             continue
@@ -241,10 +258,10 @@ def _advance(
 
 
 @helper
-def _count_for(stage: Any, visit: int, axis: int, enough: int) -> None:
+def _count_for(stage: Any, visit: int, sign: int, enough: int) -> None:
     if stage.run == 0:
         stage.entered = visit
-    stage.run, stage.lull, stage.axis = stage.run + 1, 0, axis
+    stage.run, stage.lull, stage.sign = stage.run + 1, 0, sign
     if stage.run >= enough:
         stage.is_firing = True
 
@@ -265,8 +282,8 @@ def _highest_firing(stages: np.ndarray) -> int:
 
 
 @helper
-def _hears_axis(shown_on: Any, visit: int, evidence: Evidence) -> bool:
-    hears = False
+def _hears_axis(shown: int, visit: int, evidence: Evidence) -> bool:
+    shown_on, hears = evidence.axes[evidence.steps.axes[shown]], False
     for axis in evidence.axes[evidence.starts.axes[visit] : evidence.starts.axes[visit + 1]]:
         if axis.is_running and axis.name == shown_on.name:
             hears = True

@@ -121,7 +121,10 @@ def _lender(baselines: Baselines, series: int, visit: int, rpm: float) -> int:
     best, best_rank = -1, (True, NEVER, math.inf, 0.0)
     for other in range(len(baselines.series)):
         theirs, born = baselines.series[other], baselines.born[other]
-        if born >= visit or theirs.source != own.source or theirs.quantity != own.quantity:
+        is_alike = (
+            theirs.source == own.source and theirs.shaft == own.shaft and theirs.quantity == own.quantity
+        )
+        if born >= visit or not is_alike:
             continue
         level = baselines.cells[other, _nearest_speed(baselines, other, rpm)].level
         rank = (theirs.axis != own.axis, born, distance(own.hertz, theirs.hertz), -1.0 * level)

@@ -8,9 +8,11 @@ from typing import Any
 from mbt.core.limits import Limits
 from mbt.core.status import OK, Status
 from mbt.monitor.judging import Judge, Judged
-from mbt.monitor.statuses import faults, shown, status_of
+from mbt.monitor.sources import SOURCES
+from mbt.monitor.statuses import shown, status_of
 from mbt.monitor.store import Store
 from mbt.monitor.tables import Tables
+from mbt.monitor.telling import faults
 from mbt.monitor.times import by_the_clock
 
 PRINT, SEND = "to_print", "to_send"  # the ways in which a change is told, as columns of the table `changes`
@@ -89,7 +91,8 @@ def _announced(tables: Tables, point: Judged) -> tuple[str | None, int, int]:
 
 def _state(status: Status, point: Judged) -> str:
     """What must differ for a status to have changed."""
-    return json.dumps([status.urgency, status.fault, faults(point), status.silent, status.acknowledged])
+    sources = [SOURCES[alarm.source].name for alarm in faults(point) if alarm.state.step]
+    return json.dumps([status.urgency, status.fault, sources, status.silent, status.acknowledged])
 
 
 def _line(status: Status, previous: str | None, identity: tuple[Any, ...]) -> str:

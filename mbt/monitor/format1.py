@@ -153,7 +153,7 @@ def _measured(old: dict[str, Any], verdict: str, source: str, words: dict[int, s
     details = Details(
         source, "", verdict, advice, "", unit, _known(old["fs"]), _known(old["rpm"]),
         _known(old["rms"] / gain), _known(old["peak"] / gain), velocity,
-        records.extras(words.get(old["bearing"])),
+        records.extras(bearing=words.get(old["bearing"])),
     )  # fmt: skip
     return records.packed(details, iso_class, head, {} if state == records.BAD else _amplitudes(old, unit))
 

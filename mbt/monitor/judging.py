@@ -13,7 +13,7 @@ from mbt.monitor import alarms, growth, log, measurements, steps, times
 from mbt.monitor.alarms import AlarmState
 from mbt.monitor.growth import Axis, Growth
 from mbt.monitor.measurements import Events, Layouts
-from mbt.monitor.records import Setup
+from mbt.monitor.records import Line, Setup
 from mbt.monitor.signs import Sign
 from mbt.monitor.tables import PointRow, Tables
 
@@ -38,6 +38,7 @@ class Alarm(NamedTuple):
     shown: tuple[int, int]
     is_shown_now: bool
     heard_from: str | None
+    line: Line | None  # that has grown most
 
 
 class Judged(NamedTuple):
@@ -119,7 +120,7 @@ class Judge:
         starts = steps.Starts.of(found)
         events, machine_starts = Events.of(logs), np.cumsum([0, *map(len, machines)])
         graded = steps.graded(found, starts, machine_starts, events, self.layouts, limits)
-        raised = alarms.raised(found, starts, graded, events, limits)
+        raised = alarms.raised(found, starts, graded, self.layouts, events, limits)
 
         def visit(number: int) -> Visit:
             time, offset, count, _ = found.visits.item(number)
@@ -132,15 +133,20 @@ class Judge:
         for point, source in np.argwhere(is_active | raised.alarms["was_ended"]).tolist():
             state = AlarmState(*raised.alarms.item(point, source))
             neighbour = graded.heard_from.item(state.sign)
+            sign, axis = (
+                Sign(*found.signs.item(state.sign)),
+                Axis(*found.axes.item(graded.axes.item(state.sign))),
+            )
             alarm = Alarm(
                 source,
                 state,
-                Sign(*found.signs.item(state.sign)),
-                Axis(*found.axes.item(graded.axes.item(state.sign))),
+                sign,
+                axis,
                 found.visits.item(state.onset)[:2],
                 found.visits.item(state.visit)[:2],
                 state.visit == raised.points.item(point)[0],
                 None if neighbour == steps.NOBODY else rows[neighbour].point,
+                self._line(sign, axis),
             )
             (own_alarms if is_active[point, source] else ended)[point].append(alarm)
 
@@ -157,6 +163,12 @@ class Judge:
                 rows[point], limits, logs[point], latest, heard, visits, heard_count, is_cleared, is_silent,
                 own_alarms[point], ended[point], found, span, is_heard,
             )  # fmt: skip
+
+    def _line(self, sign: Sign, axis: Axis) -> Line | None:
+        if sign.series < 0:
+            return None
+        series = self.layouts.lines[self.layouts.starts[axis.setup] : self.layouts.starts[axis.setup + 1]]
+        return self.setups[axis.setup].lines[series.tolist().index(sign.series)]
 
     def due_in_utc(self, point: Judged) -> int | None:
         """The stamp after which a point is silent, unless it hears its machine run again."""

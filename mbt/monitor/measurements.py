@@ -8,7 +8,7 @@ import numpy as np
 from mbt.core import units
 from mbt.monitor import chunks, log, times
 from mbt.monitor.records import HEAD, Setup
-from mbt.monitor.sources import NUMBERS, SHAFT, SOURCES
+from mbt.monitor.sources import BANDS, NUMBERS, SHAFT, SOURCES
 from mbt.monitor.tables import Damaged, PointRow, Tables
 from mbt_kernels._cpu.jit import kernel
 
@@ -18,12 +18,13 @@ _BATCH_BYTES = 1 << 22  # of records that are compared together, unless one poin
 _HEAD_WORDS, _SETUP_WORD = HEAD.itemsize // 4, HEAD.fields["setup"][1] // 4  # type: ignore[index]
 
 EVENT = np.dtype([("time", "i8"), ("kind", "i8")])
-# A series is one line of one axis, which has a baseline of its own. Axes and quantities are numbered.
+# A series is one line of one axis, which has a baseline of its own. Axes, quantities and shafts are numbered.
 SERIES = np.dtype(
     [
         ("axis", "i4"),
         ("quantity", "i4"),
         ("source", "i4"),
+        ("shaft", "i4"),
         ("hertz", "f4"),
         ("clearance", "f4"),
         ("integrations", "i2"),  # A shaft line is compared as a velocity, which follows the speed least.
@@ -38,22 +39,34 @@ class Layouts(NamedTuple):
     starts: np.ndarray  # by setup id: where its lines begin in `lines`, and after the last, where they end
     lines: np.ndarray  # indices of `series`
     series: np.ndarray  # of SERIES
+    conditions: np.ndarray  # by setup id: equal for those of one axis, quantity, class and sampling rate
 
     @classmethod
     def of(cls, setups: dict[int, Setup]) -> "Layouts":
         series: dict[tuple[object, ...], int] = {}
         names: dict[str, int] = {}
         lines, counts = [], np.zeros(max(setups, default=0) + 2, np.int64)
+        conditions, alike = np.zeros_like(counts), dict[tuple[object, ...], int]()
         for number, setup in sorted(setups.items()):
             axis, quantity = (names.setdefault(name, len(names)) for name in setup[:2])
             integrations = {units.VELOCITY: 0, units.DISPLACEMENT: -1}.get(setup.quantity, 1)
-            for name, hertz in setup.lines:
+            for name, hertz, shaft in setup.lines:
                 source = SOURCES[NUMBERS[name]]
                 power = integrations if source.family == SHAFT else 0
-                facts = axis, quantity, NUMBERS[name], hertz, source.clearance, power
+                facts = (
+                    axis,
+                    quantity,
+                    NUMBERS[name],
+                    names.setdefault(shaft, len(names)),
+                    hertz,
+                    source.clearance,
+                    power,
+                )
                 lines.append(series.setdefault(facts, len(series)))
             counts[number + 1] = len(setup.lines)
-        return cls(np.cumsum(counts), np.array(lines, np.int64), np.array(list(series), SERIES))
+            bands = tuple(line for line in setup.lines if SOURCES[NUMBERS[line.source]] in BANDS)
+            conditions[number] = alike.setdefault((setup[:3], bands), number)
+        return cls(np.cumsum(counts), np.array(lines, np.int64), np.array(list(series), SERIES), conditions)
 
 
 class Measurements(NamedTuple):

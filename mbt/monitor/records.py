@@ -14,14 +14,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbt.analysis import shaft
+from mbt.analysis import patterns, shaft
 from mbt.core import levels as iso
 from mbt.core import units
-from mbt.core.answer import INCONCLUSIVE, NORMAL
+from mbt.core.answer import INCONCLUSIVE, NORMAL, Finding
 from mbt.core.bearing import PARTS
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import BAND_EDGES, ORDERS, Levels
-from mbt.monitor.sources import BANDS, COMB_COUNT, COMBS, IMPACTS, NUMBERS, SHAFT_IMPACTS, SHAFT_LINES
+from mbt.core.machine import PATTERNS, TONE
+from mbt.monitor.sources import (
+    BANDS,
+    COMB_COUNT,
+    COMBS,
+    FIRST_PATTERN,
+    IMPACTS,
+    NUMBERS,
+    SHAFT_IMPACTS,
+    SHAFT_LINES,
+)
 
 BAD, CLIPPED, STOPPED, RUNNING = range(4)  # the state of a capture, as its diagnosis has it
 NOT_ASKED, NOT_RUN, RAN = range(3)  # a check
@@ -30,6 +40,7 @@ ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
 LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
+_LEAST_TONE = 0.2  # of its band's RMS. The tone of a gear, a belt or a motor counts from this amplitude.
 
 HEAD = np.dtype(
     [
@@ -48,13 +59,13 @@ HEAD = np.dtype(
         ("zone_check", "u1"),
         ("zone", "u1"),  # This and the next index ZONES. With no class, they are by the most lenient.
         ("shaft_zone", "u1"),  # of the shaft's lines alone, which no knock or transient raises
-        ("pattern", "u1"),  # the source number of the shaft pattern that holds most of the velocity, or 0
+        ("pattern", "u1"),  # the number of the source that holds most of the velocity, or 0
         ("has_notes", "?"),  # If not, a status need not read its details.
-        ("spare", "u1", 4),
+        ("deep", "<u4"),  # a bit for each of `machine.PATTERNS` whose impacts are deep
     ]
 )
 FILING = struct.Struct("<qqqiI")  # the fields up to `setup`, which the store fills in
-_MEASURES = struct.Struct(f"<I{2 + COMB_COUNT}f{COMB_COUNT + 7}B4x")
+_MEASURES = struct.Struct(f"<I{2 + COMB_COUNT}f{COMB_COUNT + 7}BI")
 _LARGEST = 3e38  # that float32 holds
 _COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
     "bearing": IMPACTS,
@@ -68,10 +79,11 @@ class Line(NamedTuple):
 
     source: str
     hertz: float  # a comb's carrier, or the top of a band; otherwise 0
+    shaft: str = ""  # of a gear, a belt and the like
 
 
 class Setup(NamedTuple):
-    """What a record's numbers mean. Two recordings are alike if they share this and a speed."""
+    """What a record's numbers mean. It is stored once for all the records that share it."""
 
     axis: str
     quantity: str  # such as "acceleration"; the unit itself where it converts to no other
@@ -93,7 +105,7 @@ class Details(NamedTuple):
     rms: float | None
     peak: float | None
     velocity_rms: float | None
-    extras: str  # a JSON object, with the `bearing` where several lie near the sensor
+    extras: str  # a JSON object, with what only some sentences need
 
     @property
     def checksum(self) -> int:
@@ -123,6 +135,7 @@ class Head(NamedTuple):
     zone: int = 0
     shaft_zone: int = 0
     pattern: int = 0
+    deep: int = 0
 
 
 Amplitudes = dict[Line, tuple[float, float]]  # the amplitude and the floor of each line
@@ -189,6 +202,7 @@ def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Ampl
     measures = _MEASURES.pack(
         details.checksum, rpm, velocity, *head.rates, *head.found, head.state,
         head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern, bool(details.notes),
+        head.deep,
     )  # fmt: skip
     values = list(chain.from_iterable(amplitudes.values()))
     if max(values, default=0) > _LARGEST:
@@ -220,15 +234,45 @@ def measured(diagnosis: Diagnosis) -> Measured:
         zone_check=zone_check if diagnosis.iso_class else NOT_ASKED,
         zone=zone_of(velocity, diagnosis.iso_class),
         shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
-        pattern=NUMBERS[pattern.kind] if pattern else 0,
+        pattern=_main_pattern(diagnosis, pattern),
+        deep=sum(
+            {
+                1 << (NUMBERS[line.pattern] - FIRST_PATTERN)
+                for line in diagnosis.lines
+                if patterns.is_damaged(line)
+            }
+        ),
     )
     return packed(
         details, diagnosis.iso_class, head, _amplitudes(diagnosis, levels, pattern.kind if pattern else None)
     )
 
 
-def extras(bearing: str | None) -> str:
-    return json.dumps({"bearing": bearing}) if bearing else "{}"
+def _main_pattern(diagnosis: Diagnosis, of_shaft: Finding | None) -> int:
+    """The source that holds most of the velocity."""
+    if line := patterns.what_shakes(diagnosis):
+        return NUMBERS[line.pattern]
+    return NUMBERS[of_shaft.kind] if of_shaft else 0
+
+
+def extras(**values: object) -> str:
+    given = {name: value for name, value in values.items() if value}
+    return json.dumps(given) if given else "{}"
+
+
+def _extras_of(diagnosis: Diagnosis) -> str:
+    part = next((finding for finding in diagnosis.findings if finding.kind in PARTS), None)
+    shaking, levels = patterns.what_shakes(diagnosis), diagnosis.levels
+    clear = (line for line in diagnosis.lines if line.stands_out and line.pattern != "noise")
+    return extras(
+        bearing=part and part.bearing,
+        shaft=part and part.shaft,
+        shaking_shaft=shaking and shaking.shaft,
+        dominant=levels.dominant
+        if levels and iso.is_high(levels.velocity_rms, diagnosis.iso_class)
+        else None,
+        rates={f"{line.pattern}/{line.shaft or ''}": round(line.rate, 2) for line in clear},
+    )
 
 
 def _number(value: float | None) -> float | None:
@@ -237,8 +281,8 @@ def _number(value: float | None) -> float | None:
 
 
 def _details(diagnosis: Diagnosis) -> Details:
-    rms, peak, velocity = diagnosis.levels[:3] if diagnosis.levels else (None, None, None)
-    bearing = next((finding.bearing for finding in diagnosis.findings if finding.bearing), None)
+    levels = diagnosis.levels
+    rms, peak, velocity = levels[:3] if levels else (None, None, None)
     is_judged = diagnosis.faults or diagnosis.outcome == NORMAL
     return Details(
         storable(diagnosis.source),
@@ -252,7 +296,7 @@ def _details(diagnosis: Diagnosis) -> Details:
         _number(rms),
         _number(peak),
         _number(velocity),
-        extras(bearing),
+        _extras_of(diagnosis),
     )
 
 
@@ -283,14 +327,19 @@ def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tu
     return tuple(found), tuple(rates)
 
 
+def _band_rms(levels: Levels, hertz: float) -> float:
+    """Of the band that is nearest."""
+    band = min(max(1, bisect(BAND_EDGES, hertz)), len(levels.bands))
+    return levels.bands[band - 1] if band else 0.0
+
+
 def _depth(diagnosis: Diagnosis, levels: Levels) -> float:
     """How much of its band's RMS the strongest comb of unknown origin reaches."""
     depths = [0.0]
     for comb in diagnosis.combs:
         if comb.kind == "bearing" and levels.bands:
             carrier = int(np.argmax(comb.amplitudes))
-            band = min(max(1, bisect(BAND_EDGES, comb.bands[carrier])), len(levels.bands)) - 1
-            depths.append(comb.amplitudes[carrier] / (levels.bands[band] or math.inf))
+            depths.append(comb.amplitudes[carrier] / (_band_rms(levels, comb.bands[carrier]) or math.inf))
     return max(depths)
 
 
@@ -306,6 +355,14 @@ def _amplitudes(diagnosis: Diagnosis, levels: Levels, pattern: str | None) -> Am
             SHAFT_ORDERS, _shaft_lines(levels, diagnosis.unit, pattern), strict=True
         ):
             amplitudes[line] = gain * amplitude, gain * floor
+    for known in diagnosis.lines:
+        top, floor = _rounded(known.rate) if known.pattern == "noise" else 0.0, known.floor
+        if PATTERNS[known.pattern].form == TONE:
+            floor = max(floor, _LEAST_TONE * _band_rms(levels, known.rate))
+        amplitudes[Line(known.pattern, top, known.shaft or "")] = (
+            gain * max(known.amplitude, floor),
+            gain * floor,
+        )
     # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
     best: dict[Line, tuple[bool, float, float]] = {}
     for comb in diagnosis.combs:

@@ -13,7 +13,8 @@ from mbt.monitor import log, places, records, store, trends
 from mbt.monitor.filing import Filing
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.places import Place
-from mbt.monitor.statuses import Point, rank, status_of, told
+from mbt.monitor.statuses import Point, rank, status_of
+from mbt.monitor.telling import told
 from mbt.monitor.times import stamp
 
 Visits = dict[int, list[Diagnosis]]  # the axes of each visit, by its time
@@ -96,6 +97,7 @@ def _status_of(diagnosis: Diagnosis) -> Status:
         urgency=diagnosis.urgency,
         reason=diagnosis.reason,
         fault=next(iter((*diagnosis.faults, *(one.kind for one in findings))), None),
+        shaft=next((one.shaft for one in findings), None),
         velocity_rms=diagnosis.levels.velocity_rms if diagnosis.levels else None,
         zone=diagnosis.zone,
         notes=diagnosis.notes,

@@ -15,7 +15,7 @@ REMOVED = 0  # the point of a recording that a person has removed
 _TABLES = (
     """points (id INTEGER PRIMARY KEY, asset TEXT, point TEXT, asset_key TEXT, point_key TEXT,
         checksum INTEGER, latest INTEGER, future INTEGER, UNIQUE (asset_key, point_key))""",
-    # `lines` is a JSON list of [source, hertz]. A record may hold any lines, such as a gear's.
+    # `lines` is a JSON list of [source, hertz, shaft], one for each line of a record.
     """setups (id INTEGER PRIMARY KEY, axis TEXT, quantity TEXT, iso_class TEXT, lines TEXT,
         UNIQUE (axis, quantity, iso_class, lines))""",
     "chunks (id INTEGER PRIMARY KEY, point INTEGER, packed BLOB)",
@@ -62,6 +62,7 @@ _VIEWS = (
         WHERE NOT replaced""",
     f"""lines AS SELECT recording, asset, measurements.point, measurements.time, measurements.axis, quantity,
         json_extract(line.value, '$[0]') AS source, json_extract(line.value, '$[1]') AS hertz,
+        json_extract(line.value, '$[2]') AS shaft,
         {_float32(f"{HEAD.itemsize + 1} + 8 * line.key")} AS amplitude,
         {_float32(f"{HEAD.itemsize + 5} + 8 * line.key")} AS floor
         FROM measurements JOIN recordings ON recordings.id = recording JOIN setups ON setups.id = setup

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mbt.analysis.shaft import LOWEST_RING_HZ
-from mbt.monitor.records import ABSENT, CLIPPED, ZONE_C
+from mbt.monitor.records import ABSENT, CLIPPED, DEEP, ZONE_C
 from mbt.monitor.rows import Byte, Float32, Int32, dtype_of
-from mbt.monitor.sources import COMB_COUNT, RMS, SHAFT_IMPACTS, ZONE, is_band
+from mbt.monitor.sources import COMB_COUNT, FIRST_PATTERN, RMS, SHAFT_IMPACTS, ZONE, is_band
 from mbt_kernels._cpu.jit import helper, inlined
 
 
@@ -51,7 +51,8 @@ def find_signs(
         if comparison.baseline > 0:
             growth, rise = comparison.level / comparison.baseline, comparison.level / comparison.median
         greatest = max(greatest, growth)
-        if series.source >= COMB_COUNT and growth < limits.calm and rise < limits.plan:
+        is_deep = series.source >= FIRST_PATTERN and head.deep >> (series.source - FIRST_PATTERN) & 1 == 1
+        if series.source >= COMB_COUNT and growth < limits.calm and rise < limits.plan and not is_deep:
             continue
         has_band_grown = has_band_grown or is_band(series.source)  # A record's bands come before its combs.
         own = 0
@@ -59,7 +60,7 @@ def find_signs(
             own += 1
         sign = signs[own]
         if own == count:
-            _begin(sign, series.source, ABSENT, 0)
+            _begin(sign, series.source, DEEP if is_deep else ABSENT, 0)
             count += 1
         if growth >= sign.growth:
             sign.growth, sign.series = growth, lines[line]

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from mbt.core.bearing import PARTS
 from mbt.core.levels import BAND_EDGES
+from mbt.core.machine import PATTERNS
 from mbt_kernels._cpu.jit import inlined
 
 # The families, from the most telling to the least. A comb is a row of lines in the envelope spectrum.
-COMB, SHAFT, LEVEL = range(3)
+# A PATTERN is one of those of a gear, a belt and the like.
+COMB, PATTERN, SHAFT, LEVEL = range(4)
 _OVER_NOISE = 2.25  # Noise alone reaches this in about one comb of 10,000.
 
 
@@ -49,12 +51,17 @@ SOURCES = (
     Source("velocity", LEVEL, "higher velocity", "Velocity", None),
     Source("rms", LEVEL, "vibration that overloads the sensor", "RMS", None),
     Source("zone", LEVEL, "a high velocity", "Velocity", None),  # graded by ISO 20816, and not by growth
+    *(
+        Source(name, PATTERN, pattern.subject, name.capitalize(), name.replace(" ", "_"))
+        for name, pattern in PATTERNS.items()
+    ),
 )
 NUMBERS = {source.name: number for number, source in enumerate(SOURCES)}
 IMPACTS, SHAFT_IMPACTS, VELOCITY, RMS, ZONE = (
     NUMBERS[name] for name in ("impacts", "shaft impacts", "velocity", "rms", "zone")
 )
 _FIRST_BAND, _LAST_BAND = NUMBERS[BANDS[0].name], NUMBERS[BANDS[-1].name]
+FIRST_PATTERN, NOISE = ZONE + 1, NUMBERS["noise"]
 PART_COUNT, COMB_COUNT, SOURCE_COUNT = len(PARTS), len(COMBS), len(SOURCES)
 
 

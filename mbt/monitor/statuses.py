@@ -7,9 +7,9 @@ from datetime import datetime
 
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, Status
-from mbt.monitor import log, records, steps, times, wording
+from mbt.monitor import log, records, steps, telling, times, wording
 from mbt.monitor.judging import Alarm, Judge, Judged
-from mbt.monitor.sources import BANDS, IMPACTS, LEVEL, SHAFT_IMPACTS, SOURCES, ZONE
+from mbt.monitor.sources import BANDS, SOURCES, ZONE
 from mbt.monitor.tables import PointRow
 from mbt.monitor.trends import Trend
 
@@ -48,67 +48,6 @@ def shown(judge: Judge, rows: Sequence[PointRow]) -> Iterator[Judged]:
             yield point
 
 
-def faults(point: Judged) -> list[str]:
-    """The parts and patterns of its own that are in alarm."""
-    own = (alarm for alarm in point.alarms if alarm.state.step and alarm.heard_from is None)
-    return [SOURCES[alarm.source].name for alarm in own if not _is_vague(alarm)]
-
-
-def told(point: Judged) -> list[Alarm]:
-    """The alarms that its sentence tells of: the most telling, then any that is more urgent, and the zone."""
-    standing = [alarm for alarm in point.alarms if alarm.state.step]
-    if not standing:
-        return []
-    step = max(alarm.state.step for alarm in standing)
-    gain = _uniform_gain(point)
-    standing.sort(key=lambda alarm: (_has_only_followed(alarm, gain, point), *_telling(alarm, step)))
-    most_urgent = max(standing, key=lambda alarm: alarm.state.step)
-    zone = [alarm for alarm in standing if alarm.source == ZONE]
-    return list({alarm.source: alarm for alarm in (standing[0], most_urgent, *zone)}.values())
-
-
-def _uniform_gain(point: Judged) -> float | None:
-    """The growth of the bands, if all have risen alike, as after a change of sensor or unit."""
-    shown = (alarm for alarm in point.alarms if alarm.is_shown_now and alarm.state.step)
-    bands = [alarm for alarm in shown if SOURCES[alarm.source] in BANDS]
-    if len(bands) < max(3, bands[0].axis.bands if bands else 0):
-        return None
-    growths = [alarm.sign.growth for alarm in bands]
-    return max(growths) if max(growths) < point.limits.calm * min(growths) else None
-
-
-def _has_only_followed(alarm: Alarm, gain: float | None, point: Judged) -> bool:
-    """Whether a line has risen no more than every band has, so that it points to nothing."""
-    if gain is None or alarm.state.was_named or SOURCES[alarm.source] in BANDS:
-        return False
-    return alarm.sign.growth < point.limits.calm * gain
-
-
-def _telling(alarm: Alarm, point_step: int) -> tuple[object, ...]:
-    """A named part says most, and a level least, since almost any fault raises one."""
-    state, is_heard = alarm.state, alarm.heard_from is not None
-    # Loose parts raise 1x and 2x too, so the shape of the spectrum decides between shaft patterns.
-    fits_spectrum = alarm.source == alarm.axis.pattern
-    return (
-        is_heard and point_step > state.step,
-        _is_vague(alarm),
-        -state.step,
-        is_heard,
-        not state.was_named,
-        alarm.source != ZONE,
-        SOURCES[alarm.source].family == LEVEL,
-        not fits_spectrum,
-        -alarm.sign.growth,
-    )
-
-
-def _is_vague(alarm: Alarm) -> bool:
-    """Whether it points to no part and no pattern."""
-    if alarm.source == IMPACTS:
-        return not alarm.state.was_named
-    return alarm.source == SHAFT_IMPACTS or SOURCES[alarm.source].family == LEVEL
-
-
 def status_of(point: Judged, judge: Judge) -> Status:
     row, latest, heard = point.row, point.latest, point.heard
     if latest is None:
@@ -116,12 +55,14 @@ def status_of(point: Judged, judge: Judge) -> Status:
             asset=row.asset, point=row.point, urgency=UNKNOWN, reason=wording.ALL_IN_FUTURE, visits=0
         )
     today = times.moment(latest.time, latest.offset)
-    alarms = told(point)
+    alarms = telling.told(point)
     step = max((alarm.state.step for alarm in alarms), default=steps.CALM)
-    voice, is_uniform = wording.Voice(judge, today, point.limits), _uniform_gain(point) is not None
+    voice, is_uniform = wording.Voice(judge, today, point.limits), telling.uniform_gain(point) is not None
     doubts, advice = voice.doubts(point)
     if is_uniform and SOURCES[alarms[0].source] in BANDS and alarms[0].heard_from is None:
         advice = advice or wording.NEW_SENSOR
+    elif alarms and alarms[0].heard_from is None:
+        advice = " ".join(filter(None, (voice.check(alarms[0]), advice)))
     is_acknowledged = _is_acknowledged(point, step)
 
     clauses = [
@@ -143,6 +84,7 @@ def status_of(point: Judged, judge: Judge) -> Status:
         urgency=UNKNOWN if doubts and step == steps.CALM else _URGENCIES[step],
         reason=" ".join(filter(None, (wording.sentence(clauses), advice))),
         fault=voice.fault(first) if first and is_own else None,
+        shaft=voice.shaft(first) if first and is_own else None,
         since=times.moment(*first.onset) if first and is_own else None,
         growth=_growth(point, first),
         heard_from=first and first.heard_from,
@@ -174,7 +116,9 @@ def _is_acknowledged(point: Judged, step: int) -> bool:
     """Levels come and go beside a fault, so they break an acknowledgement only by raising the urgency."""
     standing = [alarm for alarm in point.alarms if alarm.state.step]
     is_urgency_known = any(alarm.state.step_acknowledged >= step for alarm in standing)
-    return is_urgency_known and all(alarm.state.step_acknowledged or _is_vague(alarm) for alarm in standing)
+    return is_urgency_known and all(
+        one.state.step_acknowledged for one in telling.faults(point) if one.state.step
+    )
 
 
 def _last(point: Judged, verb: str) -> datetime | None:
@@ -208,7 +152,7 @@ def _change(point: Judged, step: int, notable_growth: float) -> str | None:
         return None
     own = [alarm for alarm in point.alarms if alarm.heard_from is None]
     step_before = max((alarm.state.step_before for alarm in point.alarms), default=steps.CALM)
-    has_new_fault = any(not alarm.state.step_before and not _is_vague(alarm) for alarm in own)
+    has_new_fault = any(not alarm.state.step_before for alarm in telling.faults(point))
     if has_new_fault or step_before == steps.CALM < step:
         return "new"
     if step != step_before:

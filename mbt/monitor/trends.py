@@ -12,8 +12,8 @@ from mbt.core.levels import zone_tops
 from mbt.monitor import chunks, log, times
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.measurements import unpacked
-from mbt.monitor.records import STOPPED, to_si
-from mbt.monitor.sources import NUMBERS, RMS, SOURCES, VELOCITY
+from mbt.monitor.records import STOPPED, Line, to_si
+from mbt.monitor.sources import NUMBERS, PATTERN, RMS, SOURCES, VELOCITY
 from mbt.monitor.steps import Starts
 
 if TYPE_CHECKING:
@@ -49,16 +49,24 @@ class _Records:
         """Over each visit's axes."""
         return np.fmax.reduceat(values.astype(float), self.firsts)
 
-    def amplitudes(self, source: int, quantity: str | None = None, hertz: float | None = None) -> np.ndarray:
-        """Of each record, in SI units: the source's line nearest to `hertz`, or else its highest."""
+    def amplitudes(self, source: int, quantity: str | None = None, like: Line | None = None) -> np.ndarray:
+        """Of each record, in SI units: the source's line that is most `like` one, or else its highest."""
         found = np.full(len(self.heads), np.nan)
         for number in np.unique(self.heads["setup"]).tolist():
             setup = self.setups[number]
             lines = [i for i, line in enumerate(setup.lines) if NUMBERS[line.source] == source]
             if not lines or quantity not in (None, setup.quantity):
                 continue
-            if hertz is not None:
-                lines = [min(lines, key=lambda i: abs(setup.lines[i].hertz - hertz))]
+            if like is not None:
+                lines = [
+                    min(
+                        lines,
+                        key=lambda i: (
+                            setup.lines[i].shaft != like.shaft,
+                            abs(setup.lines[i].hertz - like.hertz),
+                        ),
+                    )
+                ]
             alike = self.heads["setup"] == number
             places = self.measurements.firsts[alike, None] + 2 * np.array(lines)
             sizes, floors = self.measurements.values[places], self.measurements.values[places + 1]
@@ -75,13 +83,13 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
     axis = alarm.axis if alarm else (point.heard or point.latest).axes[0]
     setup, unit = judge.setups[axis.setup], judge.tables.details(axis.recording, axis.checksum).unit or None
     velocity = np.where(point.is_heard, records.highest(records.heads["velocity"]), np.nan)
-    source, hertz, baseline = RMS if math.isnan(axis.velocity) else VELOCITY, None, None
-    if alarm and alarm.sign.series >= 0:
-        source, hertz = alarm.source, float(judge.layouts.series["hertz"][alarm.sign.series])
+    source, line, baseline = RMS if math.isnan(axis.velocity) else VELOCITY, None, None
+    if alarm and alarm.line:
+        source, line = alarm.source, alarm.line
     if source == VELOCITY:
         values, unit = velocity, "mm/s"
     else:
-        amplitudes = records.highest(records.amplitudes(source, setup.quantity, hertz))
+        amplitudes = records.highest(records.amplitudes(source, setup.quantity, line))
         values = np.where(point.is_heard, amplitudes / to_si(unit), np.nan)
     if alarm and alarm.sign.growth:
         baseline = float(values[alarm.state.visit - point.span.start]) / alarm.sign.growth
@@ -135,8 +143,9 @@ def table(point: Judged, judge: Judge) -> "pd.DataFrame":
         "peak": records.highest(column("peak") * own_gains / gains),
     }
     for number, source in enumerate(SOURCES):
-        if source.column:
-            columns[source.column] = records.highest(records.amplitudes(number) / gains)
+        amplitudes = records.highest(records.amplitudes(number) / gains)
+        if source.column and (source.family != PATTERN or not np.isnan(amplitudes).all()):
+            columns[source.column] = amplitudes
     return pd.DataFrame(
         columns | {"source": [_joined(one.source for one in details[span]) for span in spans]}
     )

@@ -4,14 +4,18 @@ import json
 import math
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
+from mbt.analysis import patterns
+from mbt.core import levels
 from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL
 from mbt.core.limits import Limits
+from mbt.core.machine import PATTERNS
 from mbt.monitor import growth, log, times
 from mbt.monitor.growth import Axis
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.records import DEEP, FAINT, RAN, ZONES, Details
-from mbt.monitor.sources import BANDS, IMPACTS, LEVEL, PART_COUNT, SOURCES, ZONE
+from mbt.monitor.sources import BANDS, IMPACTS, LEVEL, NOISE, PART_COUNT, PATTERN, SOURCES, ZONE, Source
 
 ALL_IN_FUTURE = "Every visit is dated in the future: move them to their true times."
 IN_FUTURE = "A visit is dated {:%Y-%m-%d %H:%M}, and does not count until then: move or remove it."
@@ -49,6 +53,11 @@ def _multiple(factor: float) -> str:
     return f"{factor:.1f} times its baseline" if factor < 4.95 else f"{factor:,.0f} times its baseline"
 
 
+def _noise_band(top: float) -> str:
+    low = max(edge for edge in levels.BAND_EDGES if edge < top)
+    return f"{low / 1000:g}-{top / 1000:g} kHz"
+
+
 class Voice:
     """Words the parts of one status. Dates are as short as they can be told from `today`."""
 
@@ -67,22 +76,44 @@ class Voice:
     def _details(self, axis: Axis) -> Details:
         return self._judge.tables.details(axis.recording, axis.checksum)
 
+    def _extras(self, alarm: Alarm) -> dict[str, Any]:
+        return json.loads(self._details(alarm.axis).extras)
+
     def fault(self, alarm: Alarm) -> str | None:
         """For `Status.fault`."""
-        if alarm.source == ZONE:
-            return SOURCES[alarm.axis.pattern].name if alarm.axis.pattern else None
+        source = _cause(alarm)
         if alarm.source == IMPACTS and alarm.state.was_named:
             details = self._details(alarm.axis)
             return "bearing" if details.advice else details.verdict  # which is then a trained model's class
-        return None if SOURCES[alarm.source].family == LEVEL else SOURCES[alarm.source].name
+        if source.family == PATTERN:
+            return PATTERNS[source.name].kind
+        return None if source.family == LEVEL else source.name
+
+    def shaft(self, alarm: Alarm) -> str | None:
+        """For `Status.shaft`."""
+        if alarm.source < PART_COUNT:
+            return self._extras(alarm).get("shaft")
+        if alarm.source == ZONE and _cause(alarm).family == PATTERN:
+            return self._extras(alarm).get("shaking_shaft")
+        return (alarm.line and alarm.line.shaft) or None
+
+    def check(self, alarm: Alarm) -> str | None:
+        """What to look at, for a pattern of a gear, a belt or the like."""
+        return patterns.advice(_cause(alarm).name) if _cause(alarm).family == PATTERN else None
 
     def _subject(self, alarm: Alarm) -> str:
-        source = SOURCES[alarm.source]
+        source = _cause(alarm)
+        if source.family == PATTERN:
+            shaft = self.shaft(alarm)
+            if alarm.source == NOISE and alarm.line:
+                return f"a pattern of {source.subject} at {_noise_band(alarm.line.hertz)}"
+            rate = self._extras(alarm).get("rates", {}).get(f"{source.name}/{shaft or ''}")
+            return patterns.subject(source.name, shaft, rate)
         if alarm.source == IMPACTS and alarm.state.was_named:
             fault = self.fault(alarm)
             return "a likely bearing defect" if fault == "bearing" else f"fault '{fault}'"
         if alarm.source < PART_COUNT:
-            bearing = json.loads(self._details(alarm.axis).extras).get("bearing")
+            bearing = self._extras(alarm).get("bearing")
             return f"{source.subject} of the {bearing}" if bearing else source.subject
         return f"deep {source.subject}" if alarm.sign.found == DEEP else source.subject
 
@@ -121,9 +152,12 @@ class Voice:
         return f"{text}, at one visit so far" if is_single else text
 
     def _shaking(self, alarm: Alarm, is_first: bool) -> str:
-        level = f"{alarm.axis.velocity:.1f} mm/s, in zone {ZONES[alarm.axis.zone]}"
-        pattern = f" with {SOURCES[alarm.axis.pattern].subject}" if is_first and alarm.axis.pattern else ""
-        return f"it {'shakes' if alarm.is_shown_now else 'shook'}{pattern} at {level}"
+        text = "it shakes" if alarm.is_shown_now else "it shook"
+        if is_first and alarm.axis.pattern:
+            text += f" with {self._subject(alarm)},"
+        elif is_first and (dominant := self._extras(alarm).get("dominant")):
+            text += f" {levels.mostly_at(dominant, self._details(alarm.axis).rpm)},"
+        return f"{text} at {alarm.axis.velocity:.1f} mm/s, in zone {ZONES[alarm.axis.zone]}"
 
     def _unseen(self, alarm: Alarm) -> str:
         """Of an alarm that stands though the latest visit did not show it."""
@@ -190,6 +224,11 @@ class Voice:
 
     def _axis_name(self, axis: Axis) -> str:
         return self._details(axis).channel or self._judge.setups[axis.setup].axis
+
+
+def _cause(alarm: Alarm) -> Source:
+    """Its source or, for a zone, the pattern that holds most of the velocity."""
+    return SOURCES[alarm.axis.pattern if alarm.source == ZONE and alarm.axis.pattern else alarm.source]
 
 
 def _is_at_rest(axes: list[Axis]) -> bool:

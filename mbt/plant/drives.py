@@ -56,9 +56,9 @@ def rates(shafts: dict[str, ShaftTable], speeds: dict[str, float], mains: float 
             low, high = passes * (1 - BELT_ERROR), passes * (1 + BELT_ERROR)
             found += [Rate(pattern, name, low, high) for pattern in ("belt", "belt slap")]
         if shaft.vanes:
-            found.append(_exactly("vane pass", name, shaft.vanes * own))
+            found += [_exactly(pattern, name, shaft.vanes * own) for pattern in ("vane pass", "cavitation")]
         if shaft.poles:
-            found += _of_motor(name, shaft.poles * own, None if shaft.inverter else mains)
+            found += _of_motor(name, own, shaft.poles * own, None if shaft.inverter else mains)
         if shaft.bars:
             found.append(_exactly("bar pass", name, shaft.bars * own))
     return list(dict.fromkeys(found))
@@ -68,8 +68,8 @@ def _exactly(pattern: str, shaft: str, order: float) -> Rate:
     return Rate(pattern, shaft, order, order)
 
 
-def _of_motor(shaft: str, poles: float, mains: float | None) -> list[Rate]:
+def _of_motor(shaft: str, speed: float, poles: float, mains: float | None) -> list[Rate]:
     """`poles` is the order at which they pass. Twice the supply's frequency lies the slip above that."""
     low, high, hertz = (0.0, 0.0, 2 * mains) if mains else (poles, poles * (1 + MOST_SLIP), 0.0)
     supply = [Rate(pattern, shaft, low, high, hertz) for pattern in ("hum", "buzz")]
-    return [*supply, Rate("pole pass", shaft, 0.0, poles * MOST_SLIP)]
+    return [*supply, Rate("pole pass", shaft, 0.0, poles * MOST_SLIP, carrier=speed)]

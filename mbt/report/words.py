@@ -18,6 +18,11 @@ _FAULTS = {
     "bearing": "likely bearing defect",
     "impacts": "repeating impacts",
     "shaft impacts": "impacts once a turn",
+    "gear": "a pattern of a gear fault",
+    "belt": "a pattern of a belt fault",
+    "vane": "a pattern of vane pass",
+    "electrical": "a pattern of an electrical fault",
+    "cage": "a pattern of a damaged cage",
 } | {kind: f"a pattern of {kind}" for kind in PATTERNS}
 
 

@@ -4,12 +4,15 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from mbt.core.bearing import PARTS, Bearing, as_bearing
 from mbt.core.errors import InputError, positive, whole
+from mbt.core.machine import KINDS, PATTERNS, Mounting
 from mbt.core.recording import Recording
+from mbt.simulator import drive
 from mbt.simulator.background import background
 from mbt.simulator.faults import strike
 from mbt.simulator.machine import Machine, at_level
@@ -48,10 +51,14 @@ def simulate(
     harsh: bool = False,
     visit: int | None = None,
     stopped: bool = False,
+    plant: Any = None,
+    asset: str | None = None,
+    point: str | None = None,
 ) -> Simulation:
     """A random machine, drawn from `seed`, with the given fault.
 
     fault: "normal", "inner", "outer" or "ball", or several, as in "inner+outer" or ("inner", "outer").
+        "cage" and "noise" too, and with a plant "gear", "belt", "vane" and "electrical".
     seconds: by default 100 revolutions, and at least 2 s.
     snr_db: power of each fault's impacts over the broadband noise. Tones and knocks come on top.
     resonance: the frequency in Hz at which the impacts ring most; by default random.
@@ -61,9 +68,13 @@ def simulate(
     visit: record the machine of `seed` again. Its resonances and tones stay, whatever the speed and the
         fault, and its noise is new. Twenty decibels more of `snr_db` is then a fault ten times as large.
     stopped: the shaft stands still, so the sensor hears only itself, the mains and the neighbours.
+    plant, asset, point: the point whose drive is made. `rpm` is then that of the machine's first shaft.
     """
-    parts = _parts(fault)
+    names, mounting = _faults(fault), _mounting(plant, asset, point)
+    parts = [name for name in names if name in PARTS]
+    others = [drive.rate_of(name, mounting) for name in names if name not in PARTS]
     fs, rpm, bearing = positive("fs", fs), positive("rpm", rpm), as_bearing(bearing)
+    stated_rpm, rpm = rpm, rpm * mounting.ratio if mounting else rpm
     seconds = max(2.0, 6000 / rpm) if seconds is None else positive("seconds", seconds)
     if not 2 <= seconds * fs <= MAX_SAMPLES:
         raise InputError(f"seconds times fs must give 2 to {MAX_SAMPLES:,} samples, not {seconds * fs:,.0f}.")
@@ -85,14 +96,21 @@ def simulate(
         samples += at_level(
             each.signal, snr_db - (machine.rng.uniform(0, machine.either(0, 10)) if index else 0)
         )
+    if mounting and not stopped:
+        samples += drive.sound_drive(machine, mounting)
+    for rate in () if stopped else others:
+        samples += at_level(drive.failing(machine, rate, modes), snr_db)
     machine.begin("sensor")
     return Simulation(
         sensed(machine, samples),
         fs,
-        rpm=rpm,
+        rpm=stated_rpm,
+        mounting=mounting,
+        asset=asset,
+        point=point,
         bearing=bearing,
-        source=f"simulated {'+'.join(parts) or 'normal'}",
-        faults=tuple(faults),
+        source=f"simulated {'+'.join(names) or 'normal'}",
+        faults=() if stopped else names,
         turns=machine.turns,
         impacts={part: each.times for part, each in faults.items()},
         strike_hz={part: each.order * rpm / 60 for part, each in faults.items()},
@@ -100,10 +118,23 @@ def simulate(
     )
 
 
-def _parts(fault: str | Sequence[str] | None) -> tuple[str, ...]:
+def _faults(fault: str | Sequence[str] | None) -> tuple[str, ...]:
     names = fault.split("+") if isinstance(fault, str) else () if fault is None else fault
-    if not isinstance(names, Sequence) or any(name not in ("normal", *PARTS) for name in names):
+    if not isinstance(names, Sequence) or any(
+        name not in ("normal", *PARTS, *KINDS, *PATTERNS) for name in names
+    ):
         raise InputError(
-            f"Unknown fault {fault!r}: use 'normal', 'inner', 'outer' or 'ball', or several as 'inner+outer'."
+            f"Unknown fault {fault!r}: use 'normal', {', '.join(map(repr, (*PARTS, *KINDS)))}, "
+            "or several as 'inner+outer'."
         )
     return tuple(str(name) for name in dict.fromkeys(names) if name != "normal")
+
+
+def _mounting(plant: Any, asset: str | None, point: str | None) -> Mounting | None:
+    if plant is None:
+        return None
+    if asset is None:
+        raise InputError("With a plant, give the `asset` that is to be simulated.")
+    from mbt.plant import Plant
+
+    return (plant if isinstance(plant, Plant) else Plant(plant)).options(asset, point).mounting

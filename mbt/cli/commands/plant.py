@@ -67,7 +67,7 @@ def _described(options: "Options") -> dict[str, Any]:
                         high * shaft.ratio,
                     )
                 )
-    # A belt and a motor are each listened for twice at one rate.
+    # A belt, a motor and vanes are each listened for twice at one rate.
     tones = {rate[1:] for rate in mounting.rates if PATTERNS[rate.pattern].form == TONE}
     rates += [rate for rate in mounting.rates if PATTERNS[rate.pattern].form == TONE or rate[1:] not in tones]
     return {

@@ -156,8 +156,9 @@ def _track_once(
     _tell_some("No file for", [" · ".join(name) for name in unvisited], everything=arguments.all)
     if _outputs(arguments) and not arguments.quiet:
         commands.tell(f"Wrote {', '.join(_outputs(arguments))}.")
-    measured = {(status.asset, status.point) for status in statuses}
-    return _exit_code(statuses, is_incomplete=bool(refusals) or not measured.issuperset(unvisited))
+    measured = {(name_key(status.asset), name_key(status.point)) for status in statuses}
+    has_new_point = any(tuple(map(name_key, name)) not in measured for name in unvisited)
+    return _exit_code(statuses, is_incomplete=bool(refusals) or has_new_point)
 
 
 def _keep_watch(

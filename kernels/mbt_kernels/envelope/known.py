@@ -1,0 +1,209 @@
+"""The lines of known sources, such as a gear or a belt, each sought within a narrow range of rates.
+
+Places are fractional bins. The loops are few and plain, so the kernel's own Python is its reference.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.simd import keep_small
+from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels.envelope.bank import BANDS, PLAIN, WHITENED, WIDE, Spectra
+
+IN_ENVELOPE, IN_SPECTRUM, ROUND_A_TONE = range(3)  # where a source is sought
+LOBE = 2  # bins to either side of a line that hold its power, under the taper
+_NOISE_SNR, _TALLEST = 3.0, 200.0  # A line scores the logarithm of its SNR over the first, up to the second.
+_MAINS_ERROR = 0.004  # The grid keeps its frequency within this share.
+_LEAST_OFFSET = 3  # bins between a tone and a sideband that can be told from it
+_PLAIN, _WIDE, _WHITENED = PLAIN.start, WIDE.start, WHITENED.stop
+
+
+class Sources(NamedTuple):
+    """What is sought in the recordings of one setting."""
+
+    forms: np.ndarray  # (sources,) IN_ENVELOPE, IN_SPECTRUM or ROUND_A_TONE
+    harmonics: np.ndarray  # (sources,) how many are measured
+    orders: np.ndarray  # (sources, 2) the range of the rate; for sidebands, of their distance from the tone
+    bins: np.ndarray  # (sources,) added to that range, for a rate that follows the mains
+    carriers: np.ndarray  # (sources,) the order of the tone that sidebands lie round
+    avoids_shaft: np.ndarray  # (sources,) whether lines on the shaft's own harmonics are passed over
+    first_band: int  # the lowest carrier band in which impacts count
+    block: int  # bins between the floors
+
+
+class Found(NamedTuple):
+    """Of one source. An amplitude is that of all the harmonics together."""
+
+    rate: float
+    score: float  # of impacts, in the whitened envelope that shows them best
+    first_snr: float  # there, of the higher of their first two lines
+    depth: float  # of their modulation, as a share of the mean envelope
+    amplitude: float  # in the signal's unit
+    noise: float  # the amplitude of the noise under it
+    carrier: float  # the amplitude of the tone that sidebands lie round
+
+
+def find(
+    spectra: Spectra,
+    sources: Sources,
+    speeds: np.ndarray,
+    errors: np.ndarray,
+    length: int,
+    depths: np.ndarray,
+) -> list[list[Found]]:
+    """speeds: (n,) in bins per order. errors: (n,) as shares of those. depths: (ROWS,) squared, per power."""
+    count = len(speeds)
+    found = np.zeros((count, len(sources.forms), len(Found._fields)))
+    envelopes = spectra.mean_envelopes(length)
+    # The square of a tone's amplitude, per unit of `power`
+    tones = spectra.scales[:, 2] ** 2 * (4 / (length * spectra.power.shape[1]))
+    for item in range(count):
+        _find(
+            spectra.snr[item], spectra.floors[item], spectra.power[item], spectra.power_floors[item],
+            envelopes[item], depths, tones[item], sources, speeds[item], errors[item], found[item],
+        )  # fmt: skip
+    return [list(map(Found._make, rows)) for rows in found.tolist()]
+
+
+@in_place
+def _find(
+    snr: np.ndarray, floors: np.ndarray, power: np.ndarray, power_floors: np.ndarray, envelopes: np.ndarray,
+    depths: np.ndarray, per_tone: float, sources: Sources, speed: float, error: float, found: np.ndarray,
+) -> None:  # fmt: skip
+    keep_small()
+    for source in range(len(sources.forms)):
+        low = sources.orders[source, 0] * speed * (1 - error) + sources.bins[source] * (1 - _MAINS_ERROR)
+        high = sources.orders[source, 1] * speed * (1 + error) + sources.bins[source] * (1 + _MAINS_ERROR)
+        count, shaft = sources.harmonics[source], speed if sources.avoids_shaft[source] else 0.0
+        score = first_snr = depth = carrier = 0.0
+        if sources.forms[source] == IN_ENVELOPE:
+            rate, score, first_snr = _best_comb(snr, low, high, count, shaft)
+            amplitude = noise = 0.0
+            for band in range(sources.first_band, BANDS):
+                row = _PLAIN + band
+                lines, under = _in_envelope(snr[row], floors[row], sources.block, rate, count, shaft)
+                if envelopes[band] * math.sqrt(lines * depths[row]) > amplitude:
+                    amplitude = envelopes[band] * math.sqrt(lines * depths[row])
+                    noise = envelopes[band] * math.sqrt(under * depths[row])
+                row = _WIDE + band
+                lines, under = _in_envelope(snr[row], floors[row], sources.block, rate, count, shaft)
+                depth = max(depth, math.sqrt(max(0.0, lines - under) * depths[row] / count))
+        elif sources.forms[source] == IN_SPECTRUM:
+            rate, lines = _best_tones(power, low, high, count, shaft)
+            under = 0.0
+            for harmonic in range(1, count + 1):
+                under += _floor_under(power_floors, sources.block, harmonic * rate)
+            amplitude, noise = math.sqrt(lines * per_tone), math.sqrt(under * per_tone)
+        else:
+            centre = sources.carriers[source] * speed
+            centre, tone = _best_tones(power, centre * (1 - error), centre * (1 + error), 1, 0.0)
+            rate, lines = _best_sidebands(power, centre, max(low, _LEAST_OFFSET), high)
+            amplitude, carrier = math.sqrt(lines * per_tone), math.sqrt(tone * per_tone)
+            noise = math.sqrt(_floor_under(power_floors, sources.block, centre) * per_tone)
+        for field, value in enumerate((rate, score, first_snr, depth, amplitude, noise, carrier)):
+            found[source, field] = value
+
+
+@helper
+def _is_usable(place: float, bins: int, shaft: float) -> bool:
+    """Whether a line lies inside a spectrum, and clear of the harmonics of `shaft` if that is given."""
+    if not LOBE + 1 <= place < bins - LOBE - 1:
+        return False
+    return shaft == 0 or abs(place - shaft * max(1, int(place / shaft + 0.5))) > LOBE + 0.5
+
+
+@helper
+def _best_comb(
+    snr: np.ndarray, low: float, high: float, count: int, shaft: float
+) -> tuple[float, float, float]:
+    """The rate, the score and the first lines' SNR."""
+    keep_small()
+    best, best_rate, best_first = 1.0, (low + high) / 2, 0.0
+    steps = int((high - low) * count * 2) + 1
+    for step in range(steps):
+        rate = low + (high - low) * (step + 0.5) / steps
+        for row in range(_WHITENED):
+            product, first = 1.0, 0.0
+            for harmonic in range(1, count + 1):
+                height = snr[row, min(int(harmonic * rate + 0.5), snr.shape[1] - 1)]
+                if height > _NOISE_SNR and _is_usable(harmonic * rate, snr.shape[1], shaft):
+                    product *= min(height / _NOISE_SNR, _TALLEST)
+                    first = max(first, height) if harmonic <= 2 else first
+            # Among rates whose lines are all as tall as can count, the tallest wins.
+            if product > best or (product == best and first > best_first):
+                best, best_rate, best_first = product, rate, first
+    return best_rate, math.log(best), best_first
+
+
+@helper
+def _floor_under(floors: np.ndarray, block: int, place: float) -> float:
+    """The power of the noise in the bins of one line."""
+    return (2 * LOBE + 1) * floors[min(int(place / block + 0.5), len(floors) - 1)]
+
+
+@helper
+def _in_envelope(
+    snr: np.ndarray, floors: np.ndarray, block: int, rate: float, count: int, shaft: float
+) -> tuple[float, float]:
+    """The power of a comb's lines in one envelope, and of the noise under them."""
+    keep_small()
+    lines = under = 0.0
+    for harmonic in range(1, count + 1):
+        if _is_usable(harmonic * rate, len(snr), shaft):
+            floor = _floor_under(floors, block, harmonic * rate)
+            lines, under = lines + _lobe(snr, harmonic * rate) * floor / (2 * LOBE + 1), under + floor
+    return lines, under
+
+
+@helper
+def _lobe(values: np.ndarray, place: float) -> float:
+    keep_small()
+    total = 0.0
+    for k in range(int(place + 0.5) - LOBE, int(place + 0.5) + LOBE + 1):
+        total += values[k]
+    return total
+
+
+@helper
+def _best_tones(power: np.ndarray, low: float, high: float, count: int, shaft: float) -> tuple[float, float]:
+    """The rate whose harmonics are highest, and their power."""
+    keep_small()
+    best, best_rate = 0.0, (low + high) / 2
+    steps = int((high - low) * count * 2) + 1
+    for step in range(steps):
+        rate, height = low + (high - low) * (step + 0.5) / steps, 0.0
+        for harmonic in range(1, count + 1):
+            if _is_usable(harmonic * rate, len(power), shaft):
+                k = int(harmonic * rate)
+                height += power[k] + (harmonic * rate - k) * (power[k + 1] - power[k])
+        if height > best:
+            best, best_rate = height, rate
+    lines = 0.0
+    for harmonic in range(1, count + 1):
+        if _is_usable(harmonic * best_rate, len(power), shaft):
+            lines += _lobe(power, harmonic * best_rate)
+    return best_rate, lines
+
+
+@helper
+def _best_sidebands(power: np.ndarray, centre: float, nearest: float, furthest: float) -> tuple[float, float]:
+    """The distance of the pair of peaks whose lower is highest, and the power of that one."""
+    keep_small()
+    best, best_distance = 0.0, nearest
+    for step in range(int(2 * nearest), int(2 * furthest) + 1):
+        below, above = centre - step / 2, centre + step / 2
+        if _is_usable(below, len(power), 0.0) and _is_usable(above, len(power), 0.0):
+            lower = min(_peak(power, int(below + 0.5)), _peak(power, int(above + 0.5)))
+            if lower > best:
+                best, best_distance = lower, step / 2
+    return best_distance, best
+
+
+@helper
+def _peak(power: np.ndarray, k: int) -> float:
+    """The power of a line that peaks at a bin, or 0 on the skirt of another."""
+    is_peak = power[k] >= power[k - 1] and power[k] >= power[k + 1]
+    return power[k - 1] + power[k] + power[k + 1] if is_peak else 0.0

@@ -1,0 +1,153 @@
+"""The lines that a machine explains: measured for its trends, and taken out before a bearing is searched."""
+
+import math
+from bisect import bisect
+from typing import NamedTuple
+
+import numpy as np
+
+from mbt.analysis.shaft import LOWEST_RING_HZ
+from mbt.core.answer import Line
+from mbt.core.levels import BAND_EDGES
+from mbt.core.machine import IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
+from mbt_kernels.envelope import bank, known
+from mbt_kernels.envelope.known import LOBE
+
+_FORMS = {IMPACTS: known.IN_ENVELOPE, TONE: known.IN_SPECTRUM, SIDEBANDS: known.ROUND_A_TONE}
+_CLEAR_SCORE, _CLEAR_LINE = 6.0, 12.0  # of impacts that stand out: their comb's, and one early line's SNR
+_OVER_NOISE = 3.0  # times the noise's amplitude, for a tone to stand out
+_LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspect a rotor bar
+_SAME_RATE = 0.005
+_ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
+_NEIGHBOURS = 2  # harmonics to either side
+
+
+class Known(NamedTuple):
+    """What is sought under one setting."""
+
+    rates: tuple[Rate, ...]
+    sources: known.Sources
+    noise_bands: np.ndarray  # the first floor of each band above LOWEST_RING_HZ, and the end of the last
+    noise_tops: list[float]  # Hz
+
+
+def sought(rates: tuple[Rate, ...], grid: bank.Grid) -> Known:
+    hertz, patterns = grid.fs / grid.size, [PATTERNS[rate.pattern] for rate in rates]
+    sources = known.Sources(
+        np.array([_FORMS[pattern.form] for pattern in patterns], np.int64),
+        np.array([pattern.harmonics for pattern in patterns], np.int64),
+        np.array([(rate.low, rate.high) for rate in rates], float).reshape(-1, 2),
+        np.array([rate.hertz / hertz for rate in rates], float),
+        np.array([rate.carrier for rate in rates], float),
+        np.array([not _is_whole_order(rate) for rate in rates], bool),
+        min(bisect(bank.centres(grid.fs).tolist(), LOWEST_RING_HZ), bank.BANDS - 2),
+        grid.block,
+    )
+    edges = [edge for edge in BAND_EDGES if LOWEST_RING_HZ <= edge < 0.4 * grid.fs]
+    tops = [*edges[1:], min(2 * edges[-1], grid.fs / 2)] if edges else []
+    starts = np.rint(np.array([*edges, *tops[-1:]]) / (grid.block * hertz)).astype(np.intp)
+    return (
+        Known(rates, sources, starts, tops)
+        if np.all(np.diff(starts) > 0)
+        else Known(rates, sources, starts[:0], [])
+    )
+
+
+def _is_whole_order(rate: Rate) -> bool:
+    return rate.low == rate.high > 0 and math.isclose(rate.low, round(rate.low), rel_tol=1e-6)
+
+
+def measure(
+    spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int, speeds: np.ndarray,
+    errors: np.ndarray, depths: np.ndarray,
+) -> list[tuple[Line, ...]]:  # fmt: skip
+    """Of each recording. Impacts that stand out are then taken out of `spectra.snr`.
+
+    speeds, errors, depths: as `known.find` takes them.
+    """
+    hertz, lines = grid.fs / grid.size, _noise(spectra, chosen, grid, length)
+    if not chosen.rates:
+        return lines
+    found = known.find(spectra, chosen.sources, speeds, errors, length, depths)
+    for item, rows in enumerate(found):
+        own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
+        own = [_sunk(line) if _is_explained(line, own) else line for line in own]
+        for rate, line in zip(chosen.rates, own, strict=True):
+            if line.stands_out and PATTERNS[line.pattern].is_erased and not (rate.low == rate.high == 1):
+                _erase(
+                    spectra.snr[item, : bank.ENVELOPES], line.rate / hertz, PATTERNS[line.pattern].is_smooth
+                )
+        lines[item] = (*own, *lines[item])
+    return lines
+
+
+def _noise(spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int) -> list[tuple[Line, ...]]:
+    """The RMS of the floor in each band in which housings ring. No tone raises it."""
+    if not chosen.noise_tops:
+        return [()] * len(spectra.power)
+    starts = chosen.noise_bands
+    power = np.add.reduceat(spectra.power_floors[:, : starts[-1]], starts[:-1], axis=1)
+    rms = spectra.scales[:, 2:] * np.sqrt(power * (4 * grid.block / (length * grid.size)))
+    return [
+        tuple(
+            Line("noise", None, top, amplitude, 0.0)
+            for top, amplitude in zip(chosen.noise_tops, row, strict=True)
+        )
+        for row in rms.tolist()
+    ]
+
+
+def _line(rate: Rate, found: known.Found, hertz: float) -> Line:
+    line = Line(
+        rate.pattern, rate.shaft or None, found.rate * hertz, found.amplitude, found.noise, found.depth
+    )
+    if PATTERNS[rate.pattern].form == IMPACTS:
+        stands_out = found.score >= _CLEAR_SCORE and found.first_snr >= _CLEAR_LINE
+        return line if stands_out else _sunk(line)
+    floor = max(_OVER_NOISE * found.noise, _LEAST_SIDEBAND * found.carrier)
+    return line._replace(amplitude=max(found.amplitude, floor), floor=floor)
+
+
+def _sunk(line: Line) -> Line:
+    """As one that does not stand out."""
+    amplitude = max(line.amplitude, line.floor)
+    return line._replace(amplitude=amplitude, floor=amplitude, depth=0.0)
+
+
+def _is_explained(line: Line, lines: list[Line]) -> bool:
+    """Whether its impacts are every so many of another source's. Of two at one rate, the first is kept."""
+    if not (line.stands_out and PATTERNS[line.pattern].form == IMPACTS):
+        return False
+    for place, other in enumerate(lines):
+        pattern = PATTERNS[other.pattern]
+        if other is line or not other.stands_out or pattern.form != IMPACTS or pattern.is_smooth:
+            continue
+        multiple = round(line.rate / other.rate)
+        is_first = multiple == 1 and lines.index(line) < place
+        if multiple and not is_first and abs(line.rate / (multiple * other.rate) - 1) < _SAME_RATE:
+            return True
+    return False
+
+
+def _erase(snr: np.ndarray, rate: float, is_smooth: bool) -> None:
+    """Sink the harmonics of a rate in bins to the floor of the envelopes, (rows, bins)."""
+    bins, tallest = snr.shape[1], snr[bank.WHITENED].max(axis=0)
+    places, heights = [], []
+    moment = inertia = 0.0
+    for harmonic in range(1, 3 if is_smooth else int(bins / rate)):
+        start = max(0, round(harmonic * rate) - LOBE)
+        if start + 2 * LOBE >= bins:
+            break
+        peak = start + int(tallest[start : start + 2 * LOBE + 1].argmax())
+        places.append(round(harmonic * rate))
+        heights.append(float(tallest[peak]))
+        if heights[-1] > _CLEAR_LINE:  # Each line that is found tells better where the next one lies.
+            moment, inertia = moment + harmonic * peak, inertia + harmonic**2
+            places[-1], rate = peak, moment / inertia if harmonic > _NEIGHBOURS else rate
+    for index, (place, height) in enumerate(zip(places, heights, strict=True)):
+        beside = heights[max(0, index - _NEIGHBOURS) : index] + heights[index + 1 : index + 1 + _NEIGHBOURS]
+        if is_smooth or height <= _ODD_ONE_OUT * max(beside, default=height):
+            # The taper's side lobes fall with the fourth power of the distance.
+            reach = min(LOBE + int((height / 16) ** 0.25), max(LOBE, int(rate / 4)))
+            region = snr[:, max(0, place - reach) : place + reach + 1]
+            np.minimum(region, 1, out=region)

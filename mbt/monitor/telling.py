@@ -1,0 +1,78 @@
+"""Which of a point's alarms say most about what is wrong. One fault raises many lines."""
+
+from mbt.monitor.judging import Alarm, Judged
+from mbt.monitor.sources import BANDS, COMB, IMPACTS, LEVEL, NOISE, PATTERN, SHAFT_IMPACTS, SOURCES, ZONE
+
+_FEWEST_BANDS = 3  # that can be said to have risen alike
+
+
+def told(point: Judged) -> list[Alarm]:
+    """The alarms that its sentence tells of: the most telling, then any that is more urgent, and the zone."""
+    standing = [alarm for alarm in point.alarms if alarm.state.step]
+    if not standing:
+        return []
+    step, followers = max(alarm.state.step for alarm in standing), _followers(point)
+    standing.sort(key=lambda alarm: (alarm.source in followers, *_rank(alarm, step)))
+    most_urgent = max(standing, key=lambda alarm: alarm.state.step)
+    zone = [alarm for alarm in standing if alarm.source == ZONE]
+    return list({alarm.source: alarm for alarm in (standing[0], most_urgent, *zone)}.values())
+
+
+def faults(point: Judged) -> list[Alarm]:
+    """Its own alarms that point to a part or a pattern, and those that did at the visit before."""
+    followers = _followers(point)
+    own = (alarm for alarm in point.alarms if alarm.heard_from is None and alarm.source not in followers)
+    return [alarm for alarm in own if not _is_vague(alarm)]
+
+
+def uniform_gain(point: Judged) -> float | None:
+    """The growth of the bands, if all have risen alike, as after a change of sensor or unit."""
+    shown = (alarm for alarm in point.alarms if alarm.is_shown_now and alarm.state.step)
+    bands = [alarm for alarm in shown if SOURCES[alarm.source] in BANDS]
+    if len(bands) < _FEWEST_BANDS or len(bands) < bands[0].axis.bands:
+        return None
+    growths = [alarm.sign.growth for alarm in bands]
+    return max(growths) if max(growths) < point.limits.calm * min(growths) else None
+
+
+def _followers(point: Judged) -> set[int]:
+    """The sources that have risen no more than every band, and the impacts no more than the noise."""
+    gain = uniform_gain(point) or 0.0
+    noise = max((alarm.sign.growth for alarm in point.alarms if alarm.source == NOISE), default=0.0)
+    found = set()
+    for alarm in point.alarms:
+        source = SOURCES[alarm.source]
+        lifted_by = max(gain, noise) if source.family == COMB else gain
+        if (
+            not alarm.state.was_named
+            and source not in BANDS
+            and alarm.sign.growth < point.limits.calm * lifted_by
+        ):
+            found.add(alarm.source)
+    return found
+
+
+def _rank(alarm: Alarm, point_step: int) -> tuple[object, ...]:
+    """A named part says most, and a level least, since almost any fault raises one."""
+    state, family, is_heard = alarm.state, SOURCES[alarm.source].family, alarm.heard_from is not None
+    return (
+        is_heard and point_step > state.step,
+        _is_vague(alarm),
+        not state.was_named,
+        family != PATTERN or alarm.source == NOISE,  # What the plant explains needs no other explanation.
+        -state.step,
+        is_heard,
+        alarm.source != ZONE,
+        family == LEVEL,
+        alarm.source == NOISE,
+        # Loose parts raise 1x and 2x too, so the shape of the spectrum decides between shaft patterns.
+        alarm.source != alarm.axis.pattern,
+        -alarm.sign.growth,
+    )
+
+
+def _is_vague(alarm: Alarm) -> bool:
+    """Whether many faults raise it."""
+    if alarm.source == IMPACTS:
+        return not alarm.state.was_named
+    return alarm.source in (SHAFT_IMPACTS, NOISE) or SOURCES[alarm.source].family == LEVEL
