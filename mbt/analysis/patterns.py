@@ -5,7 +5,7 @@ import math
 from mbt.core.answer import Finding, Line
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import integrations, is_high, millimetres
-from mbt.core.machine import PATTERNS, TONE
+from mbt.core.machine import CAGE, PATTERNS, TONE
 
 DEEP = 0.15  # of the mean envelope, at each harmonic. A gear's sidebands and a sound belt stay under it.
 SAME_RATE = 0.02  # The highest line of a velocity is a pattern's harmonic if it lies within this share.
@@ -45,7 +45,13 @@ def finding(line: Line, rpm: float | None) -> Finding:
     order = line.rate * 60 / rpm if rpm else None
     kind = PATTERNS[line.pattern].kind
     return Finding(
-        kind=kind, rate=line.rate, order=order, amplitude=line.amplitude, probability=None, shaft=line.shaft
+        kind=kind,
+        rate=line.rate,
+        order=order,
+        amplitude=line.amplitude,
+        probability=None,
+        shaft=line.shaft,
+        depth=line.depth or None,
     )
 
 
@@ -57,3 +63,18 @@ def subject(pattern: str, shaft: str | None, rate: float | None) -> str:
 
 def advice(pattern: str) -> str:
     return f"Check {PATTERNS[pattern].check}."
+
+
+def suspected(diagnosis: Diagnosis) -> tuple[tuple[Finding, ...], str]:
+    """The findings that its lines give, and the sentences that go before its reason."""
+    lines = [line for line in diagnosis.lines if is_damaged(line)]
+    if "ball" in diagnosis.faults:  # A damaged ball strikes in bursts at the cage's rate.
+        lines = [line for line in lines if PATTERNS[line.pattern].kind != CAGE]
+    if diagnosis.faults:  # And a damaged race, once a turn
+        lines = [
+            line
+            for line in lines
+            if not (diagnosis.rpm and abs(line.rate * 60 / diagnosis.rpm - 1) < SAME_RATE)
+        ]
+    text = "".join(f"There is {subject(*line[:3])}. {advice(line.pattern)} " for line in lines)
+    return tuple(finding(line, diagnosis.rpm) for line in lines), text

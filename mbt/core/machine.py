@@ -18,6 +18,7 @@ class Pattern(NamedTuple):
     subject: str  # it follows "a pattern of", and {shaft} is its shaft's name
     check: str  # what to look at
     is_smooth: bool = False  # Its envelope swells and falls, which a sound machine's may do too.
+    lead: int = 1  # the harmonic that is mostly its highest
 
     @property
     def is_erased(self) -> bool:
@@ -35,7 +36,7 @@ _MOTOR, _BELT = "the stator, the air gap and the supply", "the belt, its tension
 PATTERNS = {
     "tooth": Pattern(GEAR, IMPACTS, 4, "a damaged tooth on the {shaft} gear", "that gear's teeth"),
     "mesh": Pattern(GEAR, TONE, 3, "wear in the {shaft} gear's mesh", "the teeth and the oil"),
-    "belt slap": Pattern(BELT, IMPACTS, 8, "a slapping belt on the {shaft}", _BELT),
+    "belt slap": Pattern(BELT, IMPACTS, 8, "a slapping belt on the {shaft}", _BELT, lead=2),
     "belt": Pattern(BELT, TONE, 4, "a worn belt on the {shaft}", _BELT),
     "vane pass": Pattern(VANE, TONE, 2, "vane pass on the {shaft}", "the flow and the vanes' clearance"),
     "hum": Pattern(ELECTRICAL, TONE, 1, "electrical hum in the {shaft}", _MOTOR),

@@ -26,6 +26,7 @@ class Sources(NamedTuple):
 
     forms: np.ndarray  # (sources,) IN_ENVELOPE, IN_SPECTRUM or ROUND_A_TONE
     harmonics: np.ndarray  # (sources,) how many are measured
+    leads: np.ndarray  # (sources,) one of so many first harmonics must show, or the comb is a faster source's
     orders: np.ndarray  # (sources, 2) the range of the rate; for sidebands, of their distance from the tone
     bins: np.ndarray  # (sources,) added to that range, for a rate that follows the mains
     carriers: np.ndarray  # (sources,) the order of the tone that sidebands lie round
@@ -39,7 +40,7 @@ class Found(NamedTuple):
 
     rate: float
     score: float  # of impacts, in the whitened envelope that shows them best
-    first_snr: float  # there, of the higher of their first two lines
+    first_snr: float  # there, of the highest of their leading lines
     depth: float  # of their modulation, as a share of the mean envelope
     amplitude: float  # in the signal's unit
     noise: float  # the amplitude of the noise under it
@@ -80,7 +81,7 @@ def _find(
         count, shaft = sources.harmonics[source], speed if sources.avoids_shaft[source] else 0.0
         score = first_snr = depth = carrier = 0.0
         if sources.forms[source] == IN_ENVELOPE:
-            rate, score, first_snr = _best_comb(snr, low, high, count, shaft)
+            rate, score, first_snr = _best_comb(snr, low, high, count, sources.leads[source], shaft)
             amplitude = noise = 0.0
             for band in range(sources.first_band, BANDS):
                 row = _PLAIN + band
@@ -117,7 +118,7 @@ def _is_usable(place: float, bins: int, shaft: float) -> bool:
 
 @helper
 def _best_comb(
-    snr: np.ndarray, low: float, high: float, count: int, shaft: float
+    snr: np.ndarray, low: float, high: float, count: int, lead: int, shaft: float
 ) -> tuple[float, float, float]:
     """The rate, the score and the first lines' SNR."""
     keep_small()
@@ -131,7 +132,7 @@ def _best_comb(
                 height = snr[row, min(int(harmonic * rate + 0.5), snr.shape[1] - 1)]
                 if height > _NOISE_SNR and _is_usable(harmonic * rate, snr.shape[1], shaft):
                     product *= min(height / _NOISE_SNR, _TALLEST)
-                    first = max(first, height) if harmonic <= 2 else first
+                    first = max(first, height) if harmonic <= lead else first
             # Among rates whose lines are all as tall as can count, the tallest wins.
             if product > best or (product == best and first > best_first):
                 best, best_rate, best_first = product, rate, first

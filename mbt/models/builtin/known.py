@@ -8,6 +8,7 @@ import numpy as np
 
 from mbt.analysis.shaft import LOWEST_RING_HZ
 from mbt.core.answer import Line
+from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
 from mbt_kernels.envelope import bank, known
@@ -18,6 +19,7 @@ _CLEAR_SCORE, _CLEAR_LINE = 6.0, 12.0  # of impacts that stand out: their comb's
 _OVER_NOISE = 3.0  # times the noise's amplitude, for a tone to stand out
 _LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspect a rotor bar
 _SAME_RATE = 0.005
+_RACE_SLIP, _CAGE_SLIP = 0.01, 0.025  # how far each strays from its kinematic rate
 _ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
 _NEIGHBOURS = 2  # harmonics to either side
 
@@ -27,15 +29,26 @@ class Known(NamedTuple):
 
     rates: tuple[Rate, ...]
     sources: known.Sources
+    parts: list[tuple[str, float, float]]  # each part of the bearings, and a range of its orders
     noise_bands: np.ndarray  # the first floor of each band above LOWEST_RING_HZ, and the end of the last
     noise_tops: list[float]  # Hz
 
 
-def sought(rates: tuple[Rate, ...], grid: bank.Grid) -> Known:
+def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Grid) -> Known:
+    """The machine's `rates`, the bearings' cage, and the noise."""
+    if cages := [order for bearing in bearings for order in bearing.order_ranges["ftf"] if order < 1]:
+        rates = (*rates, Rate("cage", "", min(cages) * (1 - _CAGE_SLIP), max(cages) * (1 + _CAGE_SLIP)))
+    parts = [
+        (part, low * (1 - _RACE_SLIP), high * (1 + _RACE_SLIP))
+        for bearing in bearings
+        for part, ranges in bearing.strike_ranges.items()
+        for low, high in ranges
+    ]
     hertz, patterns = grid.fs / grid.size, [PATTERNS[rate.pattern] for rate in rates]
     sources = known.Sources(
         np.array([_FORMS[pattern.form] for pattern in patterns], np.int64),
         np.array([pattern.harmonics for pattern in patterns], np.int64),
+        np.array([pattern.lead for pattern in patterns], np.int64),
         np.array([(rate.low, rate.high) for rate in rates], float).reshape(-1, 2),
         np.array([rate.hertz / hertz for rate in rates], float),
         np.array([rate.carrier for rate in rates], float),
@@ -47,9 +60,9 @@ def sought(rates: tuple[Rate, ...], grid: bank.Grid) -> Known:
     tops = [*edges[1:], min(2 * edges[-1], grid.fs / 2)] if edges else []
     starts = np.rint(np.array([*edges, *tops[-1:]]) / (grid.block * hertz)).astype(np.intp)
     return (
-        Known(rates, sources, starts, tops)
+        Known(rates, sources, parts, starts, tops)
         if np.all(np.diff(starts) > 0)
-        else Known(rates, sources, starts[:0], [])
+        else Known(rates, sources, parts, starts[:0], [])
     )
 
 
@@ -60,25 +73,28 @@ def _is_whole_order(rate: Rate) -> bool:
 def measure(
     spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int, speeds: np.ndarray,
     errors: np.ndarray, depths: np.ndarray,
-) -> list[tuple[Line, ...]]:  # fmt: skip
-    """Of each recording. Impacts that stand out are then taken out of `spectra.snr`.
+) -> tuple[list[tuple[Line, ...]], np.ndarray]:  # fmt: skip
+    """Each recording's lines, and `spectra.snr` without those of the impacts that stand out.
 
     speeds, errors, depths: as `known.find` takes them.
     """
-    hertz, lines = grid.fs / grid.size, _noise(spectra, chosen, grid, length)
+    hertz, lines, snr = grid.fs / grid.size, _noise(spectra, chosen, grid, length), spectra.snr
     if not chosen.rates:
-        return lines
-    found = known.find(spectra, chosen.sources, speeds, errors, length, depths)
-    for item, rows in enumerate(found):
+        return lines, snr
+    for item, rows in enumerate(known.find(spectra, chosen.sources, speeds, errors, length, depths)):
         own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
         own = [_sunk(line) if _is_explained(line, own) else line for line in own]
-        for rate, line in zip(chosen.rates, own, strict=True):
-            if line.stands_out and PATTERNS[line.pattern].is_erased and not (rate.low == rate.high == 1):
-                _erase(
-                    spectra.snr[item, : bank.ENVELOPES], line.rate / hertz, PATTERNS[line.pattern].is_smooth
-                )
+        for index, (rate, line) in enumerate(zip(chosen.rates, own, strict=True)):
+            pattern = PATTERNS[line.pattern]
+            is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
+            if line.stands_out and pattern.is_erased and not is_shaft:
+                snr = snr.copy() if snr is spectra.snr else snr
+                _erase(snr[item, : bank.ENVELOPES], line.rate / hertz, pattern.is_smooth)
+                order = line.rate / hertz / speeds[item]
+                parts = (part for part, low, high in chosen.parts if low <= order <= high)
+                own[index] = line._replace(part=next(parts, None))
         lines[item] = (*own, *lines[item])
-    return lines
+    return lines, snr
 
 
 def _noise(spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int) -> list[tuple[Line, ...]]:
