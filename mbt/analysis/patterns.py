@@ -65,16 +65,24 @@ def advice(pattern: str) -> str:
     return f"Check {PATTERNS[pattern].check}."
 
 
+def believed(diagnosis: Diagnosis) -> list[Line]:
+    """Its lines, without the impacts that a bearing's own fault makes at their rates."""
+    parts = {finding.kind for finding in diagnosis.findings}
+    found = []
+    for line in diagnosis.lines:
+        # A damaged inner race sounds once a turn, and a damaged ball in bursts at the cage's rate.
+        is_once_a_turn = line.pattern == "tooth" and math.isclose(
+            line.rate * 60, diagnosis.rpm or 0, rel_tol=SAME_RATE
+        )
+        is_explained = (
+            "inner" in parts if is_once_a_turn else line.pattern == CAGE and "ball" in diagnosis.faults
+        )
+        found.append(line.sunk() if is_explained else line)
+    return found
+
+
 def suspected(diagnosis: Diagnosis) -> tuple[tuple[Finding, ...], str]:
     """The findings that its lines give, and the sentences that go before its reason."""
-    lines = [line for line in diagnosis.lines if is_damaged(line)]
-    if "ball" in diagnosis.faults:  # A damaged ball strikes in bursts at the cage's rate.
-        lines = [line for line in lines if PATTERNS[line.pattern].kind != CAGE]
-    if diagnosis.faults:  # And a damaged race, once a turn
-        lines = [
-            line
-            for line in lines
-            if not (diagnosis.rpm and abs(line.rate * 60 / diagnosis.rpm - 1) < SAME_RATE)
-        ]
+    lines = [line for line in believed(diagnosis) if is_damaged(line)]
     text = "".join(f"There is {subject(*line[:3])}. {advice(line.pattern)} " for line in lines)
     return tuple(finding(line, diagnosis.rpm) for line in lines), text

@@ -60,6 +60,11 @@ class Line(NamedTuple):
     def stands_out(self) -> bool:
         return self.amplitude > self.floor
 
+    def sunk(self) -> "Line":
+        """As one that does not stand out."""
+        amplitude = max(self.amplitude, self.floor)
+        return self._replace(amplitude=amplitude, floor=amplitude, depth=0.0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mbt.monitor.measurements import SERIES, Layouts
+from mbt.monitor.sources import is_band
 from mbt_kernels._cpu.jit import helper, inlined, kernel
 
 NEVER = np.iinfo(np.int64).max  # in place of a visit
@@ -157,6 +158,29 @@ def compare(
         floor = cell.floor if has_moved else 0
         comparison.baseline, comparison.median = max(cell.level, floor) * faster, max(cell.median, floor)
         comparison.least = cell.median
+    _allow_for_moved_tones(baselines, lines, limits, comparisons)
+
+
+@inlined
+def _allow_for_moved_tones(
+    baselines: Baselines, lines: np.ndarray, limits: Any, comparisons: np.ndarray
+) -> None:
+    """A change of speed can carry a tone over a band's edge. So what one band has lost, another may gain."""
+    lost = 0.0
+    for line in range(len(lines)):
+        comparison = comparisons[line]
+        if comparison.level * limits.watch < comparison.least and _is_band(baselines, lines[line]):
+            lost = max(lost, 1.0 * comparison.baseline)
+    for line in range(len(lines) if lost else 0):
+        comparison = comparisons[line]
+        if comparison.level > comparison.baseline > 0 and _is_band(baselines, lines[line]):
+            comparison.baseline = math.hypot(comparison.baseline, lost)
+            comparison.median = math.hypot(comparison.median, lost)
+
+
+@inlined
+def _is_band(baselines: Baselines, line: int) -> bool:
+    return is_band(baselines.series[baselines.numbers[line]].source)
 
 
 @helper

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.analysis import patterns, shaft
+from mbt.core import answer, units
 from mbt.core import levels as iso
-from mbt.core import units
 from mbt.core.answer import INCONCLUSIVE, NORMAL, Finding
 from mbt.core.bearing import PARTS
 from mbt.core.diagnosis import Diagnosis
@@ -40,7 +40,9 @@ ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
 LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
-_LEAST_TONE = 0.2  # of its band's RMS. The tone of a gear, a belt or a motor counts from this amplitude.
+_LEAST_TONE = (
+    0.1  # of its band or of the velocity. The tone of a gear, a belt or a motor counts from this share.
+)
 
 HEAD = np.dtype(
     [
@@ -222,6 +224,7 @@ def measured(diagnosis: Diagnosis) -> Measured:
     if levels is None:
         return packed(details, diagnosis.iso_class, Head(BAD), {})
     found, rates = _findings(diagnosis, levels)
+    lines = patterns.believed(diagnosis)
     pattern, velocity = shaft.pattern(levels, diagnosis.rpm), levels.velocity_rms
     zone_check = RAN if diagnosis.zone else NOT_RUN
     head = Head(
@@ -236,16 +239,11 @@ def measured(diagnosis: Diagnosis) -> Measured:
         shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
         pattern=_main_pattern(diagnosis, pattern),
         deep=sum(
-            {
-                1 << (NUMBERS[line.pattern] - FIRST_PATTERN)
-                for line in diagnosis.lines
-                if patterns.is_damaged(line)
-            }
+            {1 << (NUMBERS[line.pattern] - FIRST_PATTERN) for line in lines if patterns.is_damaged(line)}
         ),
     )
-    return packed(
-        details, diagnosis.iso_class, head, _amplitudes(diagnosis, levels, pattern.kind if pattern else None)
-    )
+    amplitudes = _amplitudes(diagnosis, levels, pattern.kind if pattern else None, lines)
+    return packed(details, diagnosis.iso_class, head, amplitudes)
 
 
 def _main_pattern(diagnosis: Diagnosis, of_shaft: Finding | None) -> int:
@@ -333,6 +331,16 @@ def _band_rms(levels: Levels, hertz: float) -> float:
     return levels.bands[band - 1] if band else 0.0
 
 
+def _least_tone(diagnosis: Diagnosis, levels: Levels, hertz: float) -> float:
+    """The amplitude from which a tone matters."""
+    rms = _band_rms(levels, hertz)
+    if levels.velocity_rms and (to_mm := iso.millimetres(diagnosis.unit)):
+        rms = min(
+            rms, levels.velocity_rms / to_mm * (2 * math.pi * hertz) ** iso.integrations(diagnosis.unit)
+        )
+    return _LEAST_TONE * math.sqrt(2) * rms
+
+
 def _depth(diagnosis: Diagnosis, levels: Levels) -> float:
     """How much of its band's RMS the strongest comb of unknown origin reaches."""
     depths = [0.0]
@@ -343,7 +351,9 @@ def _depth(diagnosis: Diagnosis, levels: Levels) -> float:
     return max(depths)
 
 
-def _amplitudes(diagnosis: Diagnosis, levels: Levels, pattern: str | None) -> Amplitudes:
+def _amplitudes(
+    diagnosis: Diagnosis, levels: Levels, pattern: str | None, known_lines: list[answer.Line]
+) -> Amplitudes:
     gain = to_si(diagnosis.unit)
     amplitudes: Amplitudes = {RMS_LINE: (gain * levels.rms, 0.0)}
     if levels.velocity_rms is not None:
@@ -355,10 +365,10 @@ def _amplitudes(diagnosis: Diagnosis, levels: Levels, pattern: str | None) -> Am
             SHAFT_ORDERS, _shaft_lines(levels, diagnosis.unit, pattern), strict=True
         ):
             amplitudes[line] = gain * amplitude, gain * floor
-    for known in diagnosis.lines:
+    for known in known_lines:
         top, floor = _rounded(known.rate) if known.pattern == "noise" else 0.0, known.floor
         if PATTERNS[known.pattern].form == TONE:
-            floor = max(floor, _LEAST_TONE * _band_rms(levels, known.rate))
+            floor = max(floor, _least_tone(diagnosis, levels, known.rate))
         amplitudes[Line(known.pattern, top, known.shaft or "")] = (
             gain * max(known.amplitude, floor),
             gain * floor,

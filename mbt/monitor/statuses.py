@@ -62,7 +62,7 @@ def status_of(point: Judged, judge: Judge) -> Status:
     if is_uniform and SOURCES[alarms[0].source] in BANDS and alarms[0].heard_from is None:
         advice = advice or wording.NEW_SENSOR
     elif alarms and alarms[0].heard_from is None:
-        advice = " ".join(filter(None, (voice.check(alarms[0]), advice)))
+        advice = " ".join(dict.fromkeys(filter(None, (*map(voice.check, alarms), advice))))
     is_acknowledged = _is_acknowledged(point, step)
 
     clauses = [

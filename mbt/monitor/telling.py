@@ -1,13 +1,26 @@
 """Which of a point's alarms say most about what is wrong. One fault raises many lines."""
 
+from mbt.core import machine
 from mbt.monitor.judging import Alarm, Judged
-from mbt.monitor.sources import BANDS, COMB, IMPACTS, LEVEL, NOISE, PATTERN, SHAFT_IMPACTS, SOURCES, ZONE
+from mbt.monitor.sources import (
+    BANDS,
+    COMB,
+    IMPACTS,
+    LEVEL,
+    NOISE,
+    PART_COUNT,
+    PATTERN,
+    SHAFT_IMPACTS,
+    SOURCES,
+    ZONE,
+)
+from mbt.monitor.steps import PLAN
 
 _FEWEST_BANDS = 3  # that can be said to have risen alike
 
 
 def told(point: Judged) -> list[Alarm]:
-    """The alarms that its sentence tells of: the most telling, then any that is more urgent, and the zone."""
+    """The alarms that its sentence tells of: the most telling first, and the zone last."""
     standing = [alarm for alarm in point.alarms if alarm.state.step]
     if not standing:
         return []
@@ -15,7 +28,16 @@ def told(point: Judged) -> list[Alarm]:
     standing.sort(key=lambda alarm: (alarm.source in followers, *_rank(alarm, step)))
     most_urgent = max(standing, key=lambda alarm: alarm.state.step)
     zone = [alarm for alarm in standing if alarm.source == ZONE]
-    return list({alarm.source: alarm for alarm in (standing[0], most_urgent, *zone)}.values())
+    # A bearing that needs work is never left unsaid, nor is another source beside a named part.
+    urgent = [alarm for alarm in faults(point) if alarm.state.step >= PLAN]
+    parts = [alarm for alarm in urgent if alarm.source < PART_COUNT]
+    others = [
+        alarm
+        for alarm in standing
+        if any(alarm is each for each in urgent) and SOURCES[alarm.source].family == PATTERN
+    ]
+    beside = others[:1] if standing[0].source < PART_COUNT else parts[:1]
+    return list({alarm.source: alarm for alarm in (standing[0], most_urgent, *beside, *zone)}.values())
 
 
 def faults(point: Judged) -> list[Alarm]:
@@ -59,9 +81,12 @@ def _rank(alarm: Alarm, point_step: int) -> tuple[object, ...]:
         is_heard and point_step > state.step,
         _is_vague(alarm),
         not state.was_named,
-        family != PATTERN or alarm.source == NOISE,  # What the plant explains needs no other explanation.
         -state.step,
         is_heard,
+        # The impacts of a tooth or a belt lift a sound bearing's lines too.
+        family != PATTERN or machine.PATTERNS[SOURCES[alarm.source].name].form != machine.IMPACTS,
+        alarm.source >= PART_COUNT,
+        family != PATTERN or alarm.source == NOISE,
         alarm.source != ZONE,
         family == LEVEL,
         alarm.source == NOISE,

@@ -13,15 +13,16 @@ from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
 from mbt_kernels.envelope import bank, known
 from mbt_kernels.envelope.known import LOBE
+from mbt_kernels.envelope.peaks import LINE
 
 _FORMS = {IMPACTS: known.IN_ENVELOPE, TONE: known.IN_SPECTRUM, SIDEBANDS: known.ROUND_A_TONE}
 _CLEAR_SCORE, _CLEAR_LINE = 6.0, 12.0  # of impacts that stand out: their comb's, and one early line's SNR
 _OVER_NOISE = 3.0  # times the noise's amplitude, for a tone to stand out
 _LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspect a rotor bar
-_SAME_RATE = 0.005
+_SAME_RATE = 0.01
 _RACE_SLIP, _CAGE_SLIP = 0.01, 0.025  # how far each strays from its kinematic rate
 _ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
-_NEIGHBOURS = 2  # harmonics to either side
+_SMOOTH_HARMONICS = 2  # A swell has no more, and so few tell a rate no better than it is known.
 
 
 class Known(NamedTuple):
@@ -83,7 +84,7 @@ def measure(
         return lines, snr
     for item, rows in enumerate(known.find(spectra, chosen.sources, speeds, errors, length, depths)):
         own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
-        own = [_sunk(line) if _is_explained(line, own) else line for line in own]
+        own = [line.sunk() if _is_explained(line, own) else line for line in own]
         for index, (rate, line) in enumerate(zip(chosen.rates, own, strict=True)):
             pattern = PATTERNS[line.pattern]
             is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
@@ -119,15 +120,9 @@ def _line(rate: Rate, found: known.Found, hertz: float) -> Line:
     )
     if PATTERNS[rate.pattern].form == IMPACTS:
         stands_out = found.score >= _CLEAR_SCORE and found.first_snr >= _CLEAR_LINE
-        return line if stands_out else _sunk(line)
+        return line if stands_out else line.sunk()
     floor = max(_OVER_NOISE * found.noise, _LEAST_SIDEBAND * found.carrier)
     return line._replace(amplitude=max(found.amplitude, floor), floor=floor)
-
-
-def _sunk(line: Line) -> Line:
-    """As one that does not stand out."""
-    amplitude = max(line.amplitude, line.floor)
-    return line._replace(amplitude=amplitude, floor=amplitude, depth=0.0)
 
 
 def _is_explained(line: Line, lines: list[Line]) -> bool:
@@ -147,23 +142,31 @@ def _is_explained(line: Line, lines: list[Line]) -> bool:
 
 def _erase(snr: np.ndarray, rate: float, is_smooth: bool) -> None:
     """Sink the harmonics of a rate in bins to the floor of the envelopes, (rows, bins)."""
-    bins, tallest = snr.shape[1], snr[bank.WHITENED].max(axis=0)
-    places, heights = [], []
+    places = _harmonics(
+        snr[bank.WHITENED].max(axis=0), rate, _SMOOTH_HARMONICS if is_smooth else snr.shape[1]
+    )
+    heights = snr[:, places[:, None] + np.arange(-LOBE, LOBE + 1)].max(axis=2)  # (rows, harmonics)
+    # A belt's odd and even harmonics differ, so each is held against the next but one to either side.
+    beside = np.pad(heights, ((0, 0), (2, 2)))
+    usual = np.maximum(beside[:, :-4], beside[:, 4:])
+    is_own = heights > LINE if is_smooth else (usual > LINE / 2) & (heights <= _ODD_ONE_OUT * usual)
+    # The taper's side lobes fall with the fourth power of the distance.
+    reaches = np.minimum(LOBE + (heights / 16) ** 0.25, max(LOBE, rate / 4)).astype(np.intp)
+    for offset in range(-reaches.max(initial=0), reaches.max(initial=0) + 1):
+        rows, harmonics = np.nonzero(is_own & (reaches >= abs(offset)))
+        bins = np.clip(places[harmonics] + offset, 0, snr.shape[1] - 1)
+        snr[rows, bins] = np.minimum(snr[rows, bins], 1)
+
+
+def _harmonics(snr: np.ndarray, rate: float, most: int) -> np.ndarray:
+    """The bin of each in one spectrum. Every line that is found tells better where the next one lies."""
+    places: list[int] = []
     moment = inertia = 0.0
-    for harmonic in range(1, 3 if is_smooth else int(bins / rate)):
-        start = max(0, round(harmonic * rate) - LOBE)
-        if start + 2 * LOBE >= bins:
-            break
-        peak = start + int(tallest[start : start + 2 * LOBE + 1].argmax())
-        places.append(round(harmonic * rate))
-        heights.append(float(tallest[peak]))
-        if heights[-1] > _CLEAR_LINE:  # Each line that is found tells better where the next one lies.
+    while len(places) < most and (place := round((len(places) + 1) * rate)) < len(snr) - 2 * LOBE:
+        harmonic, start = len(places) + 1, max(0, place - LOBE)
+        peak = start + int(snr[start : place + LOBE + 1].argmax())
+        if snr[peak] > _CLEAR_LINE and harmonic > _SMOOTH_HARMONICS:
             moment, inertia = moment + harmonic * peak, inertia + harmonic**2
-            places[-1], rate = peak, moment / inertia if harmonic > _NEIGHBOURS else rate
-    for index, (place, height) in enumerate(zip(places, heights, strict=True)):
-        beside = heights[max(0, index - _NEIGHBOURS) : index] + heights[index + 1 : index + 1 + _NEIGHBOURS]
-        if is_smooth or height <= _ODD_ONE_OUT * max(beside, default=height):
-            # The taper's side lobes fall with the fourth power of the distance.
-            reach = min(LOBE + int((height / 16) ** 0.25), max(LOBE, int(rate / 4)))
-            region = snr[:, max(0, place - reach) : place + reach + 1]
-            np.minimum(region, 1, out=region)
+            rate = moment / inertia
+        places.append(place)
+    return np.array(places, np.intp)
