@@ -20,7 +20,7 @@ _CELL = np.dtype(
         ("level", "f4"),  # what growth is measured against
     ]
 )
-# One line of one record against its baseline. The last three are 0 where there is none.
+# One line of one record against its baseline. What is of that is 0 where there is none.
 COMPARISON = np.dtype(
     [
         ("level", "f4"),
@@ -28,7 +28,9 @@ COMPARISON = np.dtype(
         ("baseline", "f4"),  # with all that is allowed for
         ("median", "f4"),  # of the baseline's visits, with nothing allowed for
         ("least", "f4"),  # the same, less what a lower speed or another axis explains
-    ]
+        ("is_pooled", "?"),  # with a neighbouring band, so it says nothing of this line's own baseline
+    ],
+    align=True,
 )
 
 
@@ -147,7 +149,7 @@ def compare(
     has_moved = distance(rpm, baselines.speeds[speed]) > 1 + limits.same_rate
     for line in range(len(lines)):
         series, comparison = baselines.numbers[lines[line]], comparisons[line]
-        scale = 1.0
+        scale, comparison.is_pooled = 1.0, False
         if baselines.series[series].integrations != 0:
             scale = 1 / rpm if baselines.series[series].integrations > 0 else rpm
         comparison.level, comparison.floor = scale * values[2 * line], scale * values[2 * line + 1]
@@ -158,24 +160,23 @@ def compare(
         floor = cell.floor if has_moved else 0
         comparison.baseline, comparison.median = max(cell.level, floor) * faster, max(cell.median, floor)
         comparison.least = cell.median
-    _allow_for_moved_tones(baselines, lines, limits, comparisons)
+    if len(lines) and distance(rpm, baselines.speeds[baselines.origin[baselines.numbers[lines[0]]]]) > 1:
+        for line in range(1, len(lines)):
+            if _is_band(baselines, lines[line - 1]) and _is_band(baselines, lines[line]):
+                _pool(comparisons[line - 1], comparisons[line], limits)
+                _pool(comparisons[line], comparisons[line - 1], limits)
 
 
 @inlined
-def _allow_for_moved_tones(
-    baselines: Baselines, lines: np.ndarray, limits: Any, comparisons: np.ndarray
-) -> None:
-    """A change of speed can carry a tone over a band's edge. So what one band has lost, another may gain."""
-    lost = 0.0
-    for line in range(len(lines)):
-        comparison = comparisons[line]
-        if comparison.level * limits.watch < comparison.least and _is_band(baselines, lines[line]):
-            lost = max(lost, 1.0 * comparison.baseline)
-    for line in range(len(lines) if lost else 0):
-        comparison = comparisons[line]
-        if comparison.level > comparison.baseline > 0 and _is_band(baselines, lines[line]):
-            comparison.baseline = math.hypot(comparison.baseline, lost)
-            comparison.median = math.hypot(comparison.median, lost)
+def _pool(fallen: Any, risen: Any, limits: Any) -> None:
+    """Judge two neighbouring bands as one, if a change of speed may have carried a tone over their edge."""
+    if fallen.level * limits.calm >= fallen.least or risen.level <= limits.calm * risen.baseline:
+        return
+    level, baseline = math.hypot(fallen.level, risen.level), math.hypot(fallen.baseline, risen.baseline)
+    is_kept = math.hypot(fallen.least, risen.least) < limits.calm * level < limits.calm**2 * baseline
+    if is_kept and risen.baseline > 0:
+        risen.baseline = risen.median = risen.level * baseline / level
+        fallen.is_pooled = risen.is_pooled = True
 
 
 @inlined
@@ -213,7 +214,7 @@ def learn(
         if is_after_repair and comparison.level * limits.watch < comparison.least:
             _empty(baselines, series)  # It held the fault that has been repaired.
             baselines.origin[series] = speed
-        elif is_full or _has_grown(baselines, series, rpm, comparison, limits):
+        elif is_full or comparison.is_pooled or _has_grown(baselines, series, rpm, comparison, limits):
             continue
         if baselines.born[series] == NEVER:
             baselines.born[series], baselines.origin[series] = visit, speed

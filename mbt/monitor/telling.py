@@ -71,7 +71,17 @@ def _followers(point: Judged) -> set[int]:
             and alarm.sign.growth < point.limits.calm * lifted_by
         ):
             found.add(alarm.source)
-    return found
+    is_struck = any(
+        _is_impacts(alarm) and alarm.state.step and alarm.source not in found for alarm in point.alarms
+    )
+    return found | {NOISE} if is_struck else found  # Impacts raise the noise under them.
+
+
+def _is_impacts(alarm: Alarm) -> bool:
+    source = SOURCES[alarm.source]
+    return source.family == COMB or (
+        source.family == PATTERN and machine.PATTERNS[source.name].form == machine.IMPACTS
+    )
 
 
 def _rank(alarm: Alarm, point_step: int) -> tuple[object, ...]:
@@ -79,12 +89,12 @@ def _rank(alarm: Alarm, point_step: int) -> tuple[object, ...]:
     state, family, is_heard = alarm.state, SOURCES[alarm.source].family, alarm.heard_from is not None
     return (
         is_heard and point_step > state.step,
-        _is_vague(alarm),
+        _is_vague(alarm) and alarm.source != NOISE,
         not state.was_named,
         -state.step,
         is_heard,
         # The impacts of a tooth or a belt lift a sound bearing's lines too.
-        family != PATTERN or machine.PATTERNS[SOURCES[alarm.source].name].form != machine.IMPACTS,
+        family != PATTERN or not _is_impacts(alarm),
         alarm.source >= PART_COUNT,
         family != PATTERN or alarm.source == NOISE,
         alarm.source != ZONE,

@@ -109,11 +109,11 @@ def _find(
 
 
 @helper
-def _is_usable(place: float, bins: int, shaft: float) -> bool:
+def _is_usable(place: float, bins: int, shaft: float, lobes: int = 1) -> bool:
     """Whether a line lies inside a spectrum, and clear of the harmonics of `shaft` if that is given."""
     if not LOBE + 1 <= place < bins - LOBE - 1:
         return False
-    return shaft == 0 or abs(place - shaft * max(1, int(place / shaft + 0.5))) > LOBE + 0.5
+    return shaft == 0 or abs(place - shaft * max(1, int(place / shaft + 0.5))) > lobes * LOBE + 0.5
 
 
 @helper
@@ -173,18 +173,19 @@ def _best_tones(power: np.ndarray, low: float, high: float, count: int, shaft: f
     """The rate whose harmonics are highest, and their power."""
     keep_small()
     best, best_rate = 0.0, (low + high) / 2
+    lobes = min(count, 2)  # With several harmonics to go by, none need touch a line of the shaft.
     steps = int((high - low) * count * 2) + 1
     for step in range(steps):
         rate, height = low + (high - low) * (step + 0.5) / steps, 0.0
         for harmonic in range(1, count + 1):
-            if _is_usable(harmonic * rate, len(power), shaft):
+            if _is_usable(harmonic * rate, len(power), shaft, lobes):
                 k = int(harmonic * rate)
                 height += power[k] + (harmonic * rate - k) * (power[k + 1] - power[k])
         if height > best:
             best, best_rate = height, rate
     lines = 0.0
     for harmonic in range(1, count + 1):
-        if _is_usable(harmonic * best_rate, len(power), shaft):
+        if _is_usable(harmonic * best_rate, len(power), shaft, lobes):
             lines += _lobe(power, harmonic * best_rate)
     return best_rate, lines
 

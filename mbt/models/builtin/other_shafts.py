@@ -40,7 +40,7 @@ def traced(
 
 
 def _on(shaft: Shaft, block: Block, mounting: Mounting, rpm: float) -> Block:
-    """The same recording, as a point on another shaft would describe it. `rpm` is the own shaft's, as found."""
+    """As a point on another shaft would describe it. `rpm` is that of its own shaft, as it was found."""
     speed = block.rpm * shaft.ratio if hasattr(block.rpm, "ndim") else None  # type: ignore[operator]
     if speed is None:
         speed = rpm * shaft.ratio * (1 - _RATIO_ERROR), rpm * shaft.ratio * (1 + _RATIO_ERROR)
