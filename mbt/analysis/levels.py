@@ -13,6 +13,8 @@ from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
 
 # ISO 20816-3 takes velocity from 10 to 1,000 Hz, and from 2 Hz at 600 rpm and below.
 LOW_HZ, SLOW_LOW_HZ, HIGH_HZ, SLOW_RPM = 10.0, 2.0, 1000.0, 600.0
+SLOWEST_RPM = 120.0  # that the standard grades
+WHOLE_REVOLUTIONS = 2.5  # With fewer, part of the shaft's line lies among what is left of the mean.
 COARSEST_HZ = 50.0  # A spectrum with wider lines says nothing of velocity.
 SPEED_ERROR = 0.02  # of a stated speed
 LEAST_REVOLUTIONS = 8  # Fewer do not keep half orders apart.
@@ -44,6 +46,26 @@ def measure(samples: Array, fs: float, unit: str | None, rpms: Sequence[float | 
             spectra(samples[first : first + rows], fs), unit, rpms[first : first + rows]
         )
     ]
+
+
+def why_no_zone(slowest_rpm: float | None, is_known: bool, seconds: float, fs: float) -> str | None:
+    """A sentence, if the velocity's band cannot hold the shaft's speed, where most of the velocity lies.
+
+    is_known: whether `slowest_rpm` is the speed that the levels were measured at, and not a range's low end.
+    """
+    rpm = slowest_rpm or SLOW_RPM
+    if rpm < SLOWEST_RPM:
+        cause = f"ISO 20816-3 starts at {SLOWEST_RPM:g} rpm"
+    elif rpm < SLOW_RPM and not is_known:
+        cause = f"the shaft may turn slower than the {LOW_HZ:g} Hz at which the band starts"
+    elif rpm / 60 * seconds < WHOLE_REVOLUTIONS or seconds * COARSEST_HZ < 1:
+        needed = max(WHOLE_REVOLUTIONS * 60 / rpm, 1 / COARSEST_HZ)
+        cause = f"the recording is too short to hold the shaft's own vibration, which takes {needed:.2g} s"
+    elif rpm / 60 > min(HIGH_HZ, fs / 2):
+        cause = f"the shaft turns faster than the {min(HIGH_HZ, fs / 2):,g} Hz at which the band ends"
+    else:
+        return None
+    return f"No ISO zone is given, and the velocity may be far higher than it reads: {cause}."
 
 
 def spectra(samples: Array, fs: float, piece: int = _PIECE) -> Spectra:
@@ -93,7 +115,8 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
     if (to_mm or has_orders) and plan.low < plan.high and spectra.seconds * COARSEST_HZ >= 1:
         weighted = power[:, : len(plan.weights)] * namespace(power).asarray(plan.weights)  # velocity's power
         overall = to_host(weighted[:, plan.low : plan.high].sum(axis=1))
-        if min(filter(None, rpms), default=math.inf) <= SLOW_RPM:
+        slowest_rpm = min(filter(None, rpms), default=math.inf)
+        if slowest_rpm <= SLOW_RPM:
             is_slow = np.array([bool(rpm and rpm <= SLOW_RPM) for rpm in rpms])
             overall += is_slow * to_host(weighted[:, plan.slow_low : plan.low].sum(axis=1))
         if to_mm:
@@ -102,6 +125,8 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
             shaft_hz = np.array([rpm or 0.0 for rpm in rpms])[:, None] / 60
             at_orders = _at_orders(weighted, shaft_hz / spectra.step, fastest / spectra.step)
             sizes = np.sqrt(at_orders * (2 * scale[:, None])) * (shaft_hz * _RADIANS) ** plan.integrations
+            if slowest_rpm < SLOWEST_RPM:  # The first orders lie below the band, and may outweigh all of it.
+                overall = np.maximum(overall, at_orders.max(axis=1))
             slowest = LEAST_REVOLUTIONS * 60 / spectra.seconds
             harmonics, shares = (
                 [

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,38 +26,53 @@ def _bands(step_hz: float, fs: float) -> tuple[np.ndarray, np.ndarray, list[floa
     return edges, np.diff(edges) * (np.log(10) / 10), (edges[1:] * step_hz).tolist()
 
 
-def shape_of(floors: np.ndarray, power: np.ndarray, block: int, fs: float) -> tuple[float, float]:
-    """The bandwidth in Hz that holds vibration, and the floor's largest rise in dB.
+class Shape(NamedTuple):
+    bandwidth_hz: float  # up to which the signal holds more than the sensor's own noise
+    relief_db: float  # the floor's largest rise, which only a resonance makes
+    # Of the floor in a typical band, what may be the machine's: 0 if it lies on the sensor's flat noise, and
+    # 1 from where it stands clear of that.
+    share: float
+
+
+def shape_of(floors: np.ndarray, power: np.ndarray, block: int, fs: float) -> Shape:
+    """Of one recording.
 
     power: (bins,) up to half the sampling rate, under a sine taper. floors: its noise, every `block` bins.
     """
     step_hz = block * fs / 2 / len(power)
-    bandwidth, relief = _shape(floors, step_hz, fs)
+    levels, tops = _levels(floors, step_hz, fs)
+    bandwidth = _bandwidth(levels, tops, fs)
     if bandwidth < fs / 2:  # The skirts of a towering tone lift the floor too, and are no filter's pass band.
         sums = np.add.reduceat(power, np.arange(0, len(power), block))
         distances = block * np.maximum(np.abs(np.arange(-_SKIRT, _SKIRT) + 0.5) - 0.75, 0.1)
         skirts = np.convolve(sums, (4 * distances**2) ** -2.0)[_SKIRT - 1 :][: len(floors)]
         flat = np.median(floors[len(floors) // 2 :])
-        bandwidth, _ = _shape(np.where(floors < skirts, np.minimum(floors, flat), floors), step_hz, fs)
-    return bandwidth, relief
-
-
-def _shape(floors: np.ndarray, step_hz: float, fs: float) -> tuple[float, float]:
-    edges, counts, tops = _bands(step_hz, fs)
-    levels = (np.add.reduceat(np.log(floors[: edges[-1]]), edges[:-1]) / counts).tolist()
+        without = np.where(floors < skirts, np.minimum(floors, flat), floors)
+        bandwidth = _bandwidth(*_levels(without, step_hz, fs), fs)
     # Resonances lie above the first octave, whose few floors are the least certain.
     upper = levels[min(_PER_OCTAVE, len(levels) - 1) :]
     relief = max(map(operator.sub, upper, itertools.accumulate(upper, min)))
+    typical = sorted(upper)[len(upper) // 2] - min(upper)
+    return Shape(bandwidth, relief, min(1.0, typical / _FLAT_DB))
+
+
+def _levels(floors: np.ndarray, step_hz: float, fs: float) -> tuple[list[float], list[float]]:
+    """Each band's floor in dB, and its upper edge in Hz."""
+    edges, counts, tops = _bands(step_hz, fs)
+    return (np.add.reduceat(np.log(floors[: edges[-1]]), edges[:-1]) / counts).tolist(), tops
+
+
+def _bandwidth(levels: list[float], tops: list[float], fs: float) -> float:
     lowest, first = min(levels), levels[: 2 * _PER_OCTAVE]
     heard, audible = len(levels), max(lowest + _FLAT_DB, sum(first) / len(first) - _DEAD_DB)
     while heard and levels[heard - 1] < audible:
         heard -= 1
     # A floor that only falls towards the end is no sensor's: that one is flat for over an octave.
     if not 0 < heard < len(levels) - _PER_OCTAVE:
-        return fs / 2, relief
+        return fs / 2
     if (
         max(levels[: 3 * _PER_OCTAVE]) < lowest + 2 * _FLAT_DB
     ):  # A filter passes the low end, and a resonance does not.
-        return fs / 2, relief
+        return fs / 2
     step = max(levels[max(0, heard - 2 * _PER_OCTAVE) : heard]) - lowest
-    return tops[heard - 1] if step > _STEP_DB * min(1, tops[heard - 1] / _RINGS_HZ) ** 0.5 else fs / 2, relief
+    return tops[heard - 1] if step > _STEP_DB * min(1, tops[heard - 1] / _RINGS_HZ) ** 0.5 else fs / 2

@@ -47,7 +47,10 @@ def _count(mask: Array) -> Array:
 
 def _in_range(top: Array, bottom: Array) -> Array:
     """Per row. It is false for NaN and infinity too."""
-    size = namespace(top).maximum(top.astype(float), -bottom.astype(float))
+    xp = namespace(top)
+    if top.dtype.kind != "f" or top.dtype.itemsize < 8:  # No other type reaches so far.
+        return xp.isfinite(top) & xp.isfinite(bottom)
+    size = xp.maximum(top, -bottom)
     return (size > SMALLEST) & (size < LARGEST)
 
 

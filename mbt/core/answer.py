@@ -57,4 +57,7 @@ class Answer:
     rpm_source: str | None = None  # "stated", "tacho", "shaft lines", "tracked" or "fault line"
     bearing: Bearing | None = None  # of several near the sensor, the one that the label is about
     stopped: bool = False  # The signal holds no sign of a running machine.
+    # From the built-in model, for each part: the smallest modulation at its rate that would have shown, as a
+    # share of the vibration's power. "normal" needs all three to be small.
+    detectable: dict[str, float] = field(default_factory=dict, repr=False)
     notes: tuple[str, ...] = ()

@@ -44,6 +44,8 @@ class Diagnosis(Answer):
     point: str | None = None  # where on the machine the sensor sits
     time: datetime | None = None  # when it was recorded
     no_time: str | None = field(default=None, repr=False, compare=False)  # why a date was not taken
+    # Why no zone can be given although the unit is known, as a sentence. The velocity is then a lower bound.
+    no_zone: str | None = field(default=None, repr=False)
     # In mm/s, on the loudest axis of its sensor; None for a recording that was judged alone
     sensor_velocity_rms: float | None = None
     model: str | None = None  # None where the file never reached a model
@@ -66,8 +68,8 @@ class Diagnosis(Answer):
 
     @property
     def zone(self) -> str | None:
-        """The ISO 20816-3 zone, "A" to "D", where the unit and `iso_class` are known."""
-        if self.iso_class is None or self.levels is None or self.levels.velocity_rms is None:
+        """The ISO 20816-3 zone, "A" to "D", where the unit and `iso_class` are known. See `no_zone`."""
+        if self.no_zone or self.iso_class is None or self.levels is None or self.levels.velocity_rms is None:
             return None
         return zone(self.levels.velocity_rms, self.iso_class)
 
@@ -131,6 +133,8 @@ class Diagnosis(Answer):
             "combs": [_plain(comb._asdict()) for comb in self.combs],
             "rpm_source": self.rpm_source,
             "stopped": bool(self.stopped),
+            "detectable": dict(self.detectable),
+            "no_zone": self.no_zone,
             "sensor": self.sensor,
             "sensor_velocity_rms": self.sensor_velocity_rms,
         }
@@ -210,12 +214,14 @@ class Diagnoses(list[Diagnosis]):
             | {f"p_{label}": float(p) for label, p in diagnosis.probabilities.items()}
             | {"faults": " + ".join(diagnosis.faults), "notes": " ".join(diagnosis.notes)}
             | {"bearing": diagnosis.bearing and str(diagnosis.bearing), "combs": None}
+            | {"detectable": max(diagnosis.detectable.values(), default=None)}
             | {"findings": ", ".join("faint " * one.faint + one.kind for one in diagnosis.findings)}
             | {name: diagnosis.levels and getattr(diagnosis.levels, name) for name in _LEVEL_COLUMNS}
             for diagnosis in self
         ]
         columns = list(Diagnosis(label="", reason="").to_dict())
         columns.remove("combs")
+        columns.remove("no_zone")  # It is among the notes.
         at = columns.index("levels")
         columns[at : at + 1] = _LEVEL_COLUMNS
         at = columns.index("probabilities")

@@ -84,6 +84,8 @@ def _assembled(
         fields.update(vars(answer), rpm=answer.rpm or rpm, bearing=answer.bearing or bearing, levels=level)
         if level is not None:
             fields["notes"] += unchecked
+            if not unchecked and (no_zone := _why_no_zone(fields["rpm"], block)):
+                fields.update(no_zone=no_zone, notes=(*fields["notes"], no_zone))
         if origin is not None:
             fields.update(source=origin.source, channel=origin.channel, notes=origin.notes + fields["notes"])
             fields.update(asset=origin.asset, point=origin.point, time=origin.time, no_time=origin.no_time)
@@ -94,6 +96,11 @@ def _assembled(
     return results
 
 
+def _why_no_zone(rpm: float | None, block: Block) -> str | None:
+    slowest = rpm or (block.rpm[0] if isinstance(block.rpm, tuple) else None)
+    return levels.why_no_zone(slowest, bool(rpm), block.samples.shape[1] / block.fs, block.fs)
+
+
 def _with_level(own: Diagnosis, loudest: Diagnosis) -> dict[str, Any]:
     """The reason and findings of a machine that shakes too much, whatever the state of its bearing.
 
@@ -102,6 +109,8 @@ def _with_level(own: Diagnosis, loudest: Diagnosis) -> dict[str, Any]:
     level = loudest.levels
     assert level and level.velocity_rms
     sentence = f"The machine shakes at {in_words(level.velocity_rms, own.iso_class)}"
+    if loudest.no_zone:
+        sentence = f"The machine shakes at {level.velocity_rms:.1f} mm/s or more"
     if loudest is not own:
         sentence += f", on the axis {loudest.channel}" if loudest.channel else ", on another axis"
     if pattern := shaft.pattern(level, loudest.rpm):

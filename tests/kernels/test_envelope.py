@@ -88,8 +88,11 @@ def test_the_shaft_and_the_comb_are_found_between_bins(seed):
 
 def test_cells_and_their_image_match_the_reference():
     spectra, found, maps, _ = searched(impacts(30_000, 103.3, shaft_hz=28.9), [3.57], 28.9)
-    rate, _, _, masked, shaft = found.combs[0, 0]
-    basis, terms = np.array([rate, shaft, 0.4 * shaft, shaft, masked, 1]), len(combs.BASIS)
+    rate, _, _, masked, shaft, _ = found.combs[0, 0]
+    basis, terms = (
+        np.array([rate, shaft, 0.4 * shaft, shaft, masked, round(masked / shaft) // 2 * shaft, 1]),
+        len(combs.BASIS),
+    )
     compared = set()
     for cell, ours in zip(order_map.CELLS, found.cells[0, 0], strict=True):
         place, reach, (plane, kind) = cell[:terms] @ basis, cell[terms:-2] @ basis, cell[-2:]
@@ -117,5 +120,5 @@ def test_amplitudes_are_in_the_signals_unit_at_any_length_and_speed(length, swin
 def test_a_line_on_the_shafts_harmonic_is_erased_and_reported():
     _, found, maps, bins = searched(impacts(48_000, 3 * 28.3, shaft_hz=28.3), [3.05], 28.3)
     comb = order_map.Measures(*maps.measures[0, 0])
-    assert comb.masked_score > 10 > 4 > comb.score
+    assert comb.masked_depth > 0.5 and comb.score < 4
     assert found.combs[0, 0, combs.MASKED] / bins == pytest.approx(3 * 28.3, rel=2e-3)

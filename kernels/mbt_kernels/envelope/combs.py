@@ -53,19 +53,24 @@ FREE_SLIP, MISFIT_COST, COST_PER_SUPPORT = 0.4, 0.05, 0.1
 SURE_SUPPORT = 8.0  # of a speed: several clear shaft harmonics
 # Sharp impacts have harmonics of even height, so every second or third of them scores nearly as well.
 MOST_DIVISOR, NEARLY_AS_WELL = 3, 0.8
+# A tooth or a belt makes a dense comb, and a candidate then takes every k-th line of it. It is that, if all
+# but MISSING of the other multiples of rate / k, up to twice the rate, reach DENSE of its first two lines.
+DENSEST, MISSING, DENSE = 40, 0.25, 0.65
+CLOSEST = 4.0  # bins between lines that can be told apart
 
 _WHITENED = PLAIN.start
 _LAST = ROWS - LANES  # The last vector of a bin overlaps the one before it.
 
 # A cell's place and reach are sums of these, each times a coefficient.
-BASIS = ("rate", "shaft", "cage", "load", "masked", "bin")
+BASIS = ("rate", "shaft", "cage", "load", "masked", "trough", "bin")
 RAW, CLEAN = 0, 1  # the spectra as they are, and without the lines of the shaft and the mains
 # What a cell gives: its highest SNR; the excess over the floor, scaled so that noise spreads alike at any
 # reach; that excess as power; or the floor's power.
 HIGHEST, SPREAD, POWER, NOISE = range(4)
 # The columns of a comb: its rate; how far that lies from its range, as a share, at the speed found and at the
-# speed assumed; the highest line in that range that was erased, or 0; and the speed for its sidebands.
-RATE, MISFIT, ASSUMED_MISFIT, MASKED, TURN = COLUMNS = range(5)
+# speed assumed; the highest line in that range that was erased, or 0; the speed for its sidebands; and how
+# many times slower the densest comb is that its lines belong to.
+RATE, MISFIT, ASSUMED_MISFIT, MASKED, TURN, DIVISOR = COLUMNS = range(6)
 
 
 class Combs(NamedTuple):
@@ -119,14 +124,20 @@ def _erase(planes: np.ndarray, spacing: float, error: float) -> None:
     for harmonic in range(1, int((bins - 1) / spacing) + 1):
         centre = harmonic * spacing
         slack = centre * error
+        start, stop = int(centre - slack + 0.5), min(bins, int(centre + slack + 1.5))
+        tallest = full(raw, 0)
+        for k in range(start, stop):
+            for first in range(0, ROWS, LANES):
+                tallest = maximum(tallest, load(raw, k * ROWS + min(first, _LAST)))
+        if largest(tallest) < ERASED_FROM:
+            continue
+        skirt = math.sqrt(BETWEEN_BINS * math.sqrt(largest(tallest) - ERASED_NOISE))
+        reach = slack + LOBE_BINS + min(SKIRT_BINS, skirt)
         for first in range(0, ROWS, LANES):
             row, top = min(first, _LAST), full(raw, 0)
-            for k in range(int(centre - slack + 0.5), min(bins, int(centre + slack + 1.5))):
+            for k in range(start, stop):
                 top = maximum(top, load(raw, k * ROWS + row))
-            if largest(top) < ERASED_FROM:
-                continue
             height = BETWEEN_BINS * sqrt(maximum(top - ERASED_NOISE, 0))
-            reach = slack + LOBE_BINS + min(SKIRT_BINS, math.sqrt(largest(height)))
             for k in range(max(0, int(centre - reach)), min(bins, int(centre + reach + 1))):
                 away = max(0.0, abs(k - centre) - slack)
                 square = away * away
@@ -178,6 +189,38 @@ def _score(heights: np.ndarray, rate: float) -> float:
     return score
 
 
+@helper
+def _amplitude(plane: np.ndarray, place: float, row: int) -> float:
+    k = int(place)
+    return math.sqrt(max(plane[k, row], plane[k + 1, row]))
+
+
+@helper
+def _divisor(raw: np.ndarray, rate: float, turn: float) -> int:
+    keep_small()
+    if 2 * rate + 1 >= len(raw):
+        return 1
+    best, row = 0.0, 0
+    for each in range(_WHITENED):
+        mean = (_amplitude(raw, rate, each) + _amplitude(raw, 2 * rate, each)) / 2
+        if mean > best:
+            best, row = mean, each
+    if best * best < LINE:
+        return 1
+    for k in range(min(DENSEST, int(rate / CLOSEST)), 1, -1):
+        if abs(rate / k - turn) < SLIP * turn:  # Near a whole order, a fault's own sidebands lie there.
+            continue
+        spare = int(MISSING * (2 * k - 2))
+        for multiple in range(1, 2 * k):
+            if multiple != k and _amplitude(raw, multiple * rate / k, row) < DENSE * best:
+                spare -= 1
+                if spare < 0:
+                    break
+        if spare >= 0:
+            return k
+    return 1
+
+
 @in_place
 def _search(
     planes: np.ndarray,
@@ -201,6 +244,8 @@ def _search(
         heights[k] = math.log(height) if height > 1 else 0
 
     low, high = (found[SPEED], found[SPEED]) if found[SUPPORT] else (shaft.low, shaft.high)
+    # In a range of speeds, what was taken for the shaft's line and erased may be a fault's.
+    slowest, fastest = (shaft.low, shaft.high) if shaft.low < shaft.high else (low, high)
     cost = MISFIT_COST + COST_PER_SUPPORT * min(found[SUPPORT], SURE_SUPPORT)
     for candidate in range(len(orders)):
         ranges, free = orders[candidate], candidate == len(orders) - 1
@@ -228,10 +273,10 @@ def _search(
                 if tallest[k] > max(LINE, tallest[k - 1]) and tallest[k] >= tallest[k + 1]:
                     weight = min(tallest[k], TOWERING) * harmonic
                     moment, inertia = moment + weight * summit(tallest, k), inertia + weight * harmonic
-        rate, masked, most = moment / inertia, 0.0, 0.0
+        rate, masked, most = moment / inertia, 0.0, ERASED_NOISE
         for k in range(max(1, int(first)), int(last) + 1):
             erased = _highest(planes[RAW], k) - tallest[k]
-            if erased > most and _misfit(float(k), ranges, low, high) < SLIP + 1 / k:
+            if erased > most and _misfit(float(k), ranges, slowest, fastest) < SLIP + 1 / k:
                 masked, most = k, erased
         if 1 <= masked < bins - 1:
             for k in range(int(masked) - 1, int(masked) + 2):
@@ -244,6 +289,7 @@ def _search(
         if not found[SUPPORT] and not free:  # The comb is then the only clock for its sidebands.
             order = (ranges[0, 0] + ranges[-1, 1]) / 2
             comb[TURN] = min(max(rate / order, low), high) if len(ranges) > 1 else rate / order
+        comb[DIVISOR] = _divisor(planes[RAW], rate, comb[TURN])
 
 
 @in_place
@@ -257,7 +303,9 @@ def _pool(
     for candidate in range(len(combs)):
         comb = combs[candidate]
         cage, changes = comb[TURN] * sidebands[candidate, 0], comb[TURN] * sidebands[candidate, 1]
-        basis = (comb[RATE], comb[TURN], cage, changes, comb[MASKED], 1.0)
+        # Impacts once a turn fill every harmonic of the shaft. A fault on one leaves a trough half way to it.
+        trough = comb[TURN] * (int(comb[MASKED] / comb[TURN] + 0.5) // 2)
+        basis = (comb[RATE], comb[TURN], cage, changes, comb[MASKED], trough, 1.0)
         for cell in range(len(cells)):
             place = reach = 0.0
             for term in range(terms):

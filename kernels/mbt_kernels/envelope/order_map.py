@@ -66,9 +66,10 @@ def _cells(h: int) -> dict[str, tuple[Terms, Terms, int, int]]:
         "broad power": ({"rate": h}, {"bin": 3, "rate": 0.04 * h}, CLEAN, POWER),
         "shaft power": ({"shaft": h}, {"bin": 1.5, "shaft": 0.003 * h}, RAW, POWER),
         "shaft noise": ({"shaft": h}, {"bin": 1.5, "shaft": 0.003 * h}, RAW, NOISE),
-        "masked": ({"masked": h}, {"bin": 0.5 + 0.15 * h}, RAW, HIGHEST),
         "masked power": ({"masked": h}, {"bin": 1.5}, RAW, POWER),
-        "masked neighbour": ({"masked": h, "shaft": -1}, side, RAW, HIGHEST),
+        "masked noise": ({"masked": h}, {"bin": 1.5}, RAW, NOISE),
+        # The shaft's harmonics from the trough upwards, of which the masked line's own comb fills few
+        "trough power": ({"trough": 1, "shaft": h - 1}, {"bin": 1.5}, RAW, POWER),
     }
 
 
@@ -82,11 +83,11 @@ CELLS = np.array(
     float,
 )
 _COLUMNS = len(COLUMN)
-_LINE, _HALF, _QUARTER, _POWER, _NOISE, _BROAD, _SHAFT_POWER, _MASKED, _MASKED_POWER, _NEIGHBOUR = (
+_LINE, _HALF, _QUARTER, _POWER, _NOISE, _BROAD, _SHAFT_POWER, _MASKED, _MASKED_NOISE, _TROUGH = (
     COLUMN[name]
     for name in (
-        "line", "half", "quarter", "power", "noise", "broad power", "shaft power", "masked",
-        "masked power", "masked neighbour",
+        "line", "half", "quarter", "power", "noise", "broad power", "shaft power", "masked power",
+        "masked noise", "trough power",
     )
 )  # fmt: skip
 # Columns of a patch: the SNRs, the depth, two views of the floor, and facts, one to each wavelet.
@@ -94,6 +95,8 @@ _DEPTH, _FLOOR, _FACTS, PATCH = _POWER, _POWER + 1, _POWER + 3, _POWER + 9
 SHAPE = (len(bank.VIEWS), BANDS, HARMONICS * PATCH)
 _ROBUST, _WIDE, _PLAIN = bank.ROBUST.start, bank.WIDE.start, bank.PLAIN.start
 _TREND_HARMONICS = 3
+_SCORELESS, _TOWERING = 3.0, 200.0  # A line scores from this SNR, and no more than at so many times that.
+_NOISY = 3.0  # times the floor's power, which noise alone may add to the few bins of a line
 
 
 class Measures(NamedTuple):
@@ -105,8 +108,7 @@ class Measures(NamedTuple):
     depth: float  # of a whitened band, by its first harmonic
     loud_depth: float  # of a band as it is, by any of three harmonics, times that band's share of the power
     sharpness: float  # share of the power near its lines that lies on them
-    masked_score: float  # the same for the comb that was erased in its range, less what the 1x comb explains
-    masked_depth: float
+    masked_depth: float  # of the line that was erased in its range, less what impacts once a turn explain
 
 
 class Maps(NamedTuple):
@@ -115,14 +117,10 @@ class Maps(NamedTuple):
     # (n, candidates + 1, 3, BANDS) in the signal's unit, with the shaft last: the first line, the first three
     # together, and the noise under those
     amplitudes: Floats
-    # (n, 3) the envelopes' floor as a multiple of what steady Gaussian noise gives, in the highest
-    # band and on
-    # average; and its highest hump, as a multiple of the floor two orders to either side
-    roughness: Floats
 
 
 @functools.lru_cache(maxsize=32)
-def _constants(grid: bank.Grid, length: int) -> Floats:
+def constants_of(grid: bank.Grid, length: int) -> Floats:
     """(3, ROWS): depth squared per unit of power, Gaussian noise's floor, and the carrier in bins."""
     # A line of amplitude a has the power (a / 2)² in each of as many bins as its taper is wide.
     widths = np.repeat([1.5 if view.squared else np.pi**2 / 8 for view in bank.VIEWS.values()], BANDS)
@@ -141,60 +139,44 @@ def maps(
         images,
         np.empty((count, candidates, len(Measures._fields))),
         np.empty((count, candidates + 1, 3, BANDS)),
-        np.empty((count, 3)),
     )
-    constants, work = _constants(grid, length), workspace.floats("order map", HARMONICS * PATCH + 2, ROWS)
+    constants, work = constants_of(grid, length), workspace.floats("order map", HARMONICS * PATCH + 2, ROWS)
     envelopes = spectra.mean_envelopes(length)
     for item in range(count):
         cells = found.cells[item]
         _measures(
             cells,
-            spectra.floors[item],
             envelopes[item],
             constants,
             work[-1],
             out.measures[item],
             out.amplitudes[item],
-            out.roughness[item],
         )
         _images(cells, found.shafts[item], found.combs[item], shaft, kinds, constants, work, images[item])
     return out
 
 
 @helper
-def _score(cells: Floats, column: int, first: int, stop: int) -> float:
+def _score(cells: Floats, first: int, stop: int) -> float:
     keep_small()
     best = 1.0
     for row in range(first, stop):
         product = 1.0
         for at in range(0, len(cells), _COLUMNS):
-            snr = cells[at + column, row] / (max(cells[at + _NEIGHBOUR, row], 3) if column == _MASKED else 3)
-            product *= min(max(snr, 1.0), 200.0)
+            product *= min(max(cells[at + _LINE, row] / _SCORELESS, 1.0), _TOWERING)
         best = max(best, product)
     return math.log(best)
 
 
 @in_place
 def _measures(
-    cells: Floats, floors: Floats, envelopes: np.ndarray, constants: Floats, shares: Floats, out: np.ndarray,
-    amplitudes: np.ndarray, roughness: np.ndarray,
+    cells: Floats, envelopes: np.ndarray, constants: Floats, shares: Floats, out: np.ndarray,
+    amplitudes: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
-    loudest, edges = 1e-300, min(8, floors.shape[1])
-    roughness[0] = roughness[1] = roughness[2] = 0
-    for edge in range(2, floors.shape[1] - 2):
-        for row in range(_WIDE, _WIDE + BANDS - 1):  # Two neighbouring bands together are less noisy.
-            hump = 1.0
-            for band in range(row, row + 2):
-                hump *= floors[band, edge] / math.sqrt(
-                    floors[band, max(1, edge - 2)] * floors[band, edge + 2]
-                )
-            roughness[2] = max(roughness[2], math.sqrt(hump))
+    loudest = 1e-300
     for band in range(BANDS):
-        loudest, floor = max(loudest, envelopes[band]), 0.0
-        for edge in range(2, edges):
-            floor += floors[_ROBUST + band, edge] / ((edges - 2) * constants[1, _ROBUST + band])
-        roughness[0], roughness[1] = max(roughness[0], floor), roughness[1] + floor / BANDS
+        loudest = max(loudest, envelopes[band])
     for band in range(BANDS):
         shares[band] = (envelopes[band] / loudest) * (envelopes[band] / loudest)
     for candidate in range(len(amplitudes)):
@@ -222,18 +204,20 @@ def _measures(
                 loud = max(
                     loud, (own[at + _POWER, plain] - own[at + _NOISE, plain]) * shares[band] * shares[band]
                 )
-            masked = max(masked, own[_MASKED_POWER, wide] * constants[0, wide])
-            masked = max(
-                masked, own[_MASKED_POWER, plain] * constants[0, plain] * shares[band] * shares[band]
-            )
+            for row, share in ((wide, 1.0), (plain, np.float64(shares[band]))):
+                power = own[_MASKED, row] - _NOISY * own[_MASKED_NOISE, row]
+                if power <= 0:  # What whitening takes away altogether is a beat of tones.
+                    break
+                power -= min(own[_TROUGH, row], own[_COLUMNS + _TROUGH, row])
+                masked = max(masked, power * constants[0, row] * share * share)
             narrow += own[_POWER, wide] + own[_COLUMNS + _POWER, wide]
             broad += own[_BROAD, wide] + own[_COLUMNS + _BROAD, wide]
-        first, middle, last, line = np.intp(0), np.intp(_PLAIN), np.intp(ENVELOPES), np.intp(_LINE)
+        first, middle, last = np.intp(0), np.intp(_PLAIN), np.intp(ENVELOPES)
         measures = out[candidate]
-        measures[0], measures[1] = _score(own, line, first, middle), _score(own, line, middle, last)
+        measures[0], measures[1] = _score(own, first, middle), _score(own, middle, last)
         measures[2], measures[3] = 10 * math.log10(snr), math.sqrt(depth * constants[0, _WIDE])
         measures[4], measures[5] = math.sqrt(loud * constants[0, _PLAIN]), narrow / (broad + 1e-30)
-        measures[6], measures[7] = _score(own, np.intp(_MASKED), first, middle), math.sqrt(masked)
+        measures[6] = math.sqrt(masked)
 
 
 @helper

@@ -6,17 +6,24 @@ from typing import NamedTuple
 
 from mbt.core import units
 from mbt.core.answer import INCONCLUSIVE, NORMAL
-from mbt.models.builtin.measure import HUMP, SMEARED, MeasuredComb, Measurement
+from mbt.models.builtin.measure import Cover, MeasuredComb, Measurement, is_smooth
+from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
 NAMED = 0.6  # probability from which a part is named
 SECOND = 0.8  # and a second part beside it, since one damaged part shakes the others
 SUSPECT = 0.25  # from which a part's comb is a faint line, however unclear
 CLEAR = 6.0  # score of a comb that noise does not make: three lines at 13 dB
-DEEP = 0.3  # modulation that sound bearings seldom reach
+DEEP = 0.25  # modulation that sound bearings seldom reach
 RINGING_HZ = 3200.0  # Housings seldom ring lower.
 _USUAL_SLIP = 0.01
-_RIVALRY = 1.5
+_FAINT_MISFIT = 2 * SLIP  # Further off than this, a comb is no part's faint line.
+_RIVALRY, _SURE_RIVALRY = 1.5, 2.5  # times the support of the speed that was found...
+_CHANCE_SUPPORT = 2.0  # ...plus this, which lines can give by chance
+_RIVAL_MISFIT = 0.03  # of a comb from a part's rate, at a speed that is only suspected
+_IMPACTS = 0.5  # depth from which a comb of no known part is taken for a bearing's defect
+_POLES = range(2, 14, 2)  # of a motor
+_MOTOR_SLIP = 0.05
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
 
 
@@ -56,10 +63,19 @@ class Case(NamedTuple):
         return self.measured.combs[self.named[0]]
 
     @property
+    def cover(self) -> Cover:
+        """At the rate of the part whose fault could best hide."""
+        return max((comb.cover for comb in self.measured.combs[:-1]), key=lambda cover: cover.depth)
+
+    @property
     def rival_speed(self) -> float | None:
         """In rpm, where the shaft's lines support a speed outside the range far better than any within."""
         measured = self.measured
-        return measured.rival_rpm if measured.rival_support > _RIVALRY * (measured.support + 2) else None
+        return (
+            measured.rival_rpm
+            if measured.rival_support > _RIVALRY * (measured.support + _CHANCE_SUPPORT)
+            else None
+        )
 
     @property
     def fits_stated_speed(self) -> bool:
@@ -79,8 +95,22 @@ class Case(NamedTuple):
     @property
     def likely_defect(self) -> bool:
         """Whether, with a speed but no bearing, the strongest comb is a bearing's."""
-        known = self.measured.rpm and not self.stated.has_bearing
-        return bool(known) and self.stray is not None and self.probabilities[self.stray] >= NAMED
+        if not self.measured.rpm or self.stated.has_bearing or self.stray is None:
+            return False
+        lines = self.measured.combs[self.stray].lines
+        is_deep = max(lines.depth, lines.loud_depth) >= _IMPACTS
+        return self.probabilities[self.stray] >= NAMED and is_deep and not self.is_hum(self.stray)
+
+    def is_hum(self, index: int) -> bool:
+        """Whether a comb is a smooth swell at twice a motor's supply: the poles' order, plus its slip."""
+        measured = self.measured
+        assert measured.rpm and measured.setting.speed
+        rpm, (low, high, *_) = measured.combs[index].rate_hz * 60, measured.setting.speed
+        slowest, fastest = low * (1 - SPEED_ERROR), high * (1 + SPEED_ERROR)
+        if measured.support:
+            slowest = fastest = measured.rpm
+        fits = any(slowest < rpm / poles < fastest * (1 + _MOTOR_SLIP) for poles in _POLES)
+        return fits and is_smooth(measured, index)
 
 
 class Rule(NamedTuple):
@@ -98,17 +128,25 @@ def _contested(case: Case, _: float) -> bool:
     order = comb.rate_hz * 60 / case.rival_speed
     others = (each.candidate for each in measured.combs if each.candidate.part != comb.candidate.part)
     ranges = (ends for part, bearing in others if part and bearing for ends in bearing.strike_ranges[part])
-    return any(0.97 * low < order < 1.03 * high for low, high in ranges)
+    return any(low * (1 - _RIVAL_MISFIT) < order < high * (1 + _RIVAL_MISFIT) for low, high in ranges)
 
 
 def _ambiguous(case: Case, limit: float) -> bool:
     first, best = case.first, case.probabilities[case.named[0]]
-    return any(
-        comb.candidate.part not in (None, first.candidate.part)
-        and case.measured.same_rate(comb, first)
-        and best * (1 - other) < limit * other * (1 - best)  # odds, multiplied out: `other` may be 0
-        for comb, other in zip(case.measured.combs, case.probabilities, strict=True)
-    )
+    rivals = [
+        (comb, probability)
+        for comb, probability in zip(case.measured.combs, case.probabilities, strict=True)
+        if comb.candidate.part not in (None, first.candidate.part) and case.measured.same_rate(comb, first)
+    ]
+    # A rival that lies on the second harmonic of a comb was never judged. The odds are multiplied out, since
+    # a probability may be 0.
+    return any(comb.is_denser or best * (1 - other) < limit * other * (1 - best) for comb, other in rivals)
+
+
+def _narrow(case: Case, _: float) -> bool:
+    # A smeared shaft line looks like a filter's pass band, and its smear is then the better reason.
+    is_smeared = any(comb.cover.smear > DEEP for comb in case.measured.combs[:-1])
+    return case.measured.bandwidth_hz < case.stated.needed_hz and not is_smeared
 
 
 # The first rule that applies is the reason given.
@@ -128,34 +166,31 @@ RULES = (
          "Slip explains no larger share, so at a well measured speed the orders are not this bearing's."),
     Rule("ambiguous part", FAULT, 3, _ambiguous,
          "One comb fits two parts, with odds within this factor."),
+    Rule("smooth", FAULT, _MOTOR_SLIP, lambda case, _: case.is_hum(case.named[0]),
+         "An inverter hums within this share above an even order, with two harmonics and no sidebands."),
     Rule("stopped", NORMAL, 3.5,
          lambda case, limit: not case.measured.shaft_shows and case.measured.relief_db < limit,
          "A running machine shows shaft lines, or resonances that lift the noise floor by this many dB."),
-    Rule("varying speed", NORMAL, SMEARED, lambda case, limit: case.measured.smear > limit,
-         "The shaft's lines are smeared and could not be tracked, so a fault's would be too."),
     Rule("faint line", NORMAL, 0, lambda case, _: case.faint,
          "Faults in the field can be shallower than the lines of sound bearings, so only a history tells."),
     Rule("masked line", NORMAL, 0, lambda case, _: case.masked is not None,
          "A fault that slips little can hide on a harmonic of the shaft or the mains."),
     Rule("stray comb", NORMAL, 0, lambda case, _: case.stray is not None,
          "With a wrong speed or bearing, a fault fits no part."),
-    Rule("other speed", NORMAL, 2.5,
-         lambda case, limit: case.measured.rival_support > limit * (case.measured.support + 2),
+    Rule("other speed", NORMAL, _SURE_RIVALRY,
+         lambda case, limit: case.measured.rival_support > limit * (case.measured.support + _CHANCE_SUPPORT),
          "Shaft lines support another speed this many times better, so a weak fault was looked for amiss."),
     Rule("no kinematics", NORMAL, 0, lambda case, _: not case.stated.fastest_hz,
          "Without a speed and a bearing, a fault's lines cannot be told from others."),
     Rule("not acceleration", NORMAL, 0,
          lambda case, _: units.quantity(case.stated.unit) in (units.VELOCITY, units.DISPLACEMENT),
          "Impacts ring at frequencies that such sensors hardly pass."),
-    Rule("bandwidth", NORMAL, RINGING_HZ,
-         lambda case, _: case.measured.bandwidth_hz < case.stated.needed_hz,
+    Rule("bandwidth", NORMAL, RINGING_HZ, _narrow,
          "Housings seldom ring below this many hertz."),
     Rule("short", NORMAL, 20, lambda case, limit: case.stated.revolutions < limit,
          "In fewer revolutions a moderate fault's lines stay under the noise."),
-    Rule("hump", NORMAL, HUMP, lambda case, limit: case.measured.hump > limit,
-         "Impacts whose rate wanders leave a hump in the envelope's floor, and no line."),
-    Rule("rough", NORMAL, 1.7, lambda case, limit: case.measured.roughness > limit,
-         "The envelope's floor is this many times that of steady noise, as when impacts are smeared."),
+    Rule("insensitive", NORMAL, DEEP, lambda case, limit: case.cover.depth > limit,
+         "Noise, a smeared speed or bursts would hide a modulation that sound bearings seldom reach."),
 )  # fmt: skip
 _BEFORE = [rule for rule in RULES if rule.forbids == ANY]
 _FAULT_RULES = [rule for rule in RULES if rule.forbids == FAULT]
@@ -209,31 +244,42 @@ def is_deaf(case: Case) -> bool:
     return not case.named and any(rule.applies(case, rule.limit) for rule in _DEAFNESS)
 
 
+def _stands_out(measured: Measurement, comb: MeasuredComb, probability: float) -> bool:
+    if probability >= SUSPECT:
+        return True
+    # With only a range for the speed, the network doubts every comb. Depth needs no speed.
+    is_deep = measured.speed_is_open and comb.lines.depth - comb.cover.noise >= DEEP
+    return (comb.clarity >= CLEAR or is_deep) and comb.misfit < _FAINT_MISFIT and not comb.is_denser
+
+
 def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Case:
     combs, free = measured.combs, len(measured.combs) - 1
     found: list[int] = []  # One comb is one finding, even where two parts' ranges overlap.
     for index in sorted(range(free), key=probabilities.__getitem__, reverse=True):
         comb = combs[index]
-        stands_out = probabilities[index] >= SUSPECT or (comb.lines.score >= CLEAR and comb.misfit < 2 * SLIP)
-        if stands_out and not any(measured.same_rate(comb, combs[other]) for other in found):
+        is_new = not any(measured.same_rate(comb, combs[other]) for other in found)
+        if is_new and _stands_out(measured, comb, probabilities[index]):
             found.append(index)
     # Beside a named fault, a faint line is no news.
     if named := [
         index for index, least in zip(found, (NAMED, SECOND), strict=False) if probabilities[index] >= least
     ]:
         return Case(stated, measured, probabilities, named, [], None, None)
-    # Beating tones make combs in the bands as they are, so such a comb must show when whitened too.
-    lines = combs[free].lines
-    stray = max(lines.score, min(lines.loud_score, 2 * lines.score)) >= CLEAR
-    stray = stray and not any(measured.same_rate(combs[free], combs[index]) for index in found)
-    if stray:  # A part's comb that the network doubts may only share harmonics with that stronger one.
-        found = [i for i in found if probabilities[i] >= SUSPECT or combs[i].lines.score >= lines.score]
-    deep = (
+    strays = (
         index
-        for index, comb in enumerate(combs[:free])
-        if comb.lines.masked_score >= CLEAR and comb.lines.masked_depth >= DEEP and index not in found
+        for index in (free, *range(free))
+        if (index == free or combs[index].is_denser)
+        and combs[index].clarity >= CLEAR
+        and not any(measured.same_rate(combs[index], combs[other]) for other in found)
     )
-    return Case(stated, measured, probabilities, [], found, free if stray else None, next(deep, None))
+    stray = next(strays, None)
+    if stray is not None:  # A part's comb that the network doubts may only share harmonics with that one.
+        score = combs[stray].lines.score
+        found = [i for i in found if probabilities[i] >= SUSPECT or combs[i].lines.score >= score]
+    if stray is not None and combs[stray].is_denser:  # Some of its many lines lie on the shaft's.
+        return Case(stated, measured, probabilities, [], found, stray, None)
+    deep = (i for i in range(free) if combs[i].lines.masked_depth >= DEEP and i not in (*found, stray))
+    return Case(stated, measured, probabilities, [], found, stray, next(deep, None))
 
 
 def decide(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Decision:

@@ -49,6 +49,7 @@ def logits(network: Weights, measurements: Sequence[Measurement]) -> list[list[f
         for index, comb in enumerate(each.combs)
         # Beside a bearing's parts, the free comb matters only where it is none of theirs.
         if stands_out(comb)
+        and not comb.is_denser
         and (comb.candidate.part or not any(each.same_rate(comb, part) for part in each.combs[:-1]))
     ]
     if asked:

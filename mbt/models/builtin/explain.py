@@ -94,11 +94,12 @@ def gather(
     assert spectra
     fs, shaft_hz, shown = chosen.grid.fs, (rpm or measured.rpm or 0) / 60, decision.shown
     index = shown[0] if shown else max(range(parts), key=case.probabilities.__getitem__, default=parts)
-    rate = measured.combs[index].rate_hz if shown else None
+    rate = measured.combs[index].fundamental_hz if shown else None
     if index == case.masked:
         rate = measured.combs[index].masked_hz
     # Impacts that fit no part are shown beside the likeliest part's order map.
-    traced = index if index < parts else max(range(parts), key=case.probabilities.__getitem__, default=None)
+    is_part = index < parts and index != case.stray
+    traced = index if is_part else max(range(parts), key=case.probabilities.__getitem__, default=None)
     picture, target, fault_hz, weights, spacing = None, None, {}, None, 0.0
     if traced is not None:
         picture = _order_map(
@@ -107,7 +108,7 @@ def gather(
         target, bearing = chosen.candidates[traced]
         assert target and bearing
         fault_hz = {part: order * shaft_hz for part, order in bearing.strike_orders.items()}
-        if traced == index:
+        if is_part:
             weights, spacing = picture.relevance.sum(axis=1), bearing.sideband_orders[target] * shaft_hz
     band = loudest_band(measured, index, weights)
     envelope = envelopes.of_band(spectra, chosen.grid, chosen.length, band, rate or 0.0, measured.angle)
@@ -117,7 +118,7 @@ def gather(
     snr = spectra.snr[0, view * bank.BANDS + band]
     over_floor = np.sqrt(snr)
     over_floor[:3] = 0  # the mean envelope, and the taper's lobe round it
-    expected = fault_hz[target] if target and traced == index else rate
+    expected = fault_hz[target] if target and is_part else rate
     course = None
     if measured.angle is not None:
         knots = np.linspace(0, chosen.length - 1, max(3, min(200, int(measured.revolutions / 2)))).astype(

@@ -60,7 +60,7 @@ def _compile_backwards() -> None:
     from mbt.models.builtin import shipped
     from mbt.models.builtin.setting import setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, combs, order_map, speed
+    from mbt_kernels.envelope import bank, combs, hiding, order_map, speed
 
     def ones(*shape: int) -> np.ndarray:
         return np.ones((1, *shape), np.float32)
@@ -74,6 +74,8 @@ def _compile_backwards() -> None:
     )
     shafts = np.ones((1, len(speed.COLUMNS)))
     found = combs.Combs(shafts, np.ones((1, 1, len(combs.COLUMNS))), ones(1, len(order_map.CELLS), bank.ROWS))
+    constants = order_map.constants_of(grid, chosen.length)
+    hiding.find(floors, constants, grid.block, chosen.shaft, shafts, chosen.spans)
     order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
     combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
     speed.find(spectra.snr, chosen.shaft)

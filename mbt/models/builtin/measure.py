@@ -10,13 +10,38 @@ from mbt.analysis import speed as speeds
 from mbt.core.bearing import Bearing
 from mbt.models.builtin.setting import Candidate, Setting, Speed, setting
 from mbt_kernels.arrays import Array, on_gpu
-from mbt_kernels.envelope import bank, combs, cpu, gpu, order_map
+from mbt_kernels.envelope import bank, combs, cpu, gpu, hiding, order_map
 from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.envelope.order_map import COLUMN
 from mbt_kernels.envelope.peaks import LINE
 
 SMEARED = 0.55  # Two steady lines side by side give a half.
-HUMP = 2.8  # Noise alone reaches about 2.
+_SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
+_SAME_RATE = 0.005  # Two combs within this share and a bin of each other are one.
+_LEAST_SHARE = 0.01  # keeps a depth finite
+
+# A speed is worth tracking if the envelopes hold more than noise, and yet not in sharp lines.
+_HUMP = 2.8  # Noise alone reaches about 2.
+_SHARP_SCORE, _SHARP = 8.0, 0.85  # a comb that needs no tracking, and its sharpness
+_BLUNT_SCORE, _BLUNT, _BLUNT_DEPTH = 3.5, 0.6, 0.12  # and one that does
+_ROUGH_IF_STEADY = 2.3  # roughness, where sharp shaft lines make a change of speed unlikely
+_ROUGH, _ROUGH_NOISE = 0.9, 5.0  # and elsewhere. The second is divided by the root of the revolutions.
+_LEAST_SWING, _MOST_SWING = 0.005, 1.5  # of a tracked speed that is believed, as a share of its mean
+_SHARPER = 1.5  # times the focus that tracking must give
+_LOWEST_TRACKED, _LOWEST_FOCUSED = 0.5, 0.7  # orders. Below these lie changes of load.
+
+
+class Cover(NamedTuple):
+    """The deepest modulation at a part's rate that could go unnamed, by what would hide it."""
+
+    noise: float  # in a recording that is short or narrow
+    smear: float  # of the lines, by a speed that varies
+    bursts: float  # that keep no steady rate
+    sensor: float  # whose own noise drowns the machine's
+
+    @property
+    def depth(self) -> float:
+        return math.hypot(*self)
 
 
 class MeasuredComb(NamedTuple):
@@ -24,9 +49,26 @@ class MeasuredComb(NamedTuple):
 
     candidate: Candidate
     rate_hz: float
+    divisor: int  # Its lines are every so many of a denser comb's; 1 if there is none.
     misfit: float  # of the rate from the candidate's orders at the speed found, as a share
     masked_hz: float  # the highest line of the shaft or the mains within its orders; 0 if there is none
     lines: order_map.Measures
+    cover: Cover
+
+    @property
+    def is_denser(self) -> bool:
+        """Whether it belongs to a slower source, such as a tooth, a belt or a cage."""
+        # An element's defect may strike one race alone, once in each spin.
+        return self.divisor > (2 if self.candidate.part == "ball" else 1)
+
+    @property
+    def fundamental_hz(self) -> float:
+        return self.rate_hz / self.divisor if self.is_denser else self.rate_hz
+
+    @property
+    def clarity(self) -> float:
+        """Its score. Tones beat in the bands as they are, so a comb there must show when whitened too."""
+        return max(self.lines.score, math.sqrt(self.lines.score * self.lines.loud_score))
 
 
 class Measurement(NamedTuple):
@@ -39,10 +81,7 @@ class Measurement(NamedTuple):
     rival_support: float
     smear: float  # share of the power near the shaft's first lines that lies off them
     revolutions: float
-    # The envelopes' floor as a multiple of what steady Gaussian noise gives: in the highest band,
-    # and on average
-    peak_roughness: float
-    roughness: float
+    roughness: float  # the envelopes' floor in the roughest band, as a multiple of steady Gaussian noise's
     hump: float  # of their floor, as a multiple of the floor beside it: what is left of a line that wanders
     bandwidth_hz: float  # up to which the signal holds more than the sensor's own noise
     relief_db: float  # of the signal's noise floor: its largest rise, which only a resonance makes
@@ -53,14 +92,33 @@ class Measurement(NamedTuple):
     angle: np.ndarray | None  # (time,) by which the envelopes were resampled
     spectra: bank.Spectra | None  # of this stretch alone, if they were asked for
 
+    @property
+    def speed_is_open(self) -> bool:
+        """Whether a range was given, and no lines narrowed it."""
+        speed = self.setting.speed
+        return speed is not None and speed.low < speed.high and not self.support
+
     def same_rate(self, one: MeasuredComb, other: MeasuredComb) -> bool:
-        return abs(one.rate_hz - other.rate_hz) < self.setting.hertz + 0.005 * one.rate_hz
+        return abs(one.rate_hz - other.rate_hz) < self.setting.hertz + _SAME_RATE * one.rate_hz
 
 
 def _copied(spectra: bank.Spectra, item: int) -> bank.Spectra:
     """Out of the workspace."""
     one = bank.Spectra(*(part[item : item + 1] for part in spectra))
     return one._replace(lines=one.lines.copy(), snr=one.snr.copy(), power=one.power.copy())
+
+
+def _cover(floor: list[float], rate: float, smear: float, share: float) -> Cover:
+    """floor: from `hiding`. rate: in bins. share: of the noise that is the machine's, and so is modulated."""
+    noise = floor[hiding.NOISE]
+    # A smeared line must stand clear in each of the bins that it wanders over.
+    bins = shaft_speed.SMEAR_REACH * rate if smear > SMEARED else 0.0
+    return Cover(
+        noise=noise,
+        smear=noise * math.sqrt(bins),
+        bursts=max(floor[hiding.BURSTS], floor[hiding.HUMP]),
+        sensor=noise * math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1),
+    )
 
 
 def _measured(
@@ -76,31 +134,44 @@ def _measured(
         shafts = shaft_speed.find(spectra.snr, chosen.shaft)
     found = combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
     maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
+    constants = order_map.constants_of(grid, chosen.length)
+    hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.spans)
     measured = []
     for item, (shaft, support, rival, rival_support, smear, error) in enumerate(found.shafts.tolist()):
         each = zip(chosen.candidates, found.combs[item].tolist(), maps.measures[item].tolist(), strict=True)
-        peak_roughness, roughness, hump = maps.roughness[item].tolist()
-        bandwidth, relief = noise_floor.shape_of(
+        floors = hidden[item].tolist()
+        bandwidth, relief, share = noise_floor.shape_of(
             spectra.power_floors[item], spectra.power[item], grid.block, grid.fs
         )
+        # A shaft that is heard shows that a flat floor is the machine's own.
+        shaft_shows = bool(support) or smear > SMEARED
         measurement = Measurement(
             setting=chosen,
             rpm=shaft * hertz * 60 if chosen.speed else None,
             support=support,
             error=error,
-            shaft_shows=bool(support) or smear > SMEARED,
+            shaft_shows=shaft_shows,
             rival_rpm=rival * hertz * 60,
             rival_support=rival_support,
             smear=smear,
             revolutions=shaft * chosen.length / grid.size,
-            peak_roughness=peak_roughness,
-            roughness=roughness,
-            hump=hump,
+            roughness=floors[0][hiding.ROUGHNESS],
+            hump=floors[0][hiding.HUMP_HEIGHT],
             bandwidth_hz=bandwidth,
             relief_db=relief,
             combs=tuple(
-                MeasuredComb(candidate, rate * hertz, misfit, masked * hertz, order_map.Measures(*lines))
-                for candidate, (rate, misfit, _, masked, _), lines in each
+                MeasuredComb(
+                    candidate,
+                    rate * hertz,
+                    int(divisor),
+                    misfit,
+                    masked * hertz,
+                    order_map.Measures(*lines),
+                    _cover(floor, rate, smear, 1.0 if shaft_shows else share),
+                )
+                for (candidate, (rate, misfit, _, masked, _, divisor), lines), floor in zip(
+                    each, floors, strict=True
+                )
             ),
             images=maps.images[item],
             cells=found.cells[item],
@@ -115,23 +186,22 @@ def _measured(
 def _smeared(measured: Measurement) -> bool:
     """Whether the shaft's lines or the envelopes hold more than noise, and yet not in sharp lines."""
     best = max(comb.lines for comb in measured.combs)  # by score
-    if best.score > 8 and best.sharpness > 0.85:
+    if best.score > _SHARP_SCORE and best.sharpness > _SHARP:
         return False
-    if measured.smear > SMEARED or measured.hump > HUMP:
+    if measured.smear > SMEARED or measured.hump > _HUMP:
         return True
-    if best.score > 3.5 and best.sharpness < 0.6 and best.depth > 0.12:
+    if best.score > _BLUNT_SCORE and best.sharpness < _BLUNT and best.depth > _BLUNT_DEPTH:
         return True
-    # Sharp shaft lines make a change of speed unlikely, and a short record's floor is uncertain.
-    return measured.peak_roughness > (
-        2.3 if measured.support > 8 else 0.9 + 5 / math.sqrt(measured.revolutions)
-    )
+    if measured.support > combs.SURE_SUPPORT:
+        return measured.roughness > _ROUGH_IF_STEADY
+    return measured.roughness > _ROUGH + _ROUGH_NOISE / math.sqrt(measured.revolutions)
 
 
 def _series(spectra: bank.Spectra, item: int, chosen: Setting) -> np.ndarray:
     """The liveliest envelopes and the signal's low end, in time, for the tracker."""
     import scipy.fft
 
-    grid, first = chosen.grid, int(0.5 * chosen.shaft.low)
+    grid, first = chosen.grid, int(_LOWEST_TRACKED * chosen.shaft.low)
     lines = spectra.lines[item, :, 0] + 1j * spectra.lines[item, :, 1]
     lines[:, :first] = 0
     excess = (
@@ -151,7 +221,7 @@ def _series(spectra: bank.Spectra, item: int, chosen: Setting) -> np.ndarray:
 
 def _focus(spectra: bank.Spectra, item: int, chosen: Setting) -> float:
     """How much of the envelopes' power lies in sharp lines."""
-    lines = spectra.lines[item, bank.WHITENED, :, int(0.7 * chosen.shaft.low) :]
+    lines = spectra.lines[item, bank.WHITENED, :, int(_LOWEST_FOCUSED * chosen.shaft.low) :]
     power = (
         np.square(lines).sum(axis=1)
         / bank.limits(chosen.grid.size, chosen.grid.fs).gaussian[bank.WHITENED, None]
@@ -188,7 +258,7 @@ def measure(
         overall = overall._replace(power=overall.power.copy())  # The next spectra take its place.
     for item, series, focus in doubtful:
         course = speeds.track(series, measured[item].revolutions)
-        if course is None or np.ptp(course) < 0.005 or np.ptp(course) > 1.5:
+        if course is None or not _LEAST_SWING <= np.ptp(course) <= _MOST_SWING:
             continue
         turns = np.interp(
             np.linspace(0, len(course), length), np.arange(len(course) + 1), np.r_[0, np.cumsum(course)]
@@ -197,7 +267,7 @@ def measure(
             length, fs, speed._replace(swing=speeds.swing(course), nominal=True), bearings, names
         )
         again = device.spectra(samples[item : item + 1], tracked.grid, turns)
-        if _focus(again, 0, tracked) > 1.5 * focus:
+        if _focus(again, 0, tracked) > _SHARPER * focus:
             (measured[item],) = _measured(again, tracked, turns, keep)
     return measured, overall
 
@@ -249,3 +319,14 @@ def lines_found(measured: Measurement, index: int, band: int) -> tuple[int, int]
         for name in ("line", f"{load} below", f"{load} above")
     )
     return line, below + above
+
+
+def is_smooth(measured: Measurement, index: int) -> bool:
+    """Whether a comb is a swell's: its harmonics die away after the second, and it has no sidebands."""
+    cells = measured.cells[index, :, bank.WIDE].reshape(combs.HARMONICS, len(COLUMN), bank.BANDS)
+    cells = cells[..., cells[0, COLUMN["line"]].argmax()]
+    first, _, third, fourth = cells[:, COLUMN["line"]].tolist()
+    load = "cage" if measured.combs[index].candidate.part == "ball" else "shaft"
+    sideband = max(cells[0, COLUMN[f"{load} below"]], cells[0, COLUMN[f"{load} above"]])
+    limits = (third, _SMOOTH), (fourth, _SMOOTH**2), (sideband, _SMOOTH)
+    return all(snr < max(LINE, first * share**2) for snr, share in limits)

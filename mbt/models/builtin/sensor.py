@@ -7,7 +7,7 @@ import numpy as np
 
 from mbt.models.builtin import decide
 from mbt.models.builtin.decide import CLEAR, NAMED, SECOND, SUSPECT, Decision
-from mbt.models.builtin.measure import SMEARED, Measurement
+from mbt.models.builtin.measure import SMEARED, Cover, Measurement
 
 SAME_SPEED = 0.01  # Two axes whose speeds differ by less than this share have found one shaft.
 
@@ -47,15 +47,20 @@ def together(decisions: Sequence[Decision]) -> Decision:
     likeliest = best[int(np.argmax(probabilities))]
     base = likeliest if any(likeliest is each for each in voters) else voters[0]
     measured = base.case.measured._replace(
-        combs=tuple(source.combs[index] for index, source in enumerate(sources)),
+        combs=tuple(
+            source.combs[index]._replace(cover=_cover(index, heard)) for index, source in enumerate(sources)
+        ),
         cells=np.array([source.cells[index] for index, source in enumerate(sources)]),
         amplitudes=np.array(
             [*(source.amplitudes[index] for index, source in enumerate(sources)), heard[0].amplitudes[-1]]
         ),
-        roughness=max(each.roughness for each in heard),
-        hump=max(each.hump for each in heard),
     )
     return decide.decide(base.case.stated, measured, probabilities)
+
+
+def _cover(index: int, heard: Sequence[Measurement]) -> Cover:
+    """Of the axis on which a fault could best hide, since it may reach no other."""
+    return max((each.combs[index].cover for each in heard), key=lambda cover: cover.depth)
 
 
 def _salience(decision: Decision, index: int) -> tuple[bool, bool, bool, float]:

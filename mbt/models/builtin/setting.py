@@ -42,6 +42,7 @@ class Setting(NamedTuple):
     shaft: Shaft
     candidates: tuple[Candidate, ...]
     orders: np.ndarray  # (candidates, ranges, 2)
+    spans: np.ndarray  # (candidates, 2): the least and the most of those orders
     sidebands: np.ndarray  # (candidates, 2): orders of the cage, and of the changes of load on the defect
     # (candidates, 4): whether the part is the turning race, the standing race or an element; and how loosely
     # its order is known
@@ -105,4 +106,5 @@ def setting(
         certainty,
     )
     sidebands = np.array([*loads, (bearings[0].ftf if bearings else _ANY_CAGE, 1.0)])
-    return Setting(length, speed, grid, shaft, (*named, Candidate(None, None)), orders, sidebands, kinds)
+    candidates, spans = (*named, Candidate(None, None)), np.c_[orders[:, 0, 0], orders[:, -1, 1]]
+    return Setting(length, speed, grid, shaft, candidates, orders, spans, sidebands, kinds)

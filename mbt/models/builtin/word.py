@@ -20,6 +20,20 @@ _AT = {
     "shaft lines": "the measured {:,.0f} rpm",
     "tracked": "a tracked {:,.0f} rpm",
 }
+_STEADY = "record again at a steady speed, or with a tacho"
+_COVERS = {
+    "noise": ("The recording is too short for its bandwidth", "record for longer"),
+    "smear": ("The speed is varying, which smears a fault's lines", _STEADY),
+    "bursts": (
+        "The signal holds impacts or bursts that keep no steady rate, "
+        "as when a rolling element is damaged or the speed is varying",
+        _STEADY,
+    ),
+    "sensor": (
+        "The machine is hardly heard above a flat noise",
+        "check the sensor's mounting and range, or record for longer",
+    ),
+}
 
 
 def speed(decision: Decision) -> tuple[float | None, str | None]:
@@ -33,7 +47,7 @@ def speed(decision: Decision) -> tuple[float | None, str | None]:
         part, bearing = decision.case.first.candidate
         if part and bearing and not bearing.estimated:
             return decision.case.first.rate_hz * 60 / bearing.strike_orders[part], "fault line"
-    if not measured.support and known.low < known.high:
+    if measured.speed_is_open:
         return None, None
     return measured.rpm, "tracked" if known.nominal else "shaft lines" if measured.support else "stated"
 
@@ -112,15 +126,18 @@ def _missing(stated: Stated) -> str:
 
 
 def _stray(case: Case) -> str:
-    comb, rpm = case.measured.combs[-1], case.measured.rpm
-    start = f"Impacts repeat at {comb.rate_hz:.1f} Hz" + (
-        f" ({comb.rate_hz * 60 / rpm:.2f} times shaft speed)" if rpm else ""
+    assert case.stray is not None
+    comb, rpm = case.measured.combs[case.stray], case.measured.rpm
+    start = f"Impacts repeat at {comb.fundamental_hz:.1f} Hz" + (
+        f" ({comb.fundamental_hz * 60 / rpm:.2f} times shaft speed)" if rpm else ""
     )
     if case.stated.fastest_hz and case.rival_speed:
         return (
             f"{start} but fit no part at that speed: check it, "
             f"since the shaft's lines point to {case.rival_speed:,.0f} rpm."
         )
+    if comb.is_denser and rpm:
+        return f"{start}, too slowly for a race or an element: look for a damaged tooth, belt or cage."
     if case.stated.fastest_hz:
         return (
             f"{start} but fit no part of the bearing: check the speed and the bearing, "
@@ -174,6 +191,12 @@ def _doubt(decision: Decision) -> str:
                 "another part as "
                 "well: give the exact speed and the bearing's exact orders."
             )
+        case "smooth":
+            return (
+                f"The vibration swells at {case.first.rate_hz:.1f} Hz, near the rate of "
+                f"{_part(case.first, measured)}, but smoothly, as at twice an inverter's frequency: "
+                "see whether it ends when the power is cut, and watch whether it grows."
+            )
         case "stopped":
             return (
                 "The signal shows no shaft line and no resonance, "
@@ -181,11 +204,6 @@ def _doubt(decision: Decision) -> str:
                 "check both, and the speed."
             ) + f" It also has little bandwidth (about {measured.bandwidth_hz:,.0f} Hz)." * (
                 measured.bandwidth_hz < stated.needed_hz
-            )
-        case "varying speed":
-            return (
-                "The speed is varying, which smears a fault's lines: record at a steady speed, "
-                "or with a tacho."
             )
         case "faint line":
             comb = measured.combs[case.faint[0]]
@@ -224,12 +242,10 @@ def _doubt(decision: Decision) -> str:
                 "out a fault: "
                 f"record unfiltered acceleration at {_needed_rate(stated)}."
             )
-    assert decision.rule.cause in ("hump", "rough")
-    return (
-        "The signal holds impacts or bursts that keep no steady rate, "
-        "as when a rolling element is damaged or "
-        "the speed is varying: record again at a steady speed, or with a tacho."
-    )
+    assert decision.rule.cause == "insensitive"
+    cover = case.cover
+    start, advice = _COVERS[cover._fields[cover.index(max(cover))]]
+    return f"{start}, so a modulation of up to {min(cover.depth, 1):.0%} could hide: {advice}."
 
 
 def reason(decision: Decision, band: int) -> str:
@@ -295,8 +311,9 @@ def combs(measured: Measurement, rpm: float | None) -> tuple[Comb, ...]:
 def _finding(decision: Decision, index: int, rpm: float | None) -> Finding:
     case, measured = decision.case, decision.case.measured
     comb = measured.combs[index]
-    kind = comb.candidate.part or ("bearing" if case.likely_defect else "impacts")
-    rate = comb.masked_hz if index == case.masked else comb.rate_hz
+    kind = comb.candidate.part if index != case.stray else None
+    kind = kind or ("bearing" if case.likely_defect else "impacts")
+    rate = comb.masked_hz if index == case.masked else comb.fundamental_hz
     return Finding(
         kind=kind,
         rate=rate,
@@ -306,6 +323,14 @@ def _finding(decision: Decision, index: int, rpm: float | None) -> Finding:
         faint=index not in decision.faults and kind != "bearing",
         bearing=_names(measured)[index],
     )
+
+
+def _detectable(case: Case) -> dict[str, float]:
+    depths: dict[str, float] = {}
+    for comb in case.measured.combs:
+        if part := comb.candidate.part:
+            depths[part] = max(depths.get(part, 0.0), comb.cover.depth, comb.lines.masked_depth)
+    return depths
 
 
 def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
@@ -324,6 +349,7 @@ def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
         "rpm_source": source,
         "bearing": first and first.candidate.bearing,
         "stopped": axis.stopped,
+        "detectable": _detectable(case),
     }
 
 

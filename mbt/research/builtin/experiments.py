@@ -27,7 +27,7 @@ def _table(name: str, caption: str, found: Iterable[table.Row]) -> Table:
 def accuracy(lab: Lab) -> Outcome:
     """How often the built-in model is right, on real and simulated recordings."""
     lab.data.cases()  # for their checksums
-    bench = table.Bench(lab.data.folder)
+    bench, count = table.Bench(lab.data.folder), max(1, round(1000 * lab.effort.share))
     tables = [
         _table("rigs", "Real recordings, each with its rig left out of the calibration.", bench.rigs()),
         _table("sensors", "The same, with a sensor's axes judged together.", bench.sensors()),
@@ -37,10 +37,9 @@ def accuracy(lab: Lab) -> Outcome:
             "What the network and the calibration add.",
             [row for row in bench.ablation() if row["Of"]],
         ),
+        _table("simulated", "Simulated machines.", table.simulated(count, lab.seed)),
         _table(
-            "simulated",
-            "Simulated machines.",
-            table.simulated(max(1, round(1000 * lab.effort.share)), lab.seed),
+            "promises", "Machines made without the simulator.", table.promised(max(1, count // 2), lab.seed)
         ),
     ]
     return Outcome(tables)

@@ -49,6 +49,11 @@ def ranged(factor: float) -> Replay:
     )
 
 
+def within(lowest: float, width: float) -> Replay:
+    """With a range from `lowest` times the true speed to `width` times that."""
+    return lambda recording: replace(recording, rpm=(lowest * recording.rpm, lowest * width * recording.rpm))
+
+
 def short(recording: Any) -> Any:
     """As many revolutions as one second holds at 1,480 rpm."""
     return replace(recording, samples=recording.samples[: int(1480 / recording.rpm * recording.fs)])

@@ -13,11 +13,12 @@ from mbt.analysis.noise import SLOPES, add_noise, noise
 from mbt.api import diagnose
 from mbt.core.answer import NORMAL
 from mbt.core.bearing import CATALOGUE, PARTS, Bearing
+from mbt.core.diagnosis import Diagnosis
 from mbt.core.recording import Recording
 from mbt.core.status import OK, PLAN
 from mbt.models.builtin import BuiltinModel, shipped
 from mbt.models.builtin.evidence import OrderEvidence
-from mbt.research.builtin import calibration, replays
+from mbt.research.builtin import calibration, promises, replays
 from mbt.research.cases import Case
 from mbt.simulator import Simulation, simulate
 
@@ -78,6 +79,7 @@ class Bench:
         unclear = self.first & ~healthy & ~self.clear
         adi = (self.rig == "adi") & np.array([case.recording.rpm != 600 for case in self.cases])
         yield _count("CWRU, HIT and MFPT, clear faults: right part", right, self.clear, least=66 / 68)
+        yield _count("CWRU, HIT and MFPT, clear faults: normal", normal, self.clear, most=0)
         yield _count(
             "CWRU, faults that envelopes hardly show: wrong part", faulty & ~right, unclear, most=4 / 16
         )
@@ -85,12 +87,14 @@ class Bench:
         yield _count("CWRU, HIT and IMS, healthy: called faulty", faulty, self.first & healthy, most=0)
         yield _count("CWRU, HIT and IMS, healthy: normal", normal, self.first & healthy, least=33 / 39)
         yield _count("ADI, race faults: right part", right, adi & np.isin(truth, PARTS[:2]), least=42 / 48)
+        yield _count("ADI, race faults: normal", normal, adi & np.isin(truth, PARTS[:2]))
         yield _count("ADI, healthy: called faulty", faulty, adi & healthy, most=2 / 84)
         yield _count("ADI, healthy: normal", normal, adi & healthy, least=34 / 84)
         yield _count("ADI, ball faults: normal", normal, adi & (truth == "ball"), most=10 / 24)
         life = self.grade == calibration.LIFE
         yield _count("IMS life test, before the onset: called faulty", faulty, life & healthy, most=0.005)
         yield _count("IMS life test, after it: right part", right, life & ~healthy)
+        yield _count("IMS life test, after it: normal", normal, life & ~healthy)
         yield _count(
             "Faults from the field: normal or refused",
             normal | (given == "bad-data"),
@@ -167,14 +171,16 @@ class Bench:
             ("Sampled at 6.4 kHz", [replays.sampled(6400)], None),
             ("Sampled at 3.2 kHz", [replays.sampled(3200)], None),
             ("As velocity", [replays.filtered(1)], None),
-            (
-                "In white noise at -4 dB",
-                [lambda one: replace(one, samples=add_noise(one.samples, -4, rng))],
-                None,
-            ),
         ):
             target = {} if least is None else {"least": least}
             yield _count(f"{measure}: right part", under(*changes) == truth, named, **target)
+        noisy = under(lambda one: replace(one, samples=add_noise(one.samples, -4, rng)), among=self.clear)
+        yield _count("In white noise at -4 dB: right part", noisy == truth, named)
+        yield _count("All clear faults in that noise: normal", noisy == NORMAL, self.clear, most=0)
+        ranges = [replays.within(1 / width**share, width) for width in (4, 6) for share in (0.1, 0.5, 0.9)]
+        wide = under(*ranges, among=self.clear)
+        yield _count("All clear faults, in ranges of 1:4 and 1:6: normal", wide == NORMAL, self.clear, most=0)
+        yield _count("The same: wrong part", np.isin(wide, PARTS) & (wide != truth), self.clear)
         off = under(*(replays.stated(1 + error) for error in (-0.2, -0.15, -0.1, 0.1, 0.15, 0.2)))
         yield _count(
             "Speed stated 10 to 20% off: wrong part", np.isin(off, PARTS) & (off != truth), named, most=0.03
@@ -261,6 +267,36 @@ def simulated(count: int = 1000, seed: int = 0, model: BuiltinModel | None = Non
     shares = np.mean(overlaps or [(0, 0)], axis=0)
     yield _row("Share of TST on tokens that hold a harmonic of the fault", round(float(shares[0]), 3), None)
     yield _row("The same by chance", round(float(shares[1]), 3), None)
+
+
+def promised(count: int = 1000, seed: int = 0, model: BuiltinModel | None = None) -> Iterator[Row]:
+    """count: machines of each kind."""
+    rng = np.random.default_rng([seed, 2])
+
+    def diagnosed(draw: promises.Draw, **changes: Any) -> list[Diagnosis]:
+        return [diagnose(replace(draw(rng), **changes), model=model)[0] for _ in range(count)]
+
+    for name, draw in (
+        ("at whole orders", promises.at_whole_order),
+        ("in ranges of up to 1:6", promises.in_wide_range),
+    ):
+        results = diagnosed(draw)
+        yield _row(f"Plain faults {name}: normal", sum(one.label == NORMAL for one in results), count, most=0)
+        yield _row("The same: wrong part", sum(bool({*one.faults} - {one.source}) for one in results), count)
+    for name, draw in (
+        ("Chipped teeth", promises.chipped_tooth),
+        ("Slapping belts", promises.slapping_belt),
+        ("Humming inverters", promises.humming_inverter),
+    ):
+        blamed = sum(bool(one.faults) for one in diagnosed(draw))
+        yield _row(f"{name}: called a bearing part", blamed, count, most=count // 20)
+        ordered = sum(one.urgency == PLAN for one in diagnosed(draw, bearing=None))
+        yield _row("The same with no bearing given: plan", ordered, count, most=count // 20)
+    yield _row(
+        "The same machines, sound: normal",
+        sum(one.label == NORMAL for one in diagnosed(promises.sound)),
+        count,
+    )
 
 
 def _overlap(evidence: OrderEvidence, record: Simulation) -> tuple[float, float]:
