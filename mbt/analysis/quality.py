@@ -9,6 +9,7 @@ import numpy as np
 from mbt_kernels._cpu import threads
 from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
 
+CLIPPED = "The signal is clipped"  # how the sentence on such a recording begins
 CLIPPED_SHARE = 0.005  # Real faults touch the rail on fewer samples than this.
 CLIPPED_SAMPLES = 8  # Fewer can share the extreme value by chance.
 PILE_UP = 3.0  # A tone's crest holds at most 2.4 times the samples of the level beneath it.
@@ -47,7 +48,10 @@ def _count(mask: Array) -> Array:
 
 def _in_range(top: Array, bottom: Array) -> Array:
     """Per row. It is false for NaN and infinity too."""
-    size = namespace(top).maximum(top.astype(float), -bottom.astype(float))
+    xp = namespace(top)
+    if top.dtype.kind != "f" or top.dtype.itemsize < 8:  # No other type reaches so far.
+        return xp.isfinite(top) & xp.isfinite(bottom)
+    size = xp.maximum(top, -bottom)
     return (size > SMALLEST) & (size < LARGEST)
 
 
@@ -95,7 +99,7 @@ def _judge(rows: Array) -> list[str | None]:
         for row, clipped in zip(suspects, piled, strict=True):
             if clipped >= least_clipped:
                 found[row] = (
-                    f"The signal is clipped: {clipped / length:.1%} of the samples sit at its limit, "
+                    f"{CLIPPED}: {clipped / length:.1%} of the samples sit at its limit, "
                     "so record again with a wider input range."
                 )
 

@@ -82,4 +82,10 @@ class Answer:
     rpm_source: str | None = None  # "stated", "tacho", "shaft lines", "tracked" or "fault line"
     bearing: Bearing | None = None  # of several near the sensor, the one that the label is about
     stopped: bool = False  # The signal holds no sign of a running machine.
+    # From the built-in model, for each part: the smallest modulation at its rate that would have shown, as a
+    # share of the vibration's power. "normal" needs all three to be small.
+    detectable: dict[str, float] = field(default_factory=dict, repr=False)
+    # Why a bearing that is given could not be fully searched, as a sentence. It is the reason, unless that
+    # tells of a faint line or a stopped machine.
+    hindrance: str | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FAULT = "fault"
 OUTCOMES = (FAULT, INCONCLUSIVE, BAD_DATA, NORMAL)  # worst first
+_UNTABLED = ("combs", "lines", "no_zone", "hindrance", "clipped_rms")  # A history reads these.
 _LEVEL_COLUMNS = ("velocity_rms", "rms", "peak")
 
 
@@ -44,8 +45,11 @@ class Diagnosis(Answer):
     point: str | None = None  # where on the machine the sensor sits
     time: datetime | None = None  # when it was recorded
     no_time: str | None = field(default=None, repr=False, compare=False)  # why a date was not taken
+    # Why no zone can be given although the unit is known, as a sentence. The velocity is then a lower bound.
+    no_zone: str | None = field(default=None, repr=False)
     # In mm/s, on the loudest axis of its sensor; None for a recording that was judged alone
     sensor_velocity_rms: float | None = None
+    clipped_rms: float | None = field(default=None, repr=False)  # A clipped signal is at least this loud.
     model: str | None = None  # None where the file never reached a model
     device: str | None = None  # what it ran on, such as "cpu" or "cuda:0"
     samples: Array | None = field(default=None, repr=False, compare=False)  # with `explain`: not a copy
@@ -66,8 +70,8 @@ class Diagnosis(Answer):
 
     @property
     def zone(self) -> str | None:
-        """The ISO 20816-3 zone, "A" to "D", where the unit and `iso_class` are known."""
-        if self.iso_class is None or self.levels is None or self.levels.velocity_rms is None:
+        """The ISO 20816-3 zone, "A" to "D", where the unit and `iso_class` are known. See `no_zone`."""
+        if self.no_zone or self.iso_class is None or self.levels is None or self.levels.velocity_rms is None:
             return None
         return zone(self.levels.velocity_rms, self.iso_class)
 
@@ -132,6 +136,10 @@ class Diagnosis(Answer):
             "rpm_source": self.rpm_source,
             "stopped": bool(self.stopped),
             "lines": [line._asdict() for line in self.lines],
+            "detectable": dict(self.detectable),
+            "no_zone": self.no_zone,
+            "hindrance": self.hindrance,
+            "clipped_rms": self.clipped_rms,
             "sensor": self.sensor,
             "sensor_velocity_rms": self.sensor_velocity_rms,
         }
@@ -212,13 +220,13 @@ class Diagnoses(list[Diagnosis]):
             | {f"p_{label}": float(p) for label, p in diagnosis.probabilities.items()}
             | {"faults": " + ".join(diagnosis.faults), "notes": " ".join(diagnosis.notes)}
             | {"bearing": diagnosis.bearing and str(diagnosis.bearing), "combs": None}
+            | {"detectable": max(diagnosis.detectable.values(), default=None)}
             | {"findings": ", ".join("faint " * one.faint + one.kind for one in diagnosis.findings)}
             | {name: diagnosis.levels and getattr(diagnosis.levels, name) for name in _LEVEL_COLUMNS}
             for diagnosis in self
         ]
         columns = list(Diagnosis(label="", reason="").to_dict())
-        columns.remove("combs")
-        columns.remove("lines")
+        columns = [name for name in columns if name not in _UNTABLED]
         at = columns.index("levels")
         columns[at : at + 1] = _LEVEL_COLUMNS
         at = columns.index("probabilities")

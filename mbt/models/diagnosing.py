@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from mbt.analysis import levels, quality, shaft
+import numpy as np
+
+from mbt.analysis import levels, patterns, quality, shaft
 from mbt.core.answer import BAD_DATA, Answer
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnosis
-from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high, millimetres
+from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high, millimetres, mostly_at
 from mbt.core.recording import Block
 from mbt.io.batch import Axes, Item
 from mbt.models.base import Model
@@ -84,6 +86,13 @@ def _assembled(
         fields.update(vars(answer), rpm=answer.rpm or rpm, bearing=answer.bearing or bearing, levels=level)
         if level is not None:
             fields["notes"] += unchecked
+            if not unchecked and (no_zone := _why_no_zone(fields["rpm"], block)):
+                fields.update(no_zone=no_zone, notes=(*fields["notes"], no_zone))
+        if defect and defect.startswith(quality.CLIPPED):
+            fields["clipped_rms"] = float(item.block.samples[row].std(dtype=np.float64))
+        if any(line.depth for line in answer.lines):
+            findings, sentences = patterns.suspected(diagnosis)
+            fields.update(findings=(*answer.findings, *findings), reason=sentences + answer.reason)
         if origin is not None:
             fields.update(source=origin.source, channel=origin.channel, notes=origin.notes + fields["notes"])
             fields.update(asset=origin.asset, point=origin.point, time=origin.time, no_time=origin.no_time)
@@ -94,6 +103,11 @@ def _assembled(
     return results
 
 
+def _why_no_zone(rpm: float | None, block: Block) -> str | None:
+    slowest = rpm or (block.rpm[0] if isinstance(block.rpm, tuple) else None)
+    return levels.why_no_zone(slowest, bool(rpm), block.samples.shape[1] / block.fs, block.fs)
+
+
 def _with_level(own: Diagnosis, loudest: Diagnosis) -> dict[str, Any]:
     """The reason and findings of a machine that shakes too much, whatever the state of its bearing.
 
@@ -102,12 +116,20 @@ def _with_level(own: Diagnosis, loudest: Diagnosis) -> dict[str, Any]:
     level = loudest.levels
     assert level and level.velocity_rms
     sentence = f"The machine shakes at {in_words(level.velocity_rms, own.iso_class)}"
+    if loudest.no_zone:
+        sentence = f"The machine shakes at {level.velocity_rms:.1f} mm/s or more"
     if loudest is not own:
         sentence += f", on the axis {loudest.channel}" if loudest.channel else ", on another axis"
-    if pattern := shaft.pattern(level, loudest.rpm):
+    pattern, advice = shaft.pattern(level, loudest.rpm), ""
+    if line := patterns.what_shakes(loudest):
+        pattern, advice = patterns.finding(line, loudest.rpm), f" {patterns.advice(line.pattern)}"
+        sentence += f", with {patterns.subject(line.pattern, line.shaft, line.rate)}"
+    elif pattern:
         sentence += f", {PATTERNS[pattern.kind]}: a pattern of {pattern.kind}"
+    elif level.dominant:
+        sentence += f", {mostly_at(level.dominant, loudest.rpm)}"
     # A damaged inner race also sounds once a turn.
     if knocks := None if own.faults else shaft.impacts(loudest.combs, level):
         sentence += ", with impacts once a turn"
     findings = (*own.findings, *filter(None, (pattern, knocks)))
-    return {"reason": f"{sentence}. {own.reason}", "findings": findings}
+    return {"reason": f"{sentence}.{advice} {own.reason}", "findings": findings}

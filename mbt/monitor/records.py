@@ -40,6 +40,7 @@ ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
 LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
+_DEEP = 0.25  # The envelope lines of sound bearings seldom reach this depth.
 _LEAST_TONE = (
     0.1  # of its band or of the velocity. The tone of a gear, a belt or a motor counts from this share.
 )
@@ -221,6 +222,9 @@ def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Ampl
 
 def measured(diagnosis: Diagnosis) -> Measured:
     details, levels = _details(diagnosis), diagnosis.levels
+    if diagnosis.clipped_rms:
+        loudness = {RMS_LINE: (to_si(diagnosis.unit) * diagnosis.clipped_rms, 0.0)}
+        return packed(details, diagnosis.iso_class, Head(CLIPPED, diagnosis.rpm), loudness)
     if levels is None:
         return packed(details, diagnosis.iso_class, Head(BAD), {})
     found, rates = _findings(diagnosis, levels)
@@ -286,7 +290,7 @@ def _details(diagnosis: Diagnosis) -> Details:
         storable(diagnosis.source),
         storable(diagnosis.channel),
         storable(diagnosis.verdict),
-        "" if is_judged else storable(diagnosis.reason),
+        "" if is_judged else storable(diagnosis.hindrance or diagnosis.reason),
         storable("\n".join(diagnosis.notes)),
         storable(diagnosis.unit),
         _number(diagnosis.fs),
@@ -301,10 +305,15 @@ def _details(diagnosis: Diagnosis) -> Details:
 def _bearing_check(diagnosis: Diagnosis) -> int:
     if diagnosis.label != INCONCLUSIVE:
         return RAN
+    if diagnosis.hindrance:
+        return NOT_RUN
     has_parts = any(comb.kind in PARTS for comb in diagnosis.combs)
     if diagnosis.combs and not has_parts and diagnosis.bearing is None:
         return NOT_ASKED
-    return RAN if has_parts and any(one.faint for one in diagnosis.findings) else NOT_RUN
+    # Whether a faint line matters, and whether the machine runs, is for the history to say.
+    return (
+        RAN if has_parts and (diagnosis.stopped or any(one.faint for one in diagnosis.findings)) else NOT_RUN
+    )
 
 
 def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tuple[float, ...]]:
@@ -315,8 +324,8 @@ def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tu
         if (source := _COMB_SOURCES.get(finding.kind)) is not None:
             found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
             rates[source] = finding.rate
-    if found[IMPACTS] == FAINT and _depth(diagnosis, levels) >= shaft.DEEP:
-        found[IMPACTS] = DEEP
+            if finding.kind == "impacts" and (finding.depth is None or finding.depth >= _DEEP):
+                found[source] = DEEP
     for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
         found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
     # A damaged inner race also sounds once a turn.
@@ -339,16 +348,6 @@ def _least_tone(diagnosis: Diagnosis, levels: Levels, hertz: float) -> float:
             rms, levels.velocity_rms / to_mm * (2 * math.pi * hertz) ** iso.integrations(diagnosis.unit)
         )
     return _LEAST_TONE * math.sqrt(2) * rms
-
-
-def _depth(diagnosis: Diagnosis, levels: Levels) -> float:
-    """How much of its band's RMS the strongest comb of unknown origin reaches."""
-    depths = [0.0]
-    for comb in diagnosis.combs:
-        if comb.kind == "bearing" and levels.bands:
-            carrier = int(np.argmax(comb.amplitudes))
-            depths.append(comb.amplitudes[carrier] / (_band_rms(levels, comb.bands[carrier]) or math.inf))
-    return max(depths)
 
 
 def _amplitudes(

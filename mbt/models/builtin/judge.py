@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mbt.analysis import levels
 from mbt.core.bearing import Bearing
+from mbt.core.machine import Rate
 from mbt.core.recording import Block
 from mbt.models.builtin import decide, detect, sensor
 from mbt.models.builtin.decide import Decision, Stated
@@ -22,6 +23,7 @@ class Rows(NamedTuple):
     stated: Stated
     bearings: tuple[Bearing, ...]
     stretch: Stretch
+    rates: tuple[Rate, ...]  # of the machine's other parts
 
     @classmethod
     def of(cls, samples: Array, stretch: Stretch, block: Block) -> "Rows":
@@ -32,11 +34,11 @@ class Rows(NamedTuple):
         stated = Stated(block.fs, samples.shape[1] / block.fs, rpm, bool(bearings), fastest, block.unit)
         if decide.obstacle(stated) or stated.revolutions < levels.LEAST_REVOLUTIONS:
             stretch = Stretch(stretch.span, None)  # The levels and any impacts are still reported.
-        return cls(samples, stated, bearings, stretch)
+        return cls(samples, stated, bearings, stretch, block.mounting.rates if block.mounting else ())
 
     def measured(self, keep: bool) -> tuple[list[Measurement], levels.Spectra]:
         speed, angle = self.stretch.speed, self.stretch.angle
-        return measure(self.samples, self.stated.fs, speed, self.bearings, angle, keep)
+        return measure(self.samples, self.stated.fs, speed, self.bearings, angle, keep, self.rates)
 
     def unsearched(self) -> "Rows":
         """The same, for a search that leaves the shaft's lines aside."""

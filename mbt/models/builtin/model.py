@@ -19,7 +19,7 @@ from mbt.core.levels import Levels
 from mbt.core.recording import Block
 from mbt.io import npz
 from mbt.models.base import Model
-from mbt.models.builtin import detect, stretches, word
+from mbt.models.builtin import detect, other_shafts, stretches, word
 from mbt.models.builtin.decide import Decision
 from mbt.models.builtin.judge import Judge, Rows, Verdict
 from mbt.models.builtin.measure import loudest_band
@@ -91,6 +91,20 @@ class BuiltinModel(Model):
         return Network.from_arrays(self.architecture, self.arrays)
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Answer]:
+        answers = self._apart(block, explain, device)
+        if block.mounting is None:
+            return answers
+        ask = functools.partial(self._together, explain=explain, device=device)
+        return [
+            other_shafts.traced([replace(block, samples=block.samples[row : row + 1])], [answer], ask)[0]
+            for row, answer in enumerate(answers)
+        ]
+
+    def answer_axes(self, axes: Sequence[Block], *, explain: bool, device: str) -> list[Answer]:
+        ask = functools.partial(self._together, explain=explain, device=device)
+        return other_shafts.traced(axes, ask(axes), ask) if axes else []
+
+    def _apart(self, block: Block, explain: bool, device: str) -> list[Answer]:
         with _first_call():
             count, length = block.samples.shape
             if length < LEAST_SAMPLES:
@@ -101,12 +115,12 @@ class BuiltinModel(Model):
             rows = (replace(block, samples=block.samples[row : row + 1]) for row in range(count))
             return [self._of_sensor([row], explain, device)[0] for row in rows]
 
-    def answer_axes(self, axes: Sequence[Block], *, explain: bool, device: str) -> list[Answer]:
+    def _together(self, axes: Sequence[Block], explain: bool, device: str) -> list[Answer]:
         answers: dict[int, Answer] = {}
         by_stretches = defaultdict[int, list[int]](list)  # Only axes that are cut alike cover the same times.
         for index, axis in enumerate(axes):
             if axis.samples.shape[1] < LEAST_SAMPLES:
-                (answers[index],) = self.answer(axis, explain=explain, device=device)
+                (answers[index],) = self._apart(axis, explain, device)
             else:
                 by_stretches[stretches.cut(axis).total].append(index)
         with _first_call():

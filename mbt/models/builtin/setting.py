@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.core.bearing import PARTS, Bearing
+from mbt.core.machine import Rate
+from mbt.models.builtin.known import Known, sought
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 from mbt_kernels.envelope.speed import Shaft
@@ -42,10 +44,12 @@ class Setting(NamedTuple):
     shaft: Shaft
     candidates: tuple[Candidate, ...]
     orders: np.ndarray  # (candidates, ranges, 2)
+    spans: np.ndarray  # (candidates, 2): the least and the most of those orders
     sidebands: np.ndarray  # (candidates, 2): orders of the cage, and of the changes of load on the defect
     # (candidates, 4): whether the part is the turning race, the standing race or an element; and how loosely
     # its order is known
     kinds: np.ndarray
+    known: Known
 
     @property
     def hertz(self) -> float:
@@ -60,9 +64,17 @@ def fastest_order(bearings: tuple[Bearing, ...]) -> float:
 
 @functools.lru_cache(maxsize=64)
 def setting(
-    length: int, fs: float, speed: Speed | None, bearings: tuple[Bearing, ...], _names: object
+    length: int,
+    fs: float,
+    speed: Speed | None,
+    bearings: tuple[Bearing, ...],
+    rates: tuple[Rate, ...],
+    _names: object,
 ) -> Setting:
-    """`_names` keeps apart bearings that differ in name alone, which compare as equal."""
+    """`rates` are those of the machine's other parts.
+
+    `_names` keeps apart bearings that differ in name alone, which compare as equal.
+    """
     bearings = bearings if speed else ()
     low, high = (speed.low / 60, speed.high / 60) if speed else (min(_NO_SPEED_HZ, fs / 100),) * 2
     error = 0.002 if speed and speed.exact else SPEED_ERROR if low == high else 0.01
@@ -105,4 +117,16 @@ def setting(
         certainty,
     )
     sidebands = np.array([*loads, (bearings[0].ftf if bearings else _ANY_CAGE, 1.0)])
-    return Setting(length, speed, grid, shaft, (*named, Candidate(None, None)), orders, sidebands, kinds)
+    candidates, spans = (*named, Candidate(None, None)), np.c_[orders[:, 0, 0], orders[:, -1, 1]]
+    return Setting(
+        length,
+        speed,
+        grid,
+        shaft,
+        candidates,
+        orders,
+        spans,
+        sidebands,
+        kinds,
+        sought(rates if speed else (), bearings, grid),
+    )
