@@ -12,6 +12,9 @@ def test_the_demo_finds_what_it_put_in(tmp_path, capsys):
     assert found["Cooling fan", "drive end"]["fault"] == "unbalance"
     assert found["Compressor", "drive end"]["fault"] == "inner"
     assert found["Conveyor motor", "drive end"]["change"] == "repaired"
-    assert found["Mixer", "gearbox side"]["urgency"] == "ok"
+    gearbox = found["Kiln gearbox", "input side"]
+    assert (gearbox["fault"], gearbox["shaft"], gearbox["urgency"]) == ("gear", "output", "plan")
+    assert found["Extractor", "drive end"]["fault"] == "belt"
+    assert found["Mixer", "drive end"]["urgency"] == "ok"
     page = (tmp_path / "demo.html").read_text()
     assert page.count("<desc>Trend") == page.count("<desc>Velocity spectrum; Envelope spectrum") == len(found)

@@ -18,18 +18,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     import mbt
-    from mbt.cli.commands import _plant, _table
+    from mbt.cli.commands import _demo_year, _table
     from mbt.core.errors import whole
 
     check_outputs([arguments.report], force=arguments.force)
     seed = whole("--seed", arguments.seed, least=0)
-    machines = len({sensor.asset for sensor in _plant.SENSORS})
-    commands.tell(f"Simulating {machines} machines, each visited {len(_plant.VISITS)} times in a year.")
+    machines = len(_demo_year.PLANT.machines)
+    commands.tell(f"Simulating {machines} machines, each visited {len(_demo_year.VISITS)} times in a year.")
     with tempfile.TemporaryDirectory() as folder:
         history, latest = mbt.History(Path(folder) / "plant.db"), []
-        for sensor, (*earlier, last) in zip(_plant.SENSORS, _plant.recordings(seed), strict=True):
-            history.add(earlier, device=arguments.device)
-            latest += history.add(last, explain=bool(arguments.report), device=arguments.device)
+        for sensor, (*earlier, last) in zip(_demo_year.SENSORS, _demo_year.recordings(seed), strict=True):
+            history.add(earlier, plant=_demo_year.PLANT, device=arguments.device)
+            latest += history.add(
+                last, plant=_demo_year.PLANT, explain=bool(arguments.report), device=arguments.device
+            )
             if sensor.repair:
                 history.repaired(sensor.asset, sensor.repair)
         statuses = history.status()

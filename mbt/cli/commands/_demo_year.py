@@ -1,8 +1,8 @@
 """The demo's simulated plant: what befalls each machine in a year, and its recordings."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import mbt
 from mbt.analysis.levels import measure
 from mbt.core.recording import Recording
 
+PLANT = mbt.Plant(Path(__file__).with_name("demo.toml"))
 VISITS = [datetime(2025, 1, 6) + timedelta(weeks=2 * n) for n in range(26)]
 _G = 9806.65  # mm/s²
 _SOUND = 1.1  # mm/s of a machine with nothing wrong
@@ -19,10 +20,9 @@ _SOUND = 1.1  # mm/s of a machine with nothing wrong
 class Sensor(NamedTuple):
     asset: str
     point: str
-    rpm: float
-    fault: str = "normal"  # a part, or "unbalance"
+    fault: str = "normal"  # one that `mbt.simulate` makes, or "unbalance"
     visits: range = range(0)  # at which it has the fault. Where these end early, it was repaired.
-    # At the first and the last of those: dB over the noise for a part, mm/s for an unbalance.
+    # At the first and the last of those: mm/s for an unbalance, else dB over the noise.
     sizes: tuple[float, float] = (0, 0)
     stopped: range = range(0)
 
@@ -32,12 +32,14 @@ class Sensor(NamedTuple):
 
 
 SENSORS = (
-    Sensor("Feed pump", "drive end", 1780, "outer", range(13, 26), (-9, 9)),
-    Sensor("Feed pump", "free end", 1780, "outer", range(13, 26), (-23, -5)),  # through the casing
-    Sensor("Cooling fan", "drive end", 1480, "unbalance", range(9, 26), (1, 3.6)),
-    Sensor("Compressor", "drive end", 2950, "inner", range(25, 26), (-4, -4)),
-    Sensor("Conveyor motor", "drive end", 1470, "inner", range(16, 25), (-6, 9)),
-    Sensor("Mixer", "gearbox side", 1180, stopped=range(15, 17)),
+    Sensor("Feed pump", "drive end", "outer", range(13, 26), (-9, 9)),
+    Sensor("Feed pump", "free end", "outer", range(13, 26), (-23, -5)),  # through the casing
+    Sensor("Cooling fan", "drive end", "unbalance", range(9, 26), (1, 3.6)),
+    Sensor("Compressor", "drive end", "inner", range(25, 26), (-4, -4)),
+    Sensor("Conveyor motor", "drive end", "inner", range(16, 25), (-6, 9)),
+    Sensor("Mixer", "drive end", stopped=range(15, 17)),
+    Sensor("Kiln gearbox", "input side", "gear", range(19, 26), (-8, 2)),
+    Sensor("Extractor", "drive end", "belt", range(21, 26), (-6, 0)),
 )
 
 
@@ -49,11 +51,13 @@ def recordings(seed: int) -> Iterator[list[Recording]]:
 
 def _year(sensor: Sensor, seed: int) -> Iterator[Recording]:
     rng = np.random.default_rng(seed)
+    nominal = PLANT.options(sensor.asset, sensor.point).rpm
+    assert isinstance(nominal, float)
     # A spall grows ever faster, and a deposit on a fan steadily.
     progress = np.linspace(0, 1, len(sensor.visits)) ** (1 if sensor.fault == "unbalance" else 3)
     sizes = dict(zip(sensor.visits, np.interp(progress, (0, 1), sensor.sizes), strict=True))
     for visit, time in enumerate(VISITS):
-        rpm = round(sensor.rpm * rng.uniform(0.99, 1.01))
+        rpm = round(nominal * rng.uniform(0.99, 1.01))
         struck = visit in sizes and sensor.fault != "unbalance"
         simulated = mbt.simulate(
             sensor.fault if struck else "normal",
@@ -63,6 +67,9 @@ def _year(sensor: Sensor, seed: int) -> Iterator[Recording]:
             seed=seed,
             visit=visit,
             stopped=visit in sensor.stopped,
+            plant=PLANT,
+            asset=sensor.asset,
+            point=sensor.point,
         )
         if visit == 0:
             (levels,) = measure(simulated.samples[None], simulated.fs, "g", [rpm])
@@ -72,5 +79,4 @@ def _year(sensor: Sensor, seed: int) -> Iterator[Recording]:
         if visit in sizes and not struck:
             peak = sizes[visit] * np.sqrt(2) * 2 * np.pi * rpm / 60 / _G
             samples += peak * np.cos(2 * np.pi * simulated.turns)
-        names = {"asset": sensor.asset, "point": sensor.point, "time": time, "source": None}
-        yield replace(simulated, samples=samples, unit="g", iso_class="medium-rigid", **names)
+        yield Recording(samples, simulated.fs, rpm=rpm, asset=sensor.asset, point=sensor.point, time=time)
