@@ -10,7 +10,7 @@ from mbt.analysis.shaft import LOWEST_RING_HZ
 from mbt.core.answer import Line
 from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
-from mbt.core.machine import IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
+from mbt.core.machine import CAGE, IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
 from mbt_kernels.envelope import bank, known
 from mbt_kernels.envelope.known import LOBE
 from mbt_kernels.envelope.peaks import LINE
@@ -37,14 +37,15 @@ class Known(NamedTuple):
 
 def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Grid) -> Known:
     """The machine's `rates`, the bearings' cage, and the noise."""
-    if cages := [order for bearing in bearings for order in bearing.order_ranges["ftf"] if order < 1]:
-        rates = (*rates, Rate("cage", "", min(cages) * (1 - _CAGE_SLIP), max(cages) * (1 + _CAGE_SLIP)))
     parts = [
         (part, low * (1 - _RACE_SLIP), high * (1 + _RACE_SLIP))
         for bearing in bearings
         for part, ranges in bearing.strike_ranges.items()
         for low, high in ranges
     ]
+    if cages := [order for bearing in bearings for order in bearing.order_ranges["ftf"] if order < 1]:
+        parts.append((CAGE, min(cages) * (1 - _CAGE_SLIP), max(cages) * (1 + _CAGE_SLIP)))
+        rates = (*rates, Rate(CAGE, "", *parts[-1][1:]))
     hertz, patterns = grid.fs / grid.size, [PATTERNS[rate.pattern] for rate in rates]
     sources = known.Sources(
         np.array([_FORMS[pattern.form] for pattern in patterns], np.int64),
@@ -87,12 +88,14 @@ def measure(
         own = [line.sunk() if _is_explained(line, own) else line for line in own]
         for index, (rate, line) in enumerate(zip(chosen.rates, own, strict=True)):
             pattern = PATTERNS[line.pattern]
+            if rate.carrier and _lie_on_a_tone(line, rate.carrier * speeds[item] * hertz, own, LOBE * hertz):
+                own[index] = line.sunk()
             is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
             if line.stands_out and pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
                 _erase(snr[item, : bank.ENVELOPES], line.rate / hertz, pattern.is_smooth)
-                order = line.rate / hertz / speeds[item]
-                parts = (part for part, low, high in chosen.parts if low <= order <= high)
+                orders = [line.rate * harmonic / hertz / speeds[item] for harmonic in (1, pattern.lead)]
+                parts = (part for order in orders for part, low, high in chosen.parts if low <= order <= high)
                 own[index] = line._replace(part=next(parts, None))
         lines[item] = (*own, *lines[item])
     return lines, snr
@@ -138,6 +141,19 @@ def _is_explained(line: Line, lines: list[Line]) -> bool:
         if multiple and not is_first and abs(line.rate / (multiple * other.rate) - 1) < _SAME_RATE:
             return True
     return False
+
+
+def _lie_on_a_tone(sidebands: Line, centre: float, lines: list[Line], width: float) -> bool:
+    """Whether both are harmonics of another source that is as high, as a belt's may be. Rates are in Hz."""
+    tones = (line for line in lines if PATTERNS[line.pattern].form == TONE and line.stands_out)
+    harmonics = [
+        harmonic * tone.rate
+        for tone in tones
+        if tone.amplitude >= sidebands.amplitude
+        for harmonic in range(1, PATTERNS[tone.pattern].harmonics + 1)
+    ]
+    places = centre - sidebands.rate, centre + sidebands.rate
+    return all(any(abs(place - harmonic) <= width for harmonic in harmonics) for place in places)
 
 
 def _erase(snr: np.ndarray, rate: float, is_smooth: bool) -> None:

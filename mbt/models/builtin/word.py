@@ -210,8 +210,8 @@ def _doubt(decision: Decision) -> str:
             line = case.coincidence
             assert line and line.part
             return (
-                f"Impacts at {line.rate:.1f} Hz fit the {_NAMES[line.part]} as well, so either may make "
-                "them: inspect both, or measure at the other bearings."
+                f"Impacts at {line.rate:.1f} Hz fit the {_NAMES.get(line.part, line.part)} as well, "
+                "so either may make them: inspect both, or measure at the other bearings."
             )
         case "faint line":
             comb = measured.combs[case.faint[0]]
@@ -266,7 +266,8 @@ def reason(decision: Decision, band: int) -> str:
     if shared and shared.part:
         return (
             f"{_normal(decision)} A line at {shared.rate:.1f} Hz lies at the rate of the "
-            f"{_NAMES[shared.part]}, but is taken for {patterns.subject(shared.pattern, shared.shaft, None)}."
+            f"{_NAMES.get(shared.part, shared.part)}, but is taken for "
+            f"{patterns.subject(shared.pattern, shared.shaft, None)}."
         )
     return _normal(decision)
 

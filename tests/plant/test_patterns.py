@@ -1,0 +1,95 @@
+"""Gears, belts, vanes, motors, cages and noise: named, and never blamed on a bearing."""
+
+import re
+import shlex
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mbt
+from mbt.cli import main
+from tests.conftest import ROOT
+from tests.plant import trials
+
+FS = 25_600
+GEARBOX = {"input": {}, "output": {"from": "input", "teeth": [23, 71]}}
+
+
+def plant_of(shafts, points=None, **machine):
+    points = points or {"DE": {"bearing": "6205", "unit": "g"}}
+    return mbt.Plant({"mains": 50, "machines": {"m": {"shafts": shafts, "points": points, **machine}}})
+
+
+def diagnosed(samples, plant, rpm=1485, **options):
+    return mbt.diagnose(samples, fs=FS, rpm=rpm, plant=plant, asset="m", **options)[0]
+
+
+def tone(hertz, mm_s, seconds=4):
+    """In g, over a little noise."""
+    time = np.arange(seconds * FS) / FS
+    noise = np.random.default_rng(0).normal(0, 0.01, len(time))
+    return mm_s * 2**0.5 * 2 * np.pi * hertz / 9806.65 * np.sin(2 * np.pi * hertz * time) + noise
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_history_names_each_kind_and_a_race_beside_it(seed):
+    assert [name for name, holds in trials.outcomes(seed, None).items() if not holds] == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_known_tone_is_measured_at_its_size(seed):
+    rng = np.random.default_rng(seed)
+    vanes, rpm, mm_s = int(rng.integers(3, 12)), rng.uniform(900, 3000), rng.uniform(5, 9)
+    hertz = vanes * rpm / 60
+    samples = tone(hertz, mm_s)
+    found = diagnosed(samples, plant_of({"pump": {"vanes": vanes}}, iso_class="medium-rigid"), rpm)
+    (line,) = (line for line in found.lines if line.pattern == "vane pass")
+    assert line.rate == pytest.approx(hertz, rel=0.003)
+    assert line.amplitude == pytest.approx(2**0.5 * samples.std(), rel=0.03)
+    assert "vane" in [finding.kind for finding in found.findings] and "vane pass on the pump" in found.reason
+
+
+def test_with_no_plant_a_high_level_gives_its_frequency_and_order():
+    found = mbt.diagnose(tone(7 * 24.75, 6), fs=FS, rpm=1485, unit="g", iso_class="medium-rigid")[0]
+    assert found.levels.dominant == pytest.approx(173.25, abs=0.3) and "173" in found.reason
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tooth_at_the_rate_of_a_race_is_told_as_either(seed):
+    shafts = {"input": {}, "output": {"from": "input", "teeth": [104, 29]}}  # 3.586, as the outer race
+    plant = plant_of(shafts)
+    signal = mbt.simulate("gear", fs=FS, rpm=1485, snr_db=10, seed=seed, drift=0, plant=plant, asset="m")
+    found = diagnosed(signal.samples, plant)
+    assert found.urgency != "ok" and not found.faults
+    assert "output gear" in found.reason and "outer race" in found.reason
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bearing_of_another_shaft_is_found_at_its_own_speed(seed):
+    shafts = {"input": {}, "output": {"from": "input", "teeth": [23, 41]}}
+    points = {"in": {"bearing": "6205"}, "out": {"shaft": "output", "bearing": "6203"}}
+    signal = mbt.simulate("outer", fs=FS, rpm=1485 * 23 / 41, bearing="6203", snr_db=6, seed=seed, drift=0)
+    own = mbt.simulate("normal", fs=FS, rpm=1485, seconds=len(signal.samples) / FS, seed=seed, drift=0)
+    found = diagnosed(signal.samples + own.samples, plant_of(shafts, points), point="in")
+    assert [(one.kind, one.shaft, one.bearing) for one in found.findings] == [("outer", "output", "6203")]
+
+
+def test_the_simulator_makes_no_fault_of_a_part_that_the_machine_lacks():
+    with pytest.raises(mbt.InputError, match="such a part"):
+        mbt.simulate("belt", plant=plant_of(GEARBOX), asset="m")
+
+
+def test_the_manuals_walkthrough_ends_in_a_work_list(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    codes = []
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plant.md").read_text(), re.DOTALL):
+        if language == "toml":
+            Path("plant.toml").write_text(code)
+        elif language == "python":
+            exec(textwrap.dedent(code), {})
+        else:
+            codes.append(main(shlex.split(code)[1:]))
+    assert codes == [0, 3]
+    assert re.search(r"plan +Pump 2 · DE .* damaged tooth on the pump gear", capsys.readouterr().out)
