@@ -7,14 +7,14 @@ from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import integrations, is_high, millimetres
 from mbt.core.machine import CAGE, PATTERNS, TONE
 
-DEEP = 0.15  # of the mean envelope, at each harmonic. A gear's sidebands and a sound belt stay under it.
+DAMAGED = 0.15  # of the mean envelope, at each harmonic. A gear's sidebands and a sound belt stay under it.
 SAME_RATE = 0.02  # The highest line of a velocity is a pattern's harmonic if it lies within this share.
 LEAST_SHARE = 0.35  # of the velocity's power, for one line to be what shakes a machine
 
 
 def is_damaged(line: Line) -> bool:
     """Whether it holds deep impacts, which no sound part makes."""
-    return line.depth >= DEEP and PATTERNS[line.pattern].is_damage
+    return line.depth >= DAMAGED and PATTERNS[line.pattern].is_damage
 
 
 def what_shakes(diagnosis: Diagnosis) -> Line | None:

@@ -11,6 +11,7 @@ from mbt.core.levels import Levels
 NORMAL = "normal"
 INCONCLUSIVE = "inconclusive"
 BAD_DATA = "bad-data"
+DEEP = 0.25  # a depth of modulation that the envelope lines of sound bearings seldom reach
 
 
 @dataclass(frozen=True, kw_only=True)

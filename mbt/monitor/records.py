@@ -40,10 +40,8 @@ ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
 LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
-_DEEP = 0.25  # The envelope lines of sound bearings seldom reach this depth.
-_LEAST_TONE = (
-    0.1  # of its band or of the velocity. The tone of a gear, a belt or a motor counts from this share.
-)
+# The tone of a gear, a belt or a motor counts from this share of its band or of the velocity.
+_LEAST_TONE = 0.1
 
 HEAD = np.dtype(
     [
@@ -324,7 +322,7 @@ def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tu
         if (source := _COMB_SOURCES.get(finding.kind)) is not None:
             found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
             rates[source] = finding.rate
-            if finding.kind == "impacts" and (finding.depth is None or finding.depth >= _DEEP):
+            if finding.kind == "impacts" and (finding.depth is None or finding.depth >= answer.DEEP):
                 found[source] = DEEP
     for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
         found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mbt.analysis import patterns
 from mbt.core import units
-from mbt.core.answer import INCONCLUSIVE, NORMAL, Line
+from mbt.core.answer import DEEP, INCONCLUSIVE, NORMAL, Line
 from mbt.models.builtin.measure import Cover, MeasuredComb, Measurement, is_smooth
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
@@ -15,7 +15,6 @@ NAMED = 0.6  # probability from which a part is named
 SECOND = 0.8  # and a second part beside it, since one damaged part shakes the others
 SUSPECT = 0.25  # from which a part's comb is a faint line, however unclear
 CLEAR = 6.0  # score of a comb that noise does not make: three lines at 13 dB
-DEEP = 0.25  # modulation that sound bearings seldom reach
 RINGING_HZ = 3200.0  # Housings seldom ring lower.
 _USUAL_SLIP = 0.01
 _FAINT_MISFIT = 2 * SLIP  # Further off than this, a comb is no part's faint line.

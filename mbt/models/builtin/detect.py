@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbt.models.builtin import sidebands
 from mbt.models.builtin.measure import MeasuredComb, Measurement
 from mbt_kernels.encoder import cpu as encoder
 from mbt_kernels.encoder.weights import Weights
@@ -63,9 +64,10 @@ def logits(network: Weights, measurements: Sequence[Measurement]) -> list[list[f
 
 
 def probabilities(calibration: Terms, logits: Sequence[float | None], measured: Measurement) -> list[float]:
-    return [
+    found = [
         1 / (1 + math.exp(-sum(map(operator.mul, calibration, terms(logit, comb)))))
         if logit is not None
         else 0.0
         for logit, comb in zip(logits, measured.combs, strict=True)
     ]
+    return sidebands.settled(found, measured)

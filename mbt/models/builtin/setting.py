@@ -15,6 +15,7 @@ from mbt_kernels.envelope.speed import Shaft
 SPEED_ERROR = 0.052  # A motor under load runs up to 5% below its synchronous speed.
 _ANY_ORDER = 1.5, 20.0  # where the impacts of an unknown bearing may lie
 _ANY_CAGE = 0.41
+_LOOSEST = 0.7  # The network has seen few wider estimates, and doubts even plain faults in them.
 _NO_SPEED_HZ = 30.0  # stands in for the shaft's rate, to size floors and windows
 
 
@@ -96,7 +97,7 @@ def setting(
     kinds = np.zeros((len(orders), 4), np.float32)
     for row, (part, bearing) in enumerate(named):
         kinds[row, 2 if part == "ball" else int(bearing is None or part != bearing.rotating_ring)] = 1
-        kinds[row, 3] = 4 * np.log(orders[row, -1, 1] / orders[row, 0, 0])
+        kinds[row, 3] = min(_LOOSEST, 4 * np.log(orders[row, -1, 1] / orders[row, 0, 0]))
 
     # An element that spins near twice a turn offers the even orders, and so does half the speed in
     # a wide range.
