@@ -37,7 +37,7 @@ def searched(seed):
         None,
     ][seed % 7]
     bearings = [(record.bearing,), (as_bearing("6312"), record.bearing), ()][seed % 3]
-    chosen = setting(len(record.samples), record.fs, known, bearings, seed)
+    chosen = setting(len(record.samples), record.fs, known, bearings, (), seed)
     return cpu.spectra(record.samples[None], chosen.grid), chosen
 
 
