@@ -10,6 +10,14 @@ from mbt.core.machine import CAGE, PATTERNS, TONE
 DAMAGED = 0.15  # of the mean envelope, at each harmonic. A gear's sidebands and a sound belt stay under it.
 SAME_RATE = 0.02  # The highest line of a velocity is a pattern's harmonic if it lies within this share.
 LEAST_SHARE = 0.35  # of the velocity's power, for one line to be what shakes a machine
+RIVALS = {
+    "inner": "the inner race",
+    "outer": "the outer race",
+    "ball": "a rolling element",
+    "cage": "the cage",
+    "unbalance": "unbalance",
+    "misalignment": "misalignment",
+}
 
 
 def is_damaged(line: Line) -> bool:
@@ -63,6 +71,11 @@ def subject(pattern: str, shaft: str | None, rate: float | None) -> str:
 
 def advice(pattern: str) -> str:
     return f"Check {PATTERNS[pattern].check}."
+
+
+def either(rival: str) -> str:
+    """A sentence on a line that two sources could make. `rival` is the second one, in words."""
+    return f"That rate fits {rival} as well, so check both."
 
 
 def believed(diagnosis: Diagnosis) -> list[Line]:

@@ -29,6 +29,7 @@ class Finding:
     faint: bool = False  # The line is there, but too shallow or unclear to call a fault.
     bearing: str | None = None  # which of the bearings near the sensor
     shaft: str | None = None  # which of a plant's shafts
+    rival: str | None = None  # in words: a part on another shaft that would strike at the same rate
     depth: float | None = None  # of the modulation by its impacts, as a share of the mean envelope
 
 
@@ -55,7 +56,7 @@ class Line(NamedTuple):
     amplitude: float  # in the signal's unit, of all its harmonics together. It is never under the floor.
     floor: float
     depth: float = 0.0  # of the modulation by impacts, as a share of the mean envelope
-    part: str | None = None  # of the bearing, whose rate it shares
+    rival: str | None = None  # a part of the bearing, or a shaft pattern, whose rate it shares
 
     @property
     def stands_out(self) -> bool:

@@ -72,6 +72,7 @@ class Shaft(NamedTuple):
     name: str
     ratio: float  # of its speed to the first shaft's
     bearings: tuple[Bearing, ...] = ()
+    error: float = 0.0  # of that ratio, as a share, where a belt lies between the two
 
 
 class Mounting(NamedTuple):

@@ -229,8 +229,9 @@ def settled(
                 f"The {holder} states {_shown(name, own)}, but the given {_shown(name, option)} is used."
             )
         elif _differ(name, specific, general) and not (name == "rpm" and for_all and for_all.mounting):
+            describer = "plant" if given.mounting else "manifest"
             notes.append(
-                f"The {holder if option is None else 'manifest'}'s own {_shown(name, value)} is used, "
+                f"The {holder if option is None else describer}'s own {_shown(name, value)} is used, "
                 f"not the {_shown(name, general)} given for all."
             )
     return facts, notes

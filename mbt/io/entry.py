@@ -256,7 +256,7 @@ def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recor
     facts, contradictions = settled(stated, "file", entry.given, entry.for_all)
     if tacho := _tacho(entry, channels):
         del facts["tacho"]
-        facts.update(_from_tacho(tacho, channel))
+        facts.update(from_tacho(tacho, channel))
     beside = {name: v for name, v in facts.items() if getattr(v, "shape", None) == channel.samples.shape}
     samples, beside, mending = gaps.mended(np.ascontiguousarray(channel.samples), channel.places, beside)
     facts.update(beside)
@@ -275,7 +275,7 @@ def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recor
         raise Refusal(f"does not fit the options: {error}") from None
 
 
-def _from_tacho(tacho: Channel, signal: Channel) -> dict[str, np.ndarray]:
+def from_tacho(tacho: Channel, signal: Channel) -> dict[str, np.ndarray]:
     """The `tacho` or, where the channel holds speeds and not pulses, the `rpm`, at the signal's rows."""
     if tacho.problem:
         raise Refusal(tacho.problem)

@@ -1,7 +1,6 @@
 """Recordings that arrive as JSON Lines: each line holds `samples`, and any option by its name."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,10 @@ import orjson
 from mbt.core.errors import InputError
 from mbt.core.options import FACTS, Options, settled
 from mbt.core.recording import Recording
+from mbt.io import choice, dates, roles
 from mbt.io.batch import NO_RATE
+from mbt.io.channel import Channel, Refusal
+from mbt.io.entry import from_tacho
 
 if TYPE_CHECKING:
     from mbt.plant import Plant
@@ -44,6 +46,10 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
     stated = {name: value for name in FACTS if (value := message.get(name)) not in (None, "")}
     if isinstance(stated.get("rpm"), list) and len(stated["rpm"]) == 2:
         stated["rpm"] = tuple(stated["rpm"])
+    if isinstance(stated.get("time"), int | float):
+        stated["time"] = dates.found(f"{stated['time']:.0f}") or stated["time"]
+    if is_at_rest := stated.get("rpm") == 0:
+        del stated["rpm"]
     own = Options.of(**stated)
     asset, point = own.asset or for_all.asset, own.point or for_all.point
     if not (asset and asset.strip()):
@@ -56,12 +62,31 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
     facts, _ = settled({}, "message", own, for_all)
     if "fs" not in facts:
         raise InputError(NO_RATE)
+    wanted = message.get("channel", for_all.channel)
+    axes = _axes(message.get("samples"))
+    if is_at_rest:
+        facts["rpm"] = np.zeros(len(axes[0][1]))
+    if axes[0][0] is not None:
+        return _of_channels([Channel(name or "", samples) for name, samples in axes], wanted, facts)
     if not isinstance(facts.get("tacho"), np.ndarray):  # A channel's name means nothing here.
         facts.pop("tacho", None)
-    axes = [Recording(samples, **facts, channel=name) for name, samples in _axes(message.get("samples"))]
-    if isinstance(channel := message.get("channel"), str) and len(axes) == 1:
-        return [replace(axes[0], channel=channel)]
-    return axes
+    name = wanted if isinstance(wanted, str) and len(axes) == 1 else None
+    return [Recording(samples, **facts, channel=name) for _, samples in axes]
+
+
+def _of_channels(channels: list[Channel], wanted: Any, facts: dict[str, Any]) -> list[Recording]:
+    """Named lists are told apart as a file's columns are."""
+    roles.assign(channels)
+    try:
+        tacho = choice.named(channels, facts["tacho"]) if isinstance(facts.get("tacho"), str | int) else None
+        chosen = choice.signals(channels, tacho) if wanted is None else [choice.named(channels, wanted)]
+    except Refusal as refusal:
+        raise InputError(f"It {refusal}") from None
+    if tacho:
+        del facts["tacho"]
+        facts |= from_tacho(tacho, chosen[0])
+    unit = facts.pop("unit", None)
+    return [Recording(one.samples, **facts, unit=one.unit or unit, channel=one.name) for one in chosen]
 
 
 def _axes(samples: Any) -> list[tuple[str | None, np.ndarray]]:
@@ -70,7 +95,7 @@ def _axes(samples: Any) -> list[tuple[str | None, np.ndarray]]:
         raise InputError("It has no `samples`: give a list of numbers, or a list for each axis.")
     named: list[tuple[str | None, Any]] = [(None, samples)]
     if isinstance(samples, dict):
-        named = list(samples.items())
+        named = [(name, axis) for name, axis in samples.items() if isinstance(axis, list)] or named
     elif isinstance(samples[0], list):
         named = [(None, axis) for axis in samples[: _MOST_AXES + 1]]
     if len(named) > _MOST_AXES:

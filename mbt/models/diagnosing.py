@@ -123,6 +123,8 @@ def _with_level(own: Diagnosis, loudest: Diagnosis) -> dict[str, Any]:
     pattern, advice = shaft.pattern(level, loudest.rpm), ""
     if line := patterns.what_shakes(loudest):
         pattern, advice = patterns.finding(line, loudest.rpm), f" {patterns.advice(line.pattern)}"
+        if line.rival:
+            advice += f" {patterns.either(patterns.RIVALS[line.rival])}"
         sentence += f", with {patterns.subject(line.pattern, line.shaft, line.rate)}"
     elif pattern:
         sentence += f", {PATTERNS[pattern.kind]}: a pattern of {pattern.kind}"

@@ -170,7 +170,7 @@ def compare(
 @inlined
 def _pool(fallen: Any, risen: Any, limits: Any) -> None:
     """Judge two neighbouring bands as one, if a change of speed may have carried a tone over their edge."""
-    if fallen.level * limits.calm >= fallen.least or risen.level <= limits.calm * risen.baseline:
+    if fallen.level * limits.calm >= fallen.median or risen.level <= limits.calm * risen.baseline:
         return
     level, baseline = math.hypot(fallen.level, risen.level), math.hypot(fallen.baseline, risen.baseline)
     is_kept = math.hypot(fallen.least, risen.least) < limits.calm * level < limits.calm**2 * baseline

@@ -61,6 +61,7 @@ class History:
             raise InputError(f"limits must be an mbt.Limits, not {type(limits).__name__}.")
         self.limits, self.store = limits or Limits(), Store(path)
         self.path = self.store.path
+        self.by_clock = False  # While mbt keeps watch, silence is judged by the clock.
 
     def add(
         self, batch: Any, *, asset: Any = None, point: Any = None, time: Any = None, **options: Any
@@ -184,7 +185,7 @@ class History:
     def _judge(self, at: Time | None) -> Iterator[Judge]:
         until = None if at is None else times.stamp(as_time("at", at))[0]
         with self.store.open() as tables:
-            yield Judge(tables, self.limits, until)
+            yield Judge(tables, self.limits, until, by_clock=self.by_clock and at is None)
 
     def __repr__(self) -> str:
         return f"mbt.History({str(self.path)!r})"

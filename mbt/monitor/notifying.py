@@ -5,7 +5,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from mbt.core.errors import InputError, MbtError
 from mbt.monitor import changes
@@ -13,23 +13,45 @@ from mbt.monitor.store import Store
 
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0  # seconds before another try, which double
 _LAST_TRY = 30.0  # seconds that the end of a run waits for what is unsent
+_TIMEOUT = 25.0  # seconds that a web hook may take
+Receiver = Callable[[dict[str, Any]], str | None]  # It takes a change, and gives the cause of a failure.
+
+
+def _receiver(url: str, number: int) -> Receiver:
+    try:
+        import apprise
+        import requests
+    except ImportError as error:
+        raise MbtError("--notify needs Apprise: install the 'notify' extra, mbt-xai[notify].") from error
+    logging.getLogger("apprise").disabled = True  # Its messages may quote a URL, which holds a password.
+    service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="mbt", body_format="text"))
+
+    def notify(change: dict[str, Any]) -> str | None:
+        name = " · ".join(filter(None, (change["asset"], change["point"])))
+        kind = {"act": "failure", "ok": "success"}.get(change["urgency"], "warning")
+        body = f"{change['reason']}\nid: {change['id']}"
+        return None if service.notify(body, f"{name}: {change['urgency']}", kind) else "it failed or refused"
+
+    def post(change: dict[str, Any]) -> str | None:
+        try:  # A redirect would turn the POST into a GET, and lose the change.
+            response = requests.post(url, json=change, timeout=_TIMEOUT, allow_redirects=False)
+        except requests.RequestException as error:
+            return type(error).__name__
+        return None if response.status_code < 300 else f"HTTP status {response.status_code}"
+
+    if service.add(url):
+        return notify
+    if re.match("https?://[^/]", url, re.IGNORECASE):
+        return post
+    raise InputError(f"Apprise does not understand URL {number} of --notify.")
 
 
 class Notifier:
     """A change stays in the history until every receiver has taken it, so each gets it at least once."""
 
     def __init__(self, urls: Sequence[str], tell: Callable[[str], None]) -> None:
-        try:
-            import apprise
-        except ImportError as error:
-            raise MbtError("--notify needs Apprise: install the 'notify' extra, mbt-xai[notify].") from error
-        logging.getLogger("apprise").disabled = True  # Its messages may quote a URL, which holds a password.
-        self._receivers = []
-        for number, url in enumerate(urls, 1):
-            receiver = apprise.Apprise(asset=apprise.AppriseAsset(app_id="mbt", body_format="text"))
-            if not receiver.add(re.sub("^http", "json", url, flags=re.IGNORECASE)):
-                raise InputError(f"Apprise does not understand URL {number} of --notify.")
-            self._receivers.append(receiver)
+        self._receivers = [_receiver(url, number) for number, url in enumerate(urls, 1)]
+        self._down = set[int]()
         self._sent = [0] * len(urls)  # the number of the last change that each receiver took in this run
         self._tell, self._woken, self._is_ending = tell, threading.Event(), False
 
@@ -57,14 +79,8 @@ class Notifier:
         while True:
             is_last = self._is_ending
             self._woken.clear()
-            if self._send():
-                wait = None
-            else:
-                if wait is None:
-                    self._tell(
-                        "A change could not be sent. It is kept in the history, and will be sent again."
-                    )
-                wait = min(2 * wait, _LONGEST_WAIT) if wait else _FIRST_WAIT
+            longer = min(2 * wait, _LONGEST_WAIT) if wait else _FIRST_WAIT
+            wait = None if self._send() else longer
             if is_last:
                 return
             self._woken.wait(wait)
@@ -88,8 +104,15 @@ class Notifier:
             return False
         return not down
 
-    def _send_one(self, receiver: int, change: dict[str, str]) -> bool:
-        name = " · ".join(filter(None, (change["asset"], change["point"])))
-        kind = {"act": "failure", "ok": "success"}.get(change["urgency"], "warning")
-        body = f"{change['reason']}\nid: {change['id']}"
-        return bool(self._receivers[receiver].notify(body, f"{name}: {change['urgency']}", kind))
+    def _send_one(self, receiver: int, change: dict[str, Any]) -> bool:
+        """Whether it arrived. An outage is told once."""
+        cause = self._receivers[receiver](change)
+        if cause is None:
+            self._down.discard(receiver)
+        elif receiver not in self._down:
+            self._down.add(receiver)
+            self._tell(
+                f"A change could not be sent to receiver {receiver + 1} ({cause}). "
+                "It is kept in the history, and will be sent again."
+            )
+        return cause is None

@@ -263,7 +263,14 @@ def extras(**values: object) -> str:
 def _extras_of(diagnosis: Diagnosis) -> str:
     part = next((finding for finding in diagnosis.findings if finding.kind in PARTS), None)
     shaking, levels = patterns.what_shakes(diagnosis), diagnosis.levels
-    clear = (line for line in diagnosis.lines if line.stands_out and line.pattern != "noise")
+    clear = {
+        f"{line.pattern}/{line.shaft or ''}": line
+        for line in diagnosis.lines
+        if line.stands_out and line.pattern != "noise"
+    }
+    rivals = {key: patterns.RIVALS[line.rival] for key, line in clear.items() if line.rival}
+    if part and part.rival:
+        rivals[f"{part.kind}/{part.shaft}"] = part.rival
     return extras(
         bearing=part and part.bearing,
         shaft=part and part.shaft,
@@ -271,7 +278,8 @@ def _extras_of(diagnosis: Diagnosis) -> str:
         dominant=levels.dominant
         if levels and iso.is_high(levels.velocity_rms, diagnosis.iso_class)
         else None,
-        rates={f"{line.pattern}/{line.shaft or ''}": round(line.rate, 2) for line in clear},
+        rates={key: round(line.rate, 2) for key, line in clear.items()},
+        rivals=rivals,
     )
 
 
@@ -309,9 +317,8 @@ def _bearing_check(diagnosis: Diagnosis) -> int:
     if diagnosis.combs and not has_parts and diagnosis.bearing is None:
         return NOT_ASKED
     # Whether a faint line matters, and whether the machine runs, is for the history to say.
-    return (
-        RAN if has_parts and (diagnosis.stopped or any(one.faint for one in diagnosis.findings)) else NOT_RUN
-    )
+    has_line = any(one.faint for one in diagnosis.findings) or any(line.rival for line in diagnosis.lines)
+    return RAN if has_parts and (diagnosis.stopped or has_line) else NOT_RUN
 
 
 def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tuple[float, ...]]:

@@ -45,9 +45,11 @@ class Watch:
         tell: Callable[[str], None],
     ) -> None:
         self.history, self.notifier, self.show, self.tell = history, notifier, show, tell
+        history.by_clock = True
         ways = [changes.PRINT, changes.SEND] if notifier else [changes.PRINT]
         self.announcer = changes.Announcer(history.limits, ways, by_clock=True)
         self.has_refused = False
+        self._has_news = False  # since the outputs were last written
         self._seals: list[Any] | None = None  # as this process last left them
 
     def tick(self) -> None:
@@ -62,6 +64,7 @@ class Watch:
 
     def _tell_changes(self) -> None:
         for some in changes.waiting(self.history.store, changes.PRINT):
+            self._has_news = True
             self.show("\n".join(line for _, line in some))
             changes.mark_told(self.history.store, changes.PRINT, (number for number, _ in some))
             if self.notifier:
@@ -152,7 +155,7 @@ class Watch:
     ) -> None:
         """Take each file once it is complete, until interrupted.
 
-        after: is called whenever files were taken. keywords: those of `io.entries`.
+        after: is called whenever files were taken or a status has changed. keywords: those of `io.entries`.
         """
         arrivals, manifests = Arrivals(folders), set[Path]()
         while True:
@@ -172,6 +175,8 @@ class Watch:
                 for reason in track(self.history, new, runner).refusals:
                     self.refuse(reason)
                 self.tick()
+            if complete or self._has_news:
+                self._has_news = False
                 after()
             time.sleep(TICK)
 
@@ -207,7 +212,9 @@ class Arrivals:
         states, now = {}, time.monotonic()
         for folder in self._folders:
             for parent, _, names in os.walk(folder, followlinks=True):
-                for path in (f"{parent}{os.sep}{name}" for name in names if not name.endswith(_UNFINISHED)):
+                for path in (
+                    f"{parent}{os.sep}{name}" for name in names if not name.lower().endswith(_UNFINISHED)
+                ):
                     with contextlib.suppress(OSError):  # It has gone again.
                         about = os.stat(path)  # noqa: PTH116 - several times faster, on many files
                         states[path] = about.st_size, about.st_mtime_ns

@@ -98,8 +98,13 @@ class Voice:
         return (alarm.line and alarm.line.shaft) or None
 
     def check(self, alarm: Alarm) -> str | None:
-        """What to look at, for a pattern of a gear, a belt or the like."""
-        return patterns.advice(_cause(alarm).name) if _cause(alarm).family == PATTERN else None
+        """What to look at, for a pattern of a gear or the like, or for a line that two sources could make."""
+        source = _cause(alarm)
+        sentences = [patterns.advice(source.name)] if source.family == PATTERN else []
+        if source.family == PATTERN or alarm.source < PART_COUNT:
+            rival = self._extras(alarm).get("rivals", {}).get(f"{source.name}/{self.shaft(alarm) or ''}")
+            sentences += [patterns.either(rival)] if rival else []
+        return " ".join(sentences) or None
 
     def _subject(self, alarm: Alarm) -> str:
         source = _cause(alarm)

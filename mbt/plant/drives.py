@@ -43,6 +43,16 @@ def _check(place: Place, shaft: ShaftTable, is_first: bool, names: list[str]) ->
         raise mistake(place, "A motor needs its `poles`")
 
 
+def groups(shafts: dict[str, ShaftTable]) -> dict[str, str]:
+    """For each shaft, the first of those that turn in step with it, with no belt between them."""
+
+    def first(name: str) -> str:
+        shaft = shafts[name]
+        return name if shaft.pulleys or shaft.driver is None else first(shaft.driver)
+
+    return {name: first(name) for name in shafts}
+
+
 def rates(shafts: dict[str, ShaftTable], speeds: dict[str, float], mains: float | None) -> list[Rate]:
     """In orders of the first shaft. `speeds` are the `ratios`."""
     found = []

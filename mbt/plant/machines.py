@@ -1,12 +1,13 @@
 """From the tables of a plant file to machines, and to the options of each of their points."""
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mbt.core.bearing import Bearing, from_fields
 from mbt.core.errors import InputError
-from mbt.core.machine import Mounting, Rate, Shaft
+from mbt.core.machine import BELT, PATTERNS, Mounting, Rate, Shaft
 from mbt.core.options import Options, name_key
 from mbt.plant import drives
 from mbt.plant.schema import (
@@ -55,7 +56,22 @@ def machines(plant: PlantTable) -> dict[str, Machine]:
     # Originals come first, so that a mistake is told where it was written.
     for name in sorted(plant.machines, key=lambda name: plant.machines[name].like is not None):
         found[name] = _machine(name, _inherited(plant, name, ()), plant.mains)
+    _check_files(found.values())
     return {name_key(name): found[name] for name in plant.machines}
+
+
+def _check_files(machines: Iterable[Machine]) -> None:
+    """A machine that is `like` another takes its patterns too, which must then differ by `{asset}`."""
+    owners: dict[tuple[str, Any], str] = {}
+    for machine in machines:
+        for point in machine.points.values():
+            for pattern in point.files:
+                owner = owners.setdefault((pattern, point.options.channel), machine.name)
+                if owner != machine.name:
+                    raise mistake(
+                        ("machines", machine.name, "points", point.name, "files"),
+                        f"{pattern!r} is the pattern of {owner!r} too: put {{asset}} in it, or give another",
+                    )
 
 
 def _check_names(place: Place, names: list[str]) -> None:
@@ -92,10 +108,12 @@ def _overlaid(originals: dict[str, Any], tables: dict[str, Any]) -> dict[str, An
     found = dict(originals)
     for name, table in tables.items():
         changes = {key: getattr(table, key) for key in table.model_fields_set}
-        if changes.keys() & {"bearing", *BEARING_KEYS} - {
-            "rotating_ring"
-        }:  # One bearing replaces another whole.
+        # One bearing replaces another whole.
+        if changes.keys() & {"bearing", *BEARING_KEYS} - {"rotating_ring"}:
             changes = dict.fromkeys(("bearing", *BEARING_KEYS)) | changes
+        if changes.keys() & {"teeth", "pulleys"}:  # and so does one drive
+            stale = ("teeth",) if "pulleys" in changes else ("pulleys", "belt")
+            changes = dict.fromkeys(stale) | changes
         found[name] = found[name].model_copy(update=changes) if name in found else table
     return found
 
@@ -122,12 +140,17 @@ def _machine(name: str, table: MachineTable, mains: float | None) -> Machine:
             raise mistake((*place, "points", point, "shaft"), unknown("shaft", shaft, list(ratios)))
         with _at(*place, "points", point):
             options = shared.under(_options(point, own))
+        if own.rpm is not None and ratios[shaft] != 1:
+            raise mistake(
+                (*place, "points", point, "rpm"),
+                f"A speed is always that of the first shaft, {first!r}: give it once, for the machine",
+            )
         given[point] = shaft, options
         if options.bearing:
             several = options.bearing if isinstance(options.bearing, tuple) else (options.bearing,)
             bearings[shaft] |= dict.fromkeys(several)
     shafts = tuple(Shaft(shaft, ratio, tuple(bearings[shaft])) for shaft, ratio in ratios.items())
-    mountings = {shaft.name: _mounting(shaft, shafts, rates) for shaft in shafts}
+    mountings = {shaft.name: _mounting(shaft, shafts, rates, drives.groups(tables)) for shaft in shafts}
     points = {
         name_key(point): Point(
             point, options._replace(mounting=mountings[shaft]), _patterns(table.points[point], name, point)
@@ -146,9 +169,10 @@ def _speed(value: Any) -> Any:
 def _check_motors(
     place: Place, tables: dict[str, ShaftTable], ratios: dict[str, float], rpm: Any, mains: float | None
 ) -> None:
+    slowest = rpm[0] if isinstance(rpm, tuple) else rpm
     for name, shaft in tables.items():
-        if shaft.poles and mains and isinstance(rpm, float) and not shaft.inverter:
-            synchronous, own = 120 * mains / shaft.poles, rpm * ratios[name]
+        if shaft.poles and mains and isinstance(slowest, float) and not shaft.inverter:
+            synchronous, own = 120 * mains / shaft.poles, slowest * ratios[name]
             if not synchronous / _SYNCHRONOUS_MARGIN <= own <= synchronous:
                 raise mistake(
                     (*place, name),
@@ -175,18 +199,32 @@ def _bearing(given: Any, fields: dict[str, Any]) -> Any:
     return from_fields(fields | given, given.get("name"))
 
 
-def _mounting(own: Shaft, shafts: tuple[Shaft, ...], rates: tuple[Rate, ...]) -> Mounting:
+def _mounting(
+    own: Shaft, shafts: tuple[Shaft, ...], rates: tuple[Rate, ...], groups: dict[str, str]
+) -> Mounting:
+    errors = {name: 0.0 if group == groups[own.name] else drives.BELT_ERROR for name, group in groups.items()}
+
+    def heard(rate: Rate) -> Rate:
+        error = (
+            0.0 if PATTERNS[rate.pattern].kind == BELT else errors[rate.shaft]
+        )  # A belt's is wide already.
+        return rate._replace(low=rate.low * (1 - error), high=rate.high * (1 + error)).seen_from(own.ratio)
+
     others = (shaft for shaft in shafts if shaft.bearings and shaft.name != own.name)
     return Mounting(
         own.name,
         own.ratio,
-        tuple(rate.seen_from(own.ratio) for rate in rates),
-        tuple(shaft._replace(ratio=shaft.ratio / own.ratio) for shaft in others),
+        tuple(map(heard, rates)),
+        tuple(shaft._replace(ratio=shaft.ratio / own.ratio, error=errors[shaft.name]) for shaft in others),
     )
 
 
 def _patterns(table: PointTable, asset: str, point: str) -> tuple[str, ...]:
     patterns = [table.files] if isinstance(table.files, str) else table.files
+    for name in set(re.findall(r"\{(\w+)\}", " ".join(patterns))) - {"asset", "point"}:
+        raise mistake(
+            ("machines", asset, "points", point, "files"), unknown("placeholder", name, ["asset", "point"])
+        )
     return tuple(
         each.replace("\\", "/").replace("{asset}", asset).replace("{point}", point) for each in patterns
     )

@@ -13,6 +13,7 @@ from mbt.core.limits import Limits
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(gt=0, le=10_000)]
 Place = tuple[str | int, ...]
+_ALIKE = 0.65  # as "rmp" is to "rpm". At less, "blades" is taken for "bars".
 BEARING_KEYS = (*ORDERS, *GEOMETRY, "rotating_ring")
 
 
@@ -87,7 +88,7 @@ def mistake(place: Place, problem: str) -> InputError:
 
 def unknown(what: str, name: str, known: list[str]) -> str:
     """A sentence about a misspelt name."""
-    near = difflib.get_close_matches(name.lower(), [each.lower() for each in known], 1)
+    near = difflib.get_close_matches(name.lower(), [each.lower() for each in known], 1, _ALIKE)
     if near:
         return (
             f"There is no {what} {name!r}: did you mean {next(k for k in known if k.lower() == near[0])!r}?"

@@ -51,6 +51,7 @@ def receiver():
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if not server.down:
                 server.received.append(body)
+                server.paths.append(self.path)
             self.send_response(503 if server.down else 200)
             self.end_headers()
 
@@ -58,7 +59,12 @@ def receiver():
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.down, server.url = [], False, f"http://127.0.0.1:{server.server_port}/hook"
+        server.paths = []
+        server.received, server.down, server.url = (
+            [],
+            False,
+            f"http://127.0.0.1:{server.server_port}/hook",
+        )
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -142,8 +148,34 @@ def test_a_receiver_that_is_down_stops_nothing_and_gets_each_change_later(stream
     receiver.down = False
     for _ in range(2):
         assert stream([], "--notify", receiver.url)[1] == []
-    assert [one["message"][-20:] for one in receiver.received] == [one["id"] for one in changes[1:]]
-    assert receiver.received[0]["title"] == "pump · DE: watch"
+    assert receiver.received == changes[1:] and "receiver 1 (HTTP status 503)" in err
+
+
+def test_a_web_hook_keeps_its_query_and_a_service_gets_a_title(stream, receiver):
+    service = receiver.url.replace("http", "json")
+    stream([message(0, "outer")], "--notify", f"{receiver.url}?sig=a%2Fb", "--notify", service)
+    assert receiver.paths[0].endswith("?sig=a%2Fb") and receiver.received[1]["title"] == "pump · DE: plan"
+
+
+def test_a_messages_named_lists_are_read_as_a_files_columns(stream, tmp_path):
+    signal = mbt.simulate("normal", seed=1)
+    samples = {"x": signal.samples.tolist(), "KP": (5.0 * (signal.turns % 1 < 0.1)).tolist(), "temp": 41.5}
+    unix = int(NOW.timestamp())
+    lines = [
+        message(0, samples=samples, tacho="kp", rpm=None, time=unix - 60),
+        message(1, rpm=0, time=unix * 1000),
+    ]
+    code, changes, err = stream(lines)
+    trend = mbt.History(tmp_path / "plant.db").trend("pump")
+    assert (code, err, len(trend)) == (0, "", 2) and changes[0]["urgency"] == "ok"
+    assert trend["rpm"][0] == pytest.approx(1772, rel=0.01)
+
+
+def test_a_silent_sensor_shows_in_the_table_and_the_exit_code(stream, tmp_path):
+    lines = [message(visit, time=(NOW - timedelta(days=9 - visit)).isoformat()) for visit in range(3)]
+    code, changes, _ = stream(lines, "--out", str(tmp_path / "status.json"))
+    (row,) = json.loads((tmp_path / "status.json").read_text())
+    assert code == 4 and row["silent"] and row["urgency"] == changes[-1]["urgency"] == "unknown"
 
 
 def test_a_receiver_that_comes_back_is_tried_again(receiver, tmp_path, monkeypatch):

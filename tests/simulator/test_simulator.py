@@ -62,7 +62,7 @@ def test_harsh_machines_stay_finite_at_the_extremes(options):
 
 @pytest.mark.parametrize(
     "options",
-    [{"fault": "cage"}, {"fault": 3}, {"fs": 0}, {"fs": 100}, {"seconds": 1e9}, {"snr_db": float("nan")},
+    [{"fault": "seal"}, {"fault": 3}, {"fs": 0}, {"fs": 100}, {"seconds": 1e9}, {"snr_db": float("nan")},
      {"seed": -1}, {"resonance": 7000}, {"drift": 2}, {"bearing": "1234"}],
 )  # fmt: skip
 def test_wrong_options_are_refused(options):

@@ -185,8 +185,10 @@ def _best_tones(power: np.ndarray, low: float, high: float, count: int, shaft: f
             best, best_rate = height, rate
     lines = 0.0
     for harmonic in range(1, count + 1):
+        k = int(harmonic * best_rate + 0.5)
         if _is_usable(harmonic * best_rate, len(power), shaft, lobes):
-            lines += _lobe(power, harmonic * best_rate)
+            is_skirt = max(power[k - LOBE], power[k + LOBE]) > max(power[k - 1], power[k], power[k + 1])
+            lines += 0.0 if is_skirt else _lobe(power, harmonic * best_rate)
     return best_rate, lines
 
 

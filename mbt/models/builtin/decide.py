@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mbt.analysis import patterns
 from mbt.core import units
 from mbt.core.answer import DEEP, INCONCLUSIVE, NORMAL, Line
+from mbt.core.machine import PATTERNS
 from mbt.models.builtin.measure import Cover, MeasuredComb, Measurement, is_smooth
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
@@ -64,7 +64,8 @@ class Case(NamedTuple):
 
     @property
     def coincidence(self) -> Line | None:
-        return next((line for line in self.measured.lines if line.part and patterns.is_damaged(line)), None)
+        erased = (line for line in self.measured.lines if line.rival and PATTERNS[line.pattern].is_erased)
+        return next(erased, None)
 
     @property
     def cover(self) -> Cover:
@@ -175,14 +176,14 @@ RULES = (
     Rule("stopped", NORMAL, 3.5,
          lambda case, limit: not case.measured.shaft_shows and case.measured.relief_db < limit,
          "A running machine shows shaft lines, or resonances that lift the noise floor by this many dB."),
-    Rule("coincidence", NORMAL, 0, lambda case, _: case.coincidence,
-         "Deep impacts at the rate of a gear or a belt and of a bearing's part may come from either."),
     Rule("faint line", NORMAL, 0, lambda case, _: case.faint,
          "Faults in the field can be shallower than the lines of sound bearings, so only a history tells."),
     Rule("masked line", NORMAL, 0, lambda case, _: case.masked is not None,
          "A fault that slips little can hide on a harmonic of the shaft or the mains."),
     Rule("stray comb", NORMAL, 0, lambda case, _: case.stray is not None,
          "With a wrong speed or bearing, a fault fits no part."),
+    Rule("coincidence", NORMAL, 0, lambda case, _: case.coincidence,
+         "A line at the rate of a gear, a belt or a motor and of a bearing's part may come from either."),
     Rule("other speed", NORMAL, _SURE_RIVALRY,
          lambda case, limit: case.measured.rival_support > limit * (case.measured.support + _CHANCE_SUPPORT),
          "Shaft lines support another speed this many times better, so a weak fault was looked for amiss."),
@@ -202,7 +203,7 @@ _BEFORE = [rule for rule in RULES if rule.forbids == ANY]
 _FAULT_RULES = [rule for rule in RULES if rule.forbids == FAULT]
 _NORMAL_RULES = [rule for rule in RULES if rule.forbids == NORMAL]
 
-_OUTCOMES = ("stopped", "faint line", "stray comb")  # of a search, which a history can weigh
+_OUTCOMES = ("stopped", "faint line", "stray comb", "coincidence")  # of a search, which a history can weigh
 _DEAFNESS = [rule for rule in RULES if rule.cause in ("stopped", "not acceleration", "bandwidth", "short")]
 
 

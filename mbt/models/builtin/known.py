@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from mbt.core.answer import Line
 from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import CAGE, IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
-from mbt_kernels.envelope import bank, known
+from mbt_kernels.envelope import bank, known, order_map, speed
 from mbt_kernels.envelope.known import LOBE
 from mbt_kernels.envelope.peaks import LINE
 
@@ -22,6 +23,12 @@ _LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspe
 _SAME_RATE = 0.01
 _RACE_SLIP, _CAGE_SLIP = 0.01, 0.025  # how far each strays from its kinematic rate
 _ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
+_LEAST_ERROR, _MOST_ERROR = 0.002, 0.06  # of a speed at which lines are sought, as a share
+_NARROW = 1.1  # A range of speeds within this ratio seldom holds two shafts.
+_CLEARER = math.log(10)  # The tones at one speed must stand this much higher than at any other.
+_OVERTONES = 0.1  # of a line's power. A swell's third and fourth harmonics hold a hundredth.
+_BEYOND_CHANCE = 5.0  # standard deviations of a sum of noise
+_SHAFT_PATTERNS = (("unbalance", 1), ("misalignment", 2))
 _SMOOTH_HARMONICS = 2  # A swell has no more, and so few tell a rate no better than it is known.
 
 
@@ -72,33 +79,103 @@ def _is_whole_order(rate: Rate) -> bool:
     return rate.low == rate.high > 0 and math.isclose(rate.low, round(rate.low), rel_tol=1e-6)
 
 
+def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.Shaft) -> np.ndarray | None:
+    """Of the speeds that a range leaves open, the one at which the machine's own tones show.
+
+    A driven shaft's lines compete with the first one's, but a mesh lies at a multiple of one speed alone.
+    It gives a row of `speed.find`, or None.
+    """
+    follow = [PATTERNS[rate.pattern].form == TONE and not rate.hertz for rate in chosen.rates]
+    if not any(follow):
+        return None
+    one = bank.Spectra(*(part[item : item + 1] for part in spectra))
+    pieces = math.ceil(math.log(shaft.fastest / shaft.slowest, _NARROW))
+    trials = []
+    for low, high in pairwise(np.geomspace(shaft.slowest, shaft.fastest, pieces + 1).tolist()):
+        (row,) = speed.find(one.snr, shaft._replace(slowest=low, fastest=high, low=low, high=high))
+        if row[speed.SUPPORT]:
+            errors = np.array([_LEAST_ERROR + row[speed.ERROR]])
+            (found,) = known.find(one, chosen.sources, row[speed.SPEED, None], errors, 1, np.zeros(bank.ROWS))
+            tones = (
+                each for each in compress(found, follow) if each.amplitude > _OVER_NOISE * each.noise > 0
+            )
+            trials.append((sum(math.log(each.amplitude / each.noise) for each in tones), row))
+    if not trials:
+        return None
+    score, best = max(trials, key=lambda trial: trial[0])
+    others = (each for each, row in trials if abs(row[speed.SPEED] / best[speed.SPEED] - 1) > _SAME_RATE)
+    if score < max(others, default=0) + _CLEARER:
+        return None
+    best[speed.RIVAL_SUPPORT] = 0  # The rival is the shaft that has just been ruled out.
+    return best
+
+
 def measure(
-    spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int, speeds: np.ndarray,
-    errors: np.ndarray, depths: np.ndarray,
-) -> tuple[list[tuple[Line, ...]], np.ndarray]:  # fmt: skip
+    spectra: bank.Spectra,
+    chosen: Known,
+    grid: bank.Grid,
+    length: int,
+    shafts: np.ndarray,
+    assumed_error: float,
+) -> tuple[list[tuple[Line, ...]], np.ndarray]:
     """Each recording's lines, and `spectra.snr` without those of the impacts that stand out.
 
-    speeds, errors, depths: as `known.find` takes them.
+    shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports; inf for a range.
     """
     hertz, lines, snr = grid.fs / grid.size, _noise(spectra, chosen, grid, length), spectra.snr
     if not chosen.rates:
         return lines, snr
+    speeds, is_measured = shafts[:, speed.SPEED], shafts[:, speed.SUPPORT] > 0
+    errors = np.where(is_measured, _LEAST_ERROR + shafts[:, speed.ERROR], min(assumed_error, _MOST_ERROR))
+    depths = order_map.constants_of(grid, length)[0]
     for item, rows in enumerate(known.find(spectra, chosen.sources, speeds, errors, length, depths)):
+        if assumed_error > _MOST_ERROR and not is_measured[item]:  # Its lines could lie anywhere.
+            continue
         own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
-        own = [line.sunk() if _is_explained(line, own) else line for line in own]
-        for index, (rate, line) in enumerate(zip(chosen.rates, own, strict=True)):
-            pattern = PATTERNS[line.pattern]
-            if rate.carrier and _lie_on_a_tone(line, rate.carrier * speeds[item] * hertz, own, LOBE * hertz):
+        shaft_hz = speeds[item] * hertz
+        for index, (rate, line) in enumerate(zip(chosen.rates, own.copy(), strict=True)):
+            if not line.stands_out:
+                continue
+            pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
+            is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, own, LOBE * hertz)
+            is_struck = pattern.is_smooth and rival and _has_overtones(spectra.snr[item], line.rate / hertz)
+            if is_borrowed or is_struck or _is_explained(line, own):
                 own[index] = line.sunk()
+                continue
+            own[index] = line._replace(rival=rival)
             is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
-            if line.stands_out and pattern.is_erased and not is_shaft:
+            if pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
                 _erase(snr[item, : bank.ENVELOPES], line.rate / hertz, pattern.is_smooth)
-                orders = [line.rate * harmonic / hertz / speeds[item] for harmonic in (1, pattern.lead)]
-                parts = (part for order in orders for part, low, high in chosen.parts if low <= order <= high)
-                own[index] = line._replace(part=next(parts, None))
         lines[item] = (*own, *lines[item])
     return lines, snr
+
+
+def _rival(line: Line, shaft_hz: float, chosen: Known) -> str | None:
+    """What else makes a line of this form at this rate."""
+    pattern, order = PATTERNS[line.pattern], line.rate / shaft_hz
+    if pattern.form == TONE:
+        return next((name for name, own in _SHAFT_PATTERNS if abs(order / own - 1) < _LEAST_ERROR), None)
+    if not pattern.is_erased:
+        return None
+    orders = order, order * pattern.lead
+    return next((part for each in orders for part, low, high in chosen.parts if low <= each <= high), None)
+
+
+def _has_overtones(snr: np.ndarray, rate: float) -> bool:
+    """Whether a line has the third and fourth harmonics of impacts, which a swell lacks. `rate` is in bins.
+
+    They are summed over the width to which a bearing's slip may smear them.
+    """
+    envelopes = snr[bank.WIDE]
+    row = envelopes[envelopes[:, round(rate) - LOBE : round(rate) + LOBE + 1].max(axis=1).argmax()]
+
+    def around(harmonic: int) -> np.ndarray:
+        place, reach = harmonic * rate, LOBE + _RACE_SLIP * harmonic * rate
+        return row[max(0, round(place - reach)) : round(place + reach) + 1] - 1
+
+    overtones = np.r_[around(3), around(4)]
+    return overtones.sum() > max(_OVERTONES * around(1).sum(), _BEYOND_CHANCE * math.sqrt(len(overtones)))
 
 
 def _noise(spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int) -> list[tuple[Line, ...]]:

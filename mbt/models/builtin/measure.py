@@ -20,7 +20,6 @@ from mbt_kernels.envelope.peaks import LINE
 
 SMEARED = 0.55  # Two steady lines side by side give a half.
 _SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
-_LEAST_ERROR = 0.002  # of a speed that is measured, as a share
 _SAME_RATE = 0.005  # Two combs within this share and a bin of each other are one.
 _LEAST_SHARE = 0.01  # keeps a depth finite
 
@@ -137,12 +136,13 @@ def _measured(
     grid, hertz = chosen.grid, chosen.hertz
     if shafts is None:
         shafts = shaft_speed.find(spectra.snr, chosen.shaft)
-    errors = np.where(
-        shafts[:, shaft_speed.SUPPORT] > 0, _LEAST_ERROR + shafts[:, shaft_speed.ERROR], SPEED_ERROR
-    )
-    depths = order_map.constants_of(grid, chosen.length)[0]
+    is_range = chosen.speed is not None and chosen.speed.high > chosen.speed.low * (1 + SPEED_ERROR)
+    if is_range and chosen.shaft.certainty == 0:
+        for item in np.flatnonzero(shafts[:, shaft_speed.SUPPORT] == 0).tolist():
+            if (settled := known.settled_speed(spectra, item, chosen.known, chosen.shaft)) is not None:
+                shafts[item] = settled
     lines, unexplained = known.measure(
-        spectra, chosen.known, grid, chosen.length, shafts[:, shaft_speed.SPEED], errors, depths
+        spectra, chosen.known, grid, chosen.length, shafts, math.inf if is_range else SPEED_ERROR
     )
     found = combs.find(
         spectra._replace(snr=unexplained),

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from mbt.analysis import patterns
 from mbt.core.answer import Answer
 from mbt.core.bearing import PARTS
 from mbt.core.machine import Mounting, Shaft
 from mbt.core.recording import Block
 
-_RATIO_ERROR = 0.003  # A belt creeps by about this share.
+_SPEED_ERROR = 0.003  # of the point's own speed, as a share
+_SAME_RATE = 0.01
 
 
 def traced(
@@ -16,16 +18,26 @@ def traced(
 ) -> list[Answer]:
     """The answers for one sensor's axes, with the shaft of each fault. `ask` judges such axes anew.
 
-    Only an answer with a line that is not named is looked at again, so a sound machine costs nothing more.
+    Only an answer with a line is looked at again, so a sound machine costs nothing more.
     """
     mounting, first = axes[0].mounting, answers[0]
     if mounting is None:
         return answers
-    if not first.faults and first.findings and first.rpm:
-        for shaft in mounting.others:
-            theirs = ask([_on(shaft, axis, mounting, first.rpm) for axis in axes])
-            if theirs[0].faults:
-                return [_heard(own, their, shaft) for own, their in zip(answers, theirs, strict=True)]
+    for shaft in mounting.others if first.findings and first.rpm else ():
+        assert first.rpm
+        own = first.findings[0]
+        if first.faults and not _could_make(shaft, first.rpm, own.rate):
+            continue
+        theirs = ask([_on(shaft, axis, mounting, first.rpm) for axis in axes])
+        if not theirs[0].faults or _multiple(theirs[0].findings[0].rate, own.rate) > 1:
+            continue  # Nothing is there, or only a harmonic of the point's own line.
+        multiple = _multiple(own.rate, theirs[0].findings[0].rate)
+        is_claimed = bool(first.faults) or axes[0].bearing is None
+        if multiple > 1 or not is_claimed:
+            return [_heard(answer, their, shaft) for answer, their in zip(answers, theirs, strict=True)]
+        if multiple == 1:
+            answers = [_with_rival(answer, theirs[0], shaft) for answer in answers]
+            break
     return [
         replace(
             answer,
@@ -39,11 +51,37 @@ def traced(
     ]
 
 
+def _multiple(rate: float, slower: float) -> int:
+    """Which harmonic of `slower` a rate is; 0 if it is none."""
+    multiple = round(rate / slower)
+    return multiple if multiple and abs(rate / (multiple * slower) - 1) < _SAME_RATE else 0
+
+
+def _could_make(shaft: Shaft, rpm: float, rate: float) -> bool:
+    """Whether a rate in Hz is a harmonic of a part's on a shaft. `rpm` is that of the point's own."""
+    order, error = rate * 60 / (rpm * shaft.ratio), shaft.error + _SAME_RATE
+    ranges = (ends for bearing in shaft.bearings for each in bearing.strike_ranges.values() for ends in each)
+    return any(order / (high * (1 + error)) <= order // (low * (1 - error)) for low, high in ranges)
+
+
+def _name(answer: Answer) -> str:
+    return str((answer.bearing and answer.bearing.name) or "bearing")
+
+
+def _with_rival(own: Answer, theirs: Answer, shaft: Shaft) -> Answer:
+    if not own.findings:
+        return own
+    rival = f"{patterns.RIVALS[theirs.label]} of the {_name(theirs)} on the {shaft.name}"
+    findings = replace(own.findings[0], rival=rival), *own.findings[1:]
+    return replace(own, findings=findings, reason=f"{own.reason} {patterns.either(rival)}")
+
+
 def _on(shaft: Shaft, block: Block, mounting: Mounting, rpm: float) -> Block:
     """As a point on another shaft would describe it. `rpm` is that of its own shaft, as it was found."""
     speed = block.rpm * shaft.ratio if hasattr(block.rpm, "ndim") else None  # type: ignore[operator]
     if speed is None:
-        speed = rpm * shaft.ratio * (1 - _RATIO_ERROR), rpm * shaft.ratio * (1 + _RATIO_ERROR)
+        error = _SPEED_ERROR + shaft.error
+        speed = rpm * shaft.ratio * (1 - error), rpm * shaft.ratio * (1 + error)
     rates = tuple(rate.seen_from(shaft.ratio) for rate in mounting.rates)
     return replace(
         block,
@@ -56,7 +94,7 @@ def _on(shaft: Shaft, block: Block, mounting: Mounting, rpm: float) -> Block:
 
 def _heard(own: Answer, theirs: Answer, shaft: Shaft) -> Answer:
     """The other shaft's verdict, with the point's own measurements."""
-    name = str((theirs.bearing and theirs.bearing.name) or "bearing")
+    name = _name(theirs)
     findings = tuple(
         replace(
             one,

@@ -208,10 +208,11 @@ def _doubt(decision: Decision) -> str:
             )
         case "coincidence":
             line = case.coincidence
-            assert line and line.part
+            assert line and line.rival
             return (
-                f"Impacts at {line.rate:.1f} Hz fit the {_NAMES.get(line.part, line.part)} as well, "
-                "so either may make them: inspect both, or measure at the other bearings."
+                f"A line at {line.rate:.1f} Hz fits {patterns.RIVALS[line.rival]} as well as "
+                f"{patterns.subject(line.pattern, line.shaft, None)}: "
+                "inspect both, or watch whether it grows."
             )
         case "faint line":
             comb = measured.combs[case.faint[0]]
@@ -260,16 +261,7 @@ def reason(decision: Decision, band: int) -> str:
     """band: the carrier band that shows a named fault best."""
     if decision.rule:
         return _doubt(decision)
-    if decision.label != NORMAL:
-        return _fault(decision, band)
-    shared = next((line for line in decision.case.measured.lines if line.part), None)
-    if shared and shared.part:
-        return (
-            f"{_normal(decision)} A line at {shared.rate:.1f} Hz lies at the rate of the "
-            f"{_NAMES.get(shared.part, shared.part)}, but is taken for "
-            f"{patterns.subject(shared.pattern, shared.shaft, None)}."
-        )
-    return _normal(decision)
+    return _normal(decision) if decision.label == NORMAL else _fault(decision, band)
 
 
 def too_short(length: int) -> str:

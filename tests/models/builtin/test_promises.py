@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mbt
+from mbt.core.machine import Mounting, Rate
 from mbt.core.recording import Block
 from mbt.models.builtin import decide, shipped, stretches, word
 from mbt.models.builtin.judge import Rows
@@ -94,8 +95,8 @@ def hum():
     return ringing(0) * (1 + 0.8 * tone(hz)) ** 2 + 0.1 * tone(SHAFT)
 
 
-def decided(make, fs=FS, rpm=RPM, bearing=BEARING, unit=None):
-    block = Block(make()[None], fs, rpm, bearing, unit)
+def decided(make, fs=FS, rpm=RPM, bearing=BEARING, unit=None, mounting=None):
+    block = Block(make()[None], fs, rpm, bearing, unit, mounting=mounting)
     rows = Rows.of(block.samples, next(stretches.cut(block).stretches), block)
     return shipped().judge.apart(rows, False)[0][0]
 
@@ -136,6 +137,14 @@ CAUSES = {
         "cannot be told from a shaft",
     ),
     "stray comb": (lambda: fault(7.3 * SHAFT) + rich(SHAFT), {}, "fit no part"),
+    "coincidence": (
+        hum,
+        {
+            "bearing": mbt.Bearing.from_geometry(8, 0.233, 1),
+            "mounting": Mounting("motor", 1, (Rate("buzz", "motor", 4, 4.2),), ()),
+        },
+        "a rolling element as well as a pattern of electrical buzz",
+    ),
     "other speed": (lambda: rung() + rich(1.15 * SHAFT), {}, "check the speed"),
     "no kinematics": (sound, {"bearing": None}, "without the bearing"),
     "not acceleration": (sound, {"unit": "mm/s"}, "record acceleration"),
