@@ -89,7 +89,8 @@ class Diagnosis(Answer):
             return PLAN
         if self.findings:
             return WATCH
-        return OK if self.outcome == NORMAL else UNKNOWN
+        lacks_zone = self.iso_class and self.no_zone
+        return OK if self.outcome == NORMAL and not lacks_zone else UNKNOWN
 
     @property
     def verdict(self) -> str:
@@ -247,12 +248,20 @@ def _velocity(diagnosis: Diagnosis) -> float:
 def _rank(diagnosis: Diagnosis) -> tuple[float, ...]:
     urgency, outcome = diagnosis.urgency, diagnosis.outcome
     sureness = diagnosis.probabilities.get(diagnosis.label, 0.0)
+    own = (diagnosis.levels and diagnosis.levels.velocity_rms) or 0.0  # It orders the axes of a sensor.
     if urgency == OK:  # The least sure "normal" is the nearest to a fault.
-        return URGENCIES.index(OK), sureness
+        return URGENCIES.index(OK), sureness, -own
     if urgency == ACT:
-        return URGENCIES.index(ACT), -_velocity(diagnosis)
+        return URGENCIES.index(ACT), -_velocity(diagnosis), -own
     strength = diagnosis.strength or 0.0 if outcome != NORMAL else 0.0
-    return URGENCIES.index(urgency), OUTCOMES.index(outcome), -strength, -_velocity(diagnosis), -sureness
+    return (
+        URGENCIES.index(urgency),
+        OUTCOMES.index(outcome),
+        -strength,
+        -_velocity(diagnosis),
+        -sureness,
+        -own,
+    )
 
 
 def _plain(fields: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ _FORMS = tuple(
         rf"(?P<rest>)(?P<way>{_WORDS}|[a-z])([\W_]*axis)?[\W_]+(?P<more>.+)",
     )
 )
+_INPUT = re.compile(r"^(ch|chan|channel|ai|input)[\W_]*\d+[\W_]+(?=\w)", re.IGNORECASE)
 _DIRECTION = re.compile(rf"{_WORDS}|[hvaxyz]", re.IGNORECASE)
 
 
@@ -28,6 +29,10 @@ def sensor(channel: str | None, beside: tuple[str, ...] = ()) -> str | None:
     """
     if not channel:
         return None
+    # A logger numbers its inputs, as in "Ch1 X", "Ch2 Y". The numbers name sensors only where a name repeats.
+    bare = tuple(_INPUT.sub("", one) for one in beside)
+    if len(set(bare)) == len(beside) > 1 and bare != beside and channel in beside:
+        return sensor(bare[beside.index(channel)], bare)
     name = words.split_unit(channel)[0]
     for spelling in (channel, name):
         if _XYZ.search(spelling):

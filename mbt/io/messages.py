@@ -48,7 +48,7 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
         stated["rpm"] = tuple(stated["rpm"])
     if isinstance(stated.get("time"), int | float):
         stated["time"] = dates.found(f"{stated['time']:.0f}") or stated["time"]
-    if is_at_rest := stated.get("rpm") == 0:
+    if stated.get("rpm") == 0:  # A gateway sends it with no tacho, or at rest, which the samples show.
         del stated["rpm"]
     own = Options.of(**stated)
     asset, point = own.asset or for_all.asset, own.point or for_all.point
@@ -64,8 +64,6 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
         raise InputError(NO_RATE)
     wanted = message.get("channel", for_all.channel)
     axes = _axes(message.get("samples"))
-    if is_at_rest:
-        facts["rpm"] = np.zeros(len(axes[0][1]))
     if axes[0][0] is not None:
         return _of_channels([Channel(name or "", samples) for name, samples in axes], wanted, facts)
     if not isinstance(facts.get("tacho"), np.ndarray):  # A channel's name means nothing here.

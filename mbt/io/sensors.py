@@ -3,12 +3,14 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
 
 from mbt.core.recording import Recording
-from mbt.io import dates
+from mbt.io import dates, directions
 from mbt.io.entry import Entry
 
 MOST_UNDATED = 3  # More recordings of one point than this, with no time to tell them apart, are visits.
+_SAME_SPEED = 1.03
 
 
 def may_be_axis(recording: Recording) -> bool:
@@ -29,6 +31,16 @@ def _column(recording: Recording) -> Hashable:
     return recording.source, recording.asset, recording.point, recording.time, recording.sensor
 
 
+def _look_like_axes(undated: list[Recording]) -> bool:
+    """Recordings of one point may as well be from before and after a repair."""
+    speeds = {one.rpm for one in undated if isinstance(one.rpm, float)}
+    if len(undated) > MOST_UNDATED or (speeds and max(speeds) > _SAME_SPEED * min(speeds)):
+        return False
+    files = {Path(one.source) for one in undated if one.source and one.sensor is None}
+    names = tuple(file.stem for file in files if file.suffix)
+    return len(names) < 2 or all(directions.sensor(name, names) is not None for name in names)
+
+
 def groups(recordings: Sequence[Recording]) -> list[list[int]]:
     """The indices of each sensor's axes. A recording that is no axis is a group of one."""
     places = defaultdict(list)
@@ -36,7 +48,9 @@ def groups(recordings: Sequence[Recording]) -> list[list[int]]:
         places[_place(recording)].append(index)
     found = defaultdict(list)
     for place, indices in places.items():
-        is_sensor = place and (recordings[indices[0]].time or len(indices) <= MOST_UNDATED)
+        is_sensor = place and (
+            recordings[indices[0]].time or _look_like_axes([recordings[i] for i in indices])
+        )
         for index in indices:
             # Axes that are given different bearings are asked different questions.
             key = place if is_sensor else _column(recordings[index]) or index

@@ -40,7 +40,7 @@ def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:
         if one.time is None:  # Undated recordings are axes only if they are said to be, or share a file.
             name = (one.asset, one.point) if one.point else (one.asset, one.source, places.sensor(one))
             alone.setdefault(name if one.point or one.channel else i, []).append(one)
-    points = [Point(_status_of(axes[0]), latest=tuple(axes)) for axes in alone.values()]
+    points = [Point(_status_of(axes), latest=tuple(axes)) for axes in alone.values()]
     if dated := [one for one in given if one.time]:
         points += _review_dated(dated)
     return sorted(points, key=lambda point: rank(point.status))
@@ -89,7 +89,10 @@ def with_recordings(point: Point, visits: Visits) -> Point:
     return replace(point, latest=tuple(Diagnoses(latest).ranked()), earlier=earlier)
 
 
-def _status_of(diagnosis: Diagnosis) -> Status:
+def _status_of(axes: list[Diagnosis]) -> Status:
+    """`axes` are ranked."""
+    diagnosis = axes[0]
+    loudest = max(axes, key=lambda axis: (axis.levels and axis.levels.velocity_rms) or 0.0)
     findings = sorted(diagnosis.findings, key=lambda one: (one.faint, one.kind not in PATTERNS))
     return Status(
         asset=diagnosis.asset or diagnosis.source or "",
@@ -98,7 +101,7 @@ def _status_of(diagnosis: Diagnosis) -> Status:
         reason=diagnosis.reason,
         fault=next(iter((*diagnosis.faults, *(one.kind for one in findings))), None),
         shaft=next((one.shaft for one in findings), None),
-        velocity_rms=diagnosis.levels.velocity_rms if diagnosis.levels else None,
-        zone=diagnosis.zone,
+        velocity_rms=loudest.levels.velocity_rms if loudest.levels else None,
+        zone=loudest.zone,
         notes=diagnosis.notes,
     )

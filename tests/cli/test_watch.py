@@ -165,7 +165,7 @@ def test_a_messages_named_lists_are_read_as_a_files_columns(stream, tmp_path):
         message(0, samples=samples, tacho="kp", rpm=None, time=unix - 60),
         message(1, rpm=0, time=unix * 1000),
     ]
-    code, changes, err = stream(lines)
+    code, changes, err = stream(lines, "--rpm", "1772")
     trend = mbt.History(tmp_path / "plant.db").trend("pump")
     assert (code, err, len(trend)) == (0, "", 2) and changes[0]["urgency"] == "ok"
     assert trend["rpm"][0] == pytest.approx(1772, rel=0.01)

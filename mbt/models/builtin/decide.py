@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mbt.core import units
 from mbt.core.answer import DEEP, INCONCLUSIVE, NORMAL, Line
 from mbt.core.machine import PATTERNS
-from mbt.models.builtin.measure import Cover, MeasuredComb, Measurement, is_smooth
+from mbt.models.builtin.measure import Cover, MeasuredComb, Measurement, is_smooth, lines_found, loudest_band
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
@@ -22,6 +22,7 @@ _RIVALRY, _SURE_RIVALRY = 1.5, 2.5  # times the support of the speed that was fo
 _CHANCE_SUPPORT = 2.0  # ...plus this, which lines can give by chance
 _RIVAL_MISFIT = 0.03  # of a comb from a part's rate, at a speed that is only suspected
 _IMPACTS = 0.5  # depth from which a comb of no known part is taken for a bearing's defect
+_LEAST_SIDEBANDS = 2  # that tell a part where the speed cannot
 _POLES = range(2, 14, 2)  # of a motor
 _MOTOR_SLIP = 0.05
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
@@ -136,6 +137,25 @@ def _contested(case: Case, _: float) -> bool:
     return any(low * (1 - _RIVAL_MISFIT) < order < high * (1 + _RIVAL_MISFIT) for low, high in ranges)
 
 
+def _lacks_sidebands(case: Case) -> bool:
+    """Whether the likeliest part passes through the load zone, and nothing shows that."""
+    (part, bearing), index = case.first.candidate, case.named[0]
+    assert part and bearing
+    _, sidebands = lines_found(case.measured, index, loudest_band(case.measured, index))
+    return bool(bearing.sideband_orders[part]) and sidebands < _LEAST_SIDEBANDS
+
+
+def _fits_another_part(case: Case) -> bool:
+    """At some speed in the range that was given."""
+    setting, rpm = case.measured.setting, case.first.rate_hz * 60
+    assert setting.speed
+    return any(
+        low * setting.speed.low < rpm < high * setting.speed.high
+        for (part, _), (low, high) in zip(setting.candidates, setting.spans.tolist(), strict=True)
+        if part not in (None, case.first.candidate.part)
+    )
+
+
 def _ambiguous(case: Case, limit: float) -> bool:
     first, best = case.first, case.probabilities[case.named[0]]
     rivals = [
@@ -143,6 +163,8 @@ def _ambiguous(case: Case, limit: float) -> bool:
         for comb, probability in zip(case.measured.combs, case.probabilities, strict=True)
         if comb.candidate.part not in (None, first.candidate.part) and case.measured.same_rate(comb, first)
     ]
+    if case.measured.speed_is_open and _lacks_sidebands(case) and _fits_another_part(case):
+        return True
     # A rival that lies on the second harmonic of a comb was never judged. The odds are multiplied out, since
     # a probability may be 0.
     return any(comb.is_denser or best * (1 - other) < limit * other * (1 - best) for comb, other in rivals)
@@ -170,7 +192,7 @@ RULES = (
          lambda case, limit: case.measured.support >= SURE_SUPPORT and case.first.misfit > limit,
          "Slip explains no larger share, so at a well measured speed the orders are not this bearing's."),
     Rule("ambiguous part", FAULT, 3, _ambiguous,
-         "One comb fits two parts, with odds within this factor."),
+         "One comb fits two parts, with odds within this factor, or at two speeds of a range."),
     Rule("smooth", FAULT, _MOTOR_SLIP, lambda case, _: case.is_hum(case.named[0]),
          "An inverter hums within this share above an even order, with two harmonics and no sidebands."),
     Rule("stopped", NORMAL, 3.5,
@@ -226,6 +248,11 @@ class Decision(NamedTuple):
     def stopped(self) -> bool:
         return bool(self.rule and self.rule.cause in ("stopped", "standstill"))
 
+    def seen_alone(self, axis: "Decision") -> Measurement:
+        """What one axis measured of a sensor's candidates, if it was searched alike."""
+        is_alike = len(axis.case.measured.combs) == len(self.case.measured.combs)
+        return (axis if is_alike else self).case.measured
+
     def seen_from(self, axis: "Decision") -> "Decision":
         """A sensor's decision, over the spectra and images of one of its axes, if that was searched alike."""
         if len(axis.case.measured.combs) != len(self.case.measured.combs):
@@ -261,6 +288,11 @@ def hindrance(decision: Decision) -> Rule | None:
 def is_deaf(case: Case) -> bool:
     """Whether the recording could hardly have heard a fault."""
     return not case.named and any(rule.applies(case, rule.limit) for rule in _DEAFNESS)
+
+
+def is_unheard(decision: Decision) -> bool:
+    """Whether an axis has no part in its sensor's verdict."""
+    return bool(decision.rule and (decision.rule.forbids == ANY or is_deaf(decision.case)))
 
 
 def _stands_out(measured: Measurement, comb: MeasuredComb, probability: float) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mbt.analysis import levels
-from mbt.core.answer import BAD_DATA, Answer
+from mbt.core.answer import BAD_DATA, NORMAL, Answer
 from mbt.core.bearing import PARTS
 from mbt.core.devices import place
 from mbt.core.levels import Levels
@@ -20,7 +20,7 @@ from mbt.core.recording import Block
 from mbt.io import npz
 from mbt.models.base import Model
 from mbt.models.builtin import detect, other_shafts, stretches, word
-from mbt.models.builtin.decide import Decision
+from mbt.models.builtin.decide import Decision, is_unheard
 from mbt.models.builtin.judge import Judge, Rows, Verdict
 from mbt.models.builtin.measure import loudest_band
 from mbt.models.builtin.stretches import Outcome, Stretch
@@ -190,6 +190,12 @@ class BuiltinModel(Model):
         joint, decisions, spectra = judged(chosen, explain)
         answers = []
         for axis, cut, (span, _, _), own, overall in zip(axes, cuts, chosen, decisions, spectra, strict=True):
+            if joint.label == NORMAL and is_unheard(own):  # The other axes cannot clear what this one missed.
+                alone = word.fields(own) | self._worded(
+                    own, axis.samples[0, span] if explain else None, span.start
+                )
+                answers.append(Answer(**alone, notes=cut.notes))
+                continue
             fields = word.fields(joint, own)
             fields["notes"] = cut.notes + word.unheard(joint, own)
             if explain:

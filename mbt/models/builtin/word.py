@@ -10,7 +10,7 @@ from mbt.analysis import patterns
 from mbt.analysis.envelopes import band_edges
 from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer, Comb, Finding
 from mbt.core.bearing import PARTS, span
-from mbt.models.builtin.decide import ANY, Case, Decision, Stated, hindrance, is_deaf
+from mbt.models.builtin.decide import Case, Decision, Stated, hindrance, is_unheard
 from mbt.models.builtin.measure import MeasuredComb, Measurement, lines_found
 from mbt_kernels.envelope import bank
 
@@ -347,7 +347,7 @@ def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
     """Those of an `Answer` that need no words. If `decision` is a sensor's, `axis` is the recording's."""
     case, (rpm, source), axis = decision.case, speed(decision), axis or decision
     findings = () if decision.stopped else tuple(_finding(decision, index, rpm) for index in decision.shown)
-    first = case.measured.combs[decision.shown[0]] if findings else None
+    first = decision.seen_alone(axis).combs[decision.shown[0]] if findings else None
     return {
         "label": decision.label,
         "probabilities": _shares(case) if len(case.measured.combs) > 1 else {},
@@ -375,6 +375,6 @@ def witnesses(joint: Decision, axes: Sequence[Decision]) -> str:
 
 def unheard(joint: Decision, axis: Decision) -> tuple[str, ...]:
     """A note for an axis that had no part in its sensor's verdict."""
-    if axis.rule and axis.rule is not joint.rule and (axis.rule.forbids == ANY or is_deaf(axis.case)):
+    if is_unheard(axis) and axis.rule is not joint.rule:
         return (f"The verdict is that of the sensor's other axes. {_doubt(axis)}",)
     return ()
