@@ -116,9 +116,9 @@ def read(text: str) -> Designation | None:
 
 
 def _tails(suffix: str) -> list[str]:
-    """What follows each space or slash, up to any accessory."""
+    """What follows each space, slash or dash, up to any accessory."""
     tails = []
-    for gap in re.finditer("[ /]", suffix):
+    for gap in re.finditer("[ /-]", suffix):
         if bearing_names.is_accessory(suffix[gap.end() :]):
             break
         tails.append(suffix[gap.end() :])

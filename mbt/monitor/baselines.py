@@ -161,22 +161,34 @@ def compare(
         comparison.baseline, comparison.median = max(cell.level, floor) * faster, max(cell.median, floor)
         comparison.least = cell.median
     if len(lines) and distance(rpm, baselines.speeds[baselines.origin[baselines.numbers[lines[0]]]]) > 1:
-        for line in range(1, len(lines)):
-            if _is_band(baselines, lines[line - 1]) and _is_band(baselines, lines[line]):
-                _pool(comparisons[line - 1], comparisons[line], limits)
-                _pool(comparisons[line], comparisons[line - 1], limits)
+        for step in range(-1, 2, 2):  # down and up
+            displaced = 0.0
+            for line in range(1, len(lines) - 1) if step > 0 else range(len(lines) - 1, 0, -1):
+                if _is_band(baselines, lines[line]) and _is_band(baselines, lines[line + step]):
+                    displaced = _pool(comparisons[line], comparisons[line + step], displaced, limits)
 
 
 @inlined
-def _pool(fallen: Any, risen: Any, limits: Any) -> None:
-    """Judge two neighbouring bands as one, if a change of speed may have carried a tone over their edge."""
-    if fallen.level * limits.calm >= fallen.median or risen.level <= limits.calm * risen.baseline:
-        return
-    level, baseline = math.hypot(fallen.level, risen.level), math.hypot(fallen.baseline, risen.baseline)
-    is_kept = math.hypot(fallen.least, risen.least) < limits.calm * level < limits.calm**2 * baseline
-    if is_kept and risen.baseline > 0:
-        risen.baseline = risen.median = risen.level * baseline / level
-        fallen.is_pooled = risen.is_pooled = True
+def _pool(giver: Any, taker: Any, displaced: float, limits: Any) -> float:
+    """Judge two neighbouring bands as one, if a change of speed may have carried a tone over their edge.
+
+    A tone's harmonics cross their edges together, so a band that has taken one may have passed its own on.
+    `displaced` is the giver's own baseline if that is so, and otherwise 0. It returns the same of the taker.
+    """
+    if displaced > 0:
+        level, baseline, least = taker.level, math.hypot(displaced, taker.baseline), giver.least
+    elif giver.level * limits.calm < giver.median:
+        level, baseline = math.hypot(giver.level, taker.level), math.hypot(giver.baseline, taker.baseline)
+        least = math.hypot(giver.least, taker.least)
+    else:
+        return 0.0
+    own = taker.baseline
+    if own == 0 or not giver.least < limits.calm * level < limits.calm**2 * baseline:
+        return 0.0
+    if taker.level > limits.calm * own and least < limits.calm * level:
+        taker.baseline = taker.median = taker.level * baseline / level
+        giver.is_pooled = taker.is_pooled = True
+    return own if giver.least < limits.calm * taker.level else 0.0
 
 
 @inlined

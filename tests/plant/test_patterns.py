@@ -93,3 +93,38 @@ def test_the_manuals_walkthrough_ends_in_a_work_list(tmp_path, monkeypatch, caps
             codes.append(main(shlex.split(code)[1:]))
     assert codes == [0, 3]
     assert re.search(r"plan +Pump 2 · DE .* damaged tooth on the pump gear", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_describing_a_machine_never_clears_a_fault_at_one_of_its_rates(seed):
+    rng = np.random.default_rng(seed)
+    rpm, order = 60 * 100 / 4.08, 4.08 if seed % 2 else 3.0  # on a motor's hum, or on vane pass
+    bearing = mbt.Bearing(bpfo=order, bpfi=order * 1.52, bsf=order * 0.64, ftf=0.4)
+    plant = plant_of({"motor": {"poles": 4, "vanes": 3}}, {"DE": {"bearing": bearing}})
+    settings = {"fs": FS, "rpm": rpm, "bearing": bearing}
+    signal = mbt.simulate("outer", **settings, snr_db=rng.uniform(-3, 9), seed=seed, drift=0).samples
+    assert mbt.diagnose(signal, **settings)[0].urgency != "ok"
+    assert diagnosed(signal, plant, rpm).urgency != "ok"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sound_gearbox_on_an_inverter_stays_under_plan(seed, tmp_path):
+    shafts = {"motor": {"poles": 4, "inverter": True}, "pump": {"from": "motor", "teeth": [23, 35]}}
+    plant, history = plant_of(shafts, rpm=[900, 1500]), mbt.History(tmp_path / "plant.db")
+    for visit, rpm in enumerate(np.random.default_rng(seed).uniform(950, 1480, 7)):
+        hertz = rpm / 60
+        samples = tone(hertz, 1) + tone(hertz * 23 / 35, 1) + tone(23 * hertz, 0.6) + tone(46 * hertz, 0.12)
+        (found,) = history.add(samples, fs=FS, plant=plant, asset="m", time=f"2024-0{visit + 1}-01")
+        assert found.rpm == pytest.approx(rpm, rel=0.005)
+        assert history.status()[0].urgency not in ("plan", "act")
+
+
+def test_a_harmonic_of_another_shafts_bearing_is_not_blamed_on_the_points_own():
+    shafts = {
+        "input": {},
+        "output": {"from": "input", "teeth": [25, 38]},
+    }  # Twice its outer race is a ball's.
+    points = {"in": {"bearing": "6205"}, "out": {"shaft": "output", "bearing": "6205"}}
+    signal = mbt.simulate("outer", fs=FS, rpm=1485 * 25 / 38, seconds=4, snr_db=9, drift=0).samples
+    found = diagnosed(signal + 20 * tone(24.75, 30), plant_of(shafts, points), point="in")
+    assert "ball" not in found.faults and found.urgency != "ok"

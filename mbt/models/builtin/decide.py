@@ -7,14 +7,14 @@ from typing import NamedTuple
 from mbt.core import units
 from mbt.core.answer import DEEP, INCONCLUSIVE, NORMAL, Line
 from mbt.core.machine import PATTERNS
-from mbt.models.builtin.measure import Cover, MeasuredComb, Measurement, is_smooth, lines_found, loudest_band
+from mbt.models.builtin import sidebands
+from mbt.models.builtin.measure import CLEAR, Cover, MeasuredComb, Measurement, is_smooth
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
 NAMED = 0.6  # probability from which a part is named
 SECOND = 0.8  # and a second part beside it, since one damaged part shakes the others
 SUSPECT = 0.25  # from which a part's comb is a faint line, however unclear
-CLEAR = 6.0  # score of a comb that noise does not make: three lines at 13 dB
 RINGING_HZ = 3200.0  # Housings seldom ring lower.
 _USUAL_SLIP = 0.01
 _FAINT_MISFIT = 2 * SLIP  # Further off than this, a comb is no part's faint line.
@@ -22,7 +22,7 @@ _RIVALRY, _SURE_RIVALRY = 1.5, 2.5  # times the support of the speed that was fo
 _CHANCE_SUPPORT = 2.0  # ...plus this, which lines can give by chance
 _RIVAL_MISFIT = 0.03  # of a comb from a part's rate, at a speed that is only suspected
 _IMPACTS = 0.5  # depth from which a comb of no known part is taken for a bearing's defect
-_LEAST_SIDEBANDS = 2  # that tell a part where the speed cannot
+_MASKED = 0.2  # depth of a line on a shaft harmonic from which a fault beside one is mostly named
 _POLES = range(2, 14, 2)  # of a motor
 _MOTOR_SLIP = 0.05
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
@@ -141,8 +141,7 @@ def _lacks_sidebands(case: Case) -> bool:
     """Whether the likeliest part passes through the load zone, and nothing shows that."""
     (part, bearing), index = case.first.candidate, case.named[0]
     assert part and bearing
-    _, sidebands = lines_found(case.measured, index, loudest_band(case.measured, index))
-    return bool(bearing.sideband_orders[part]) and sidebands < _LEAST_SIDEBANDS
+    return bool(bearing.sideband_orders[part]) and not sidebands.bear_out(case.measured, index)
 
 
 def _fits_another_part(case: Case) -> bool:
@@ -329,7 +328,7 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
         found = [i for i in found if probabilities[i] >= SUSPECT or combs[i].lines.score >= score]
     if stray is not None and combs[stray].is_denser:  # Some of its many lines lie on the shaft's.
         return Case(stated, measured, probabilities, [], found, stray, None)
-    deep = (i for i in range(free) if combs[i].lines.masked_depth >= DEEP and i not in (*found, stray))
+    deep = (i for i in range(free) if combs[i].lines.masked_depth >= _MASKED and i not in (*found, stray))
     return Case(stated, measured, probabilities, [], found, stray, next(deep, None))
 
 

@@ -18,6 +18,7 @@ from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.envelope.order_map import COLUMN
 from mbt_kernels.envelope.peaks import LINE
 
+CLEAR = 6.0  # score of a comb that noise does not make: three lines at 13 dB
 SMEARED = 0.55  # Two steady lines side by side give a half.
 _SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
 _SAME_RATE = 0.005  # Two combs within this share and a bin of each other are one.

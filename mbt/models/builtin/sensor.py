@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mbt.models.builtin import decide
-from mbt.models.builtin.decide import CLEAR, NAMED, SECOND, SUSPECT, Decision
-from mbt.models.builtin.measure import SMEARED, Cover, Measurement
+from mbt.models.builtin.decide import NAMED, SECOND, SUSPECT, Decision
+from mbt.models.builtin.measure import CLEAR, SMEARED, Cover, Measurement
 
 SAME_SPEED = 0.01  # Two axes whose speeds differ by less than this share have found one shaft.
 

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mbt.models.builtin.decide import CLEAR
-from mbt.models.builtin.measure import Measurement
+from mbt.models.builtin.measure import CLEAR, Measurement
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.order_map import COLUMN
 
@@ -19,7 +18,7 @@ _CAGE_SHARE, _SHAFT_SHARE = 0.25, 0.5
 _LEAD = 2.0  # of one kind of sideband over the other
 
 
-def _bears_out(measured: Measurement, index: int) -> bool:
+def bear_out(measured: Measurement, index: int) -> bool:
     """Whether a comb has the sidebands of its candidate's part, in the band that shows it best."""
     part, bearing = measured.combs[index].candidate
     cells = measured.cells[index, :, : bank.ENVELOPES].reshape(-1, len(COLUMN), bank.ENVELOPES)
@@ -48,7 +47,7 @@ def settled(probabilities: Sequence[float], measured: Measurement) -> list[float
             for row, other in enumerate(measured.combs)
             if row != index and other.candidate.bearing is bearing and measured.same_rate(comb, other)
         ]
-        if rivals and _bears_out(measured, index):
+        if rivals and bear_out(measured, index):
             # A race that is loose in its seat has the shaft's sidebands too, so those overrule nothing.
             for row in rivals:
                 if comb.candidate.part == "ball" or probabilities[row] <= probabilities[index]:

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import mbt
+from mbt.core.bearing import PARTS
 from mbt.core.machine import Mounting, Rate
 from mbt.core.recording import Block
-from mbt.models.builtin import decide, shipped, stretches, word
+from mbt.models.builtin import decide, shipped, sidebands, stretches, word
 from mbt.models.builtin.judge import Rows
 from mbt.research.builtin import promises, table
 from tests.models.builtin.test_model import BEARING, FS, RPM, low_passed, one, ringing, tone
@@ -164,3 +165,25 @@ def test_each_reason_to_abstain_is_given_when_it_holds(rule):
 
 def test_without_any_of_those_causes_the_same_machine_is_normal():
     assert decided(sound).label == "normal"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_race_is_not_called_an_element_where_the_speed_is_left_open(seed):
+    samples = ringing(3.066 * SHAFT, jitter=0.005, seed=seed)
+    assert one(samples, fs=FS, rpm=(900, 3600), bearing="6312").label in ("outer", "inconclusive")
+
+
+def test_sidebands_tell_the_parts_of_an_estimated_bearing_apart(monkeypatch):
+    exact = mbt.Bearing.from_geometry(19, 11.1, 77.5, 15)
+    records = [mbt.simulate(part, bearing=exact, fs=25_600, seed=seed) for part in PARTS for seed in range(6)]
+
+    def right():
+        found = mbt.diagnose([replace(record, bearing=None) for record in records], bearing="7012 C")
+        assert all(
+            one.label in (*record.faults, "inconclusive") for one, record in zip(found, records, strict=True)
+        )
+        return sum(one.label != "inconclusive" for one in found)
+
+    with_them = right()
+    monkeypatch.setattr(sidebands, "bear_out", lambda *_: False)
+    assert with_them > right()

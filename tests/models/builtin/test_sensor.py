@@ -82,10 +82,10 @@ def test_axes_may_differ_in_rate_length_unit_and_quality():
         assert "other axes" in results[3].notes[0]
 
 
-def test_a_dead_axis_neither_clears_nor_blocks_the_others():
+def test_a_dead_axis_does_not_block_the_others():
     dead = np.random.default_rng(0).standard_normal((2, 2 * FS))
     results = mbt.diagnose([dead[0], axis()], **KNOWN, **PLACE)
-    assert [(one.label, one.stopped) for one in results] == [("normal", True), ("normal", False)]
+    assert [(one.label, one.stopped) for one in results] == [("inconclusive", True), ("normal", False)]
     assert labels(mbt.diagnose(dead, **KNOWN, **PLACE)) == ["inconclusive"] * 2
 
 
@@ -166,3 +166,35 @@ def test_axes_that_are_given_different_bearings_are_judged_apart():
     first = mbt.simulate("outer", snr_db=6)
     other = replace(mbt.simulate("normal"), bearing="6203")
     assert labels(mbt.diagnose([first, other], **PLACE)) == ["outer", "normal"]
+
+
+def test_an_axis_that_was_not_heard_is_not_cleared_by_the_others():
+    short, dead = axis("outer")[:3000], 1e-4 * np.random.default_rng(0).standard_normal(2 * FS)
+    for unheard in (short, dead):
+        results = mbt.diagnose([unheard, axis(seed=1), axis(seed=2)], **KNOWN, **PLACE)
+        assert labels(results) == ["inconclusive", "normal", "normal"] and results[0].urgency != "ok"
+
+
+def test_the_axis_that_decides_leads_a_review():
+    axes = [axis(seed=1), axis(seed=2) + 30 * tone(RPM / 60), axis("outer", seed=3)]
+    results = mbt.diagnose(axes, **KNOWN, unit="mg", asset="pump", point="DE")
+    (point,) = mbt.monitor.review(results)
+    assert point.latest[0] is results[2] and point.status.velocity_rms == results[1].levels.velocity_rms
+
+
+@pytest.mark.parametrize(
+    ("names", "speeds", "second"),
+    [("x y", (RPM, RPM), "outer"), ("before after", (RPM, RPM), "normal"), ("x y", (RPM, 1_500), "normal")],
+)
+def test_undated_files_are_axes_only_by_their_names_and_at_one_speed(names, speeds, second):
+    recordings = [
+        mbt.Recording(axis(fault, rpm=rpm), FS, rpm=rpm, source=f"{name}.wav", asset="pump", point="DE")
+        for fault, name, rpm in zip(("outer", "normal"), names.split(), speeds, strict=True)
+    ]
+    assert labels(mbt.diagnose(recordings, bearing="6205")) == ["outer", second]
+
+
+def test_a_loggers_input_numbers_name_no_sensors_unless_a_direction_repeats():
+    for names, sensors in (("Ch1 X,Ch2 Y,Ch3 Z", 1), ("Ch1 X,Ch1 Y,Ch2 X,Ch2 Y", 2)):
+        table = pd.DataFrame({name: axis(seed=seed) for seed, name in enumerate(names.split(","))})
+        assert len({one.sensor for one in mbt.diagnose(table, **KNOWN)}) == sensors
