@@ -10,6 +10,7 @@ from mbt.monitor.sources import (
     NOISE,
     PART_COUNT,
     PATTERN,
+    SHAFT,
     SHAFT_IMPACTS,
     SOURCES,
     ZONE,
@@ -58,9 +59,13 @@ def uniform_gain(point: Judged) -> float | None:
 
 
 def _followers(point: Judged) -> set[int]:
-    """The sources that have risen no more than every band, and the impacts no more than the noise."""
+    """The sources that have risen no more than every band, and the impacts no more than the noise or the shaft."""
     gain = uniform_gain(point) or 0.0
     noise = max((alarm.sign.growth for alarm in point.alarms if alarm.source == NOISE), default=0.0)
+    of_shaft = (
+        one for one in point.alarms if one.source == SHAFT_IMPACTS or SOURCES[one.source].family == SHAFT
+    )
+    shaft = max((alarm.sign.growth for alarm in of_shaft), default=0.0)
     found = set()
     for alarm in point.alarms:
         source = SOURCES[alarm.source]
@@ -70,6 +75,9 @@ def _followers(point: Judged) -> set[int]:
             and source not in BANDS
             and alarm.sign.growth < point.limits.calm * lifted_by
         ):
+            found.add(alarm.source)
+        # A bent or unbalanced shaft loads a sound bearing, whose faint lines then rise too.
+        if alarm.source < PART_COUNT and not alarm.state.was_named and alarm.sign.growth < shaft:
             found.add(alarm.source)
     is_struck = any(
         _is_impacts(alarm) and alarm.state.step and alarm.source not in found for alarm in point.alarms

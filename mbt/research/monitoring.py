@@ -1,4 +1,4 @@
-"""How early and how falsely a history warns: two life tests, a rotor rig and a simulated plant."""
+"""How early and how falsely a history warns: two life tests, three rigs with other faults, and a simulated plant."""
 
 import tempfile
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,8 @@ def monitoring(lab: Lab) -> Outcome:
             "ims-life": ims,
             "femto-life": femto,
             "rotor": rotor,
+            "gearbox": gearbox,
+            "adi": adi,
         }
         for name, judge in rigs.items():
             if (folder := lab.data.folder / name).is_dir():
@@ -124,6 +127,40 @@ def rotor(folder: Path, history: History) -> Claims:
         yield claim(
             f"Rotor: {state}{', after a repair' * is_repaired}", holds, f"{status.urgency}: {status.reason}"
         )
+
+
+def _after(history: History, sound: Path, faulty: Path, **options: Any) -> list[Status]:
+    """Of a route with one sound visit, and then two that give the same faulty recording."""
+    for visit, path in enumerate((sound, faulty, faulty)):
+        history.add(np.load(path), asset=faulty.stem, time=_START + visit * _INTERVALS[1], **options)
+    return list(history.status(asset=faulty.stem))
+
+
+def _tally(statuses: Sequence[Status]) -> str:
+    counts = Counter(f"{one.urgency} ({one.fault})" if one.fault else one.urgency for one in statuses)
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
+def gearbox(folder: Path, history: History) -> Claims:
+    """Four sensors on SpectraQuest's gearbox, whose teeth and bearings are not published."""
+    options = {"fs": 12_800, "rpm": 1780.6, "point": list("1234")}
+    statuses = _after(history, folder / "h30hz50.npy", folder / "b30hz50.npy", **options)
+    holds = any(one.urgency in (WATCH, PLAN, ACT) for one in statuses)
+    yield claim("Gearbox: a broken tooth raises an alarm at one of four sensors", holds, _tally(statuses))
+
+
+def adi(folder: Path, history: History) -> Claims:
+    """ADI's faults of the shaft under sound bearings, each against the sound rig at its speed and load."""
+    bearing = mbt.Bearing(bpfo=3.0516, bpfi=4.9484, bsf=1.9902, ftf=0.3814)
+    kinds = {"unbalance": "GS_??[mI]L_WA", "misalignment": "GS_BaLo_MA", "a bent shaft": "BS_BaLo_WA"}
+    for kind, pattern in kinds.items():
+        statuses = []
+        for path in sorted(folder.glob(f"*_GoB_{pattern}_*.npy")):
+            speed, *_, load = path.name.split("_")
+            sound = folder / f"{speed}_GoB_GS_BaLo_WA_{load}"
+            statuses += _after(history, sound, path, fs=20_000, rpm=int(speed), bearing=bearing, point="DE")
+        blamed = any(one.fault in PARTS and one.urgency in (PLAN, ACT) for one in statuses)
+        yield claim(f"ADI: {kind} orders no work on the bearing", not blamed, _tally(statuses))
 
 
 def simulated(seed: int, fault: str, device: str = "cpu") -> list[Diagnosis]:

@@ -22,7 +22,7 @@ _RIVALRY, _SURE_RIVALRY = 1.5, 2.5  # times the support of the speed that was fo
 _CHANCE_SUPPORT = 2.0  # ...plus this, which lines can give by chance
 _RIVAL_MISFIT = 0.03  # of a comb from a part's rate, at a speed that is only suspected
 _IMPACTS = 0.5  # depth from which a comb of no known part is taken for a bearing's defect
-_MASKED = 0.2  # depth of a line on a shaft harmonic from which a fault beside one is mostly named
+_MASKED_IN_RANGE = 0.2  # in place of DEEP, where the masked line may itself have set the speed
 _POLES = range(2, 14, 2)  # of a motor
 _MOTOR_SLIP = 0.05
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
@@ -137,11 +137,9 @@ def _contested(case: Case, _: float) -> bool:
     return any(low * (1 - _RIVAL_MISFIT) < order < high * (1 + _RIVAL_MISFIT) for low, high in ranges)
 
 
-def _lacks_sidebands(case: Case) -> bool:
-    """Whether the likeliest part passes through the load zone, and nothing shows that."""
-    (part, bearing), index = case.first.candidate, case.named[0]
-    assert part and bearing
-    return bool(bearing.sideband_orders[part]) and not sidebands.bear_out(case.measured, index)
+def _is_bare_ball(case: Case) -> bool:
+    """Whether an element is the likeliest part, with no sidebands of its cage to show for it."""
+    return case.first.candidate.part == "ball" and not sidebands.bear_out(case.measured, case.named[0])
 
 
 def _fits_another_part(case: Case) -> bool:
@@ -162,7 +160,7 @@ def _ambiguous(case: Case, limit: float) -> bool:
         for comb, probability in zip(case.measured.combs, case.probabilities, strict=True)
         if comb.candidate.part not in (None, first.candidate.part) and case.measured.same_rate(comb, first)
     ]
-    if case.measured.speed_is_open and _lacks_sidebands(case) and _fits_another_part(case):
+    if case.measured.speed_is_open and _is_bare_ball(case) and _fits_another_part(case):
         return True
     # A rival that lies on the second harmonic of a comb was never judged. The odds are multiplied out, since
     # a probability may be 0.
@@ -328,7 +326,9 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
         found = [i for i in found if probabilities[i] >= SUSPECT or combs[i].lines.score >= score]
     if stray is not None and combs[stray].is_denser:  # Some of its many lines lie on the shaft's.
         return Case(stated, measured, probabilities, [], found, stray, None)
-    deep = (i for i in range(free) if combs[i].lines.masked_depth >= _MASKED and i not in (*found, stray))
+    speed = measured.setting.speed
+    least = _MASKED_IN_RANGE if speed and speed.low < speed.high else DEEP
+    deep = (i for i in range(free) if combs[i].lines.masked_depth >= least and i not in (*found, stray))
     return Case(stated, measured, probabilities, [], found, stray, next(deep, None))
 
 
