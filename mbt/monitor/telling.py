@@ -59,7 +59,7 @@ def uniform_gain(point: Judged) -> float | None:
 
 
 def _followers(point: Judged) -> set[int]:
-    """The sources that have risen no more than every band, and the impacts no more than the noise or the shaft."""
+    """The sources that have risen no more than every band, and impacts no more than the noise or shaft."""
     gain = uniform_gain(point) or 0.0
     noise = max((alarm.sign.growth for alarm in point.alarms if alarm.source == NOISE), default=0.0)
     of_shaft = (

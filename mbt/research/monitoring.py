@@ -1,4 +1,4 @@
-"""How early and how falsely a history warns: two life tests, three rigs with other faults, and a simulated plant."""
+"""How early and how falsely a history warns: two life tests, three other rigs and a simulated plant."""
 
 import tempfile
 from collections import Counter
