@@ -10,6 +10,7 @@ import numpy as np
 
 from mbt.core.levels import BAND_EDGES, ORDERS, Levels, integrations, millimetres
 from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
+from mbt_kernels.envelope import velocity
 
 # ISO 20816-3 takes velocity from 10 to 1,000 Hz, and from 2 Hz at 600 rpm and below.
 LOW_HZ, SLOW_LOW_HZ, HIGH_HZ, SLOW_RPM = 10.0, 2.0, 1000.0, 600.0
@@ -20,9 +21,6 @@ SPEED_ERROR = 0.02  # of a stated speed
 LEAST_REVOLUTIONS = 8  # Fewer do not keep half orders apart.
 _PIECE = 1 << 20  # A longer recording is measured in pieces, so that memory stays bounded.
 _HOST_TILE, _GPU_TILE = 1 << 16, 1 << 25  # samples at a time
-_WINDOWS = np.outer((1 - SPEED_ERROR, 1 + SPEED_ERROR), ORDERS)  # (low and high, orders)
-_RADIANS = 2 * np.pi * np.array(ORDERS)
-_MARGINS = np.array([[-0.5], [2.5]])  # lines: rounds outwards, over the taper's main lobe
 
 
 class Spectra(NamedTuple):
@@ -106,43 +104,31 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
     power, scale, count = spectra.power, spectra.scale, len(rpms)
     fastest = max(filter(None, rpms), default=0.0) / 60
     reach = HIGH_HZ * 2 ** math.ceil(math.log2(max(1, fastest * ORDERS[-1] * (1 + SPEED_ERROR) / HIGH_HZ)))
-    plan = _plan(power.shape[1], spectra.step, spectra.seconds, reach, integrations(unit))
-    bands = np.sqrt(_in_bands(power, plan.bands) * scale[:, None])
-    velocity: Iterable[float | None] = repeat(None)
+    edges, band = _plan(power.shape[1], spectra.step, spectra.seconds, reach, integrations(unit))
+    bands = np.sqrt(_in_bands(power, edges) * scale[:, None])
+    rms: Iterable[float | None] = repeat(None)
     harmonics: Iterable[tuple[float, ...]] = repeat(())
-    shares, dominant = harmonics, velocity
+    shares, dominant = harmonics, rms
     to_mm, has_orders = millimetres(unit), fastest * spectra.seconds >= LEAST_REVOLUTIONS
-    if (to_mm or has_orders) and plan.low < plan.high and spectra.seconds * COARSEST_HZ >= 1:
-        weighted = power[:, : len(plan.weights)] * namespace(power).asarray(plan.weights)  # velocity's power
-        overall = to_host(weighted[:, plan.low : plan.high].sum(axis=1))
-        slowest_rpm = min(filter(None, rpms), default=math.inf)
-        if slowest_rpm <= SLOW_RPM:
-            is_slow = np.array([bool(rpm and rpm <= SLOW_RPM) for rpm in rpms])
-            overall += is_slow * to_host(weighted[:, plan.slow_low : plan.low].sum(axis=1))
+    if (to_mm or has_orders) and band.low < band.high and spectra.seconds * COARSEST_HZ >= 1:
+        speeds, low_end = np.array([rpm or 0.0 for rpm in rpms]), to_host(power[:, : len(band.weights)])
+        columns = velocity.find(low_end, scale, speeds, band, to_mm or 1.0).T.tolist()
         if to_mm:
-            velocity = (np.sqrt(overall * scale) * to_mm).tolist()
-            lowest = plan.slow_low if min(filter(None, rpms), default=math.inf) <= SLOW_RPM else plan.low
-            highest = to_host(weighted[:, lowest : plan.high].argmax(axis=1))
-            dominant = ((lowest + highest) * spectra.step).tolist()
+            rms, dominant = columns[velocity.RMS], columns[velocity.HIGHEST]
         if has_orders:
-            shaft_hz = np.array([rpm or 0.0 for rpm in rpms])[:, None] / 60
-            at_orders = _at_orders(weighted, shaft_hz / spectra.step, fastest / spectra.step)
-            sizes = np.sqrt(at_orders * (2 * scale[:, None])) * (shaft_hz * _RADIANS) ** plan.integrations
-            if slowest_rpm < SLOWEST_RPM:  # The first orders lie below the band, and may outweigh all of it.
-                overall = np.maximum(overall, at_orders.max(axis=1))
-            slowest = LEAST_REVOLUTIONS * 60 / spectra.seconds
+            slowest, first = LEAST_REVOLUTIONS * 60 / spectra.seconds, velocity.FIRST_ORDER
             harmonics, shares = (
                 [
-                    tuple(row) if rpm and rpm >= slowest else ()
-                    for rpm, row in zip(rpms, values.tolist(), strict=True)
+                    row if rpm and rpm >= slowest else ()
+                    for rpm, row in zip(rpms, zip(*own, strict=True), strict=True)
                 ]
-                for values in (sizes, at_orders / (overall[:, None] + math.ulp(0.0)))
+                for own in (columns[first : first + len(ORDERS)], columns[first + len(ORDERS) :])
             )
     by_row = zip(*bands.T.tolist(), strict=True) if bands.size else repeat((), count)
     fields = zip(
         spectra.rms.tolist(),
         spectra.peak.tolist(),
-        velocity,
+        rms,
         by_row,
         harmonics,
         shares,
@@ -162,27 +148,11 @@ def _in_bands(power: Array, edges: np.ndarray) -> np.ndarray:
     return to_host(namespace(power).stack(sums, axis=1))
 
 
-def _at_orders(weighted: Array, shaft_lines: np.ndarray, fastest: float) -> np.ndarray:
-    """(n, ORDERS): the sum over the lines of each order, for shaft speeds (n, 1) counted in lines."""
-    width = min(weighted.shape[1], int(fastest * _WINDOWS[1, -1]) + 3)
-    below = np.zeros((len(weighted), width + 1))
-    np.cumsum(to_host(weighted[:, :width]), axis=1, out=below[:, 1:])
-    edges = np.minimum((shaft_lines[:, None] * _WINDOWS + _MARGINS).astype(np.intp), width)
-    ends = below[np.arange(len(below))[:, None, None], edges]
-    return ends[:, 1] - ends[:, 0]
-
-
-class _Plan(NamedTuple):
-    bands: np.ndarray  # the first line of each band, and the end of the last
-    weights: np.ndarray  # from the signal's power to the velocity's, for the first lines
-    slow_low: int
-    low: int
-    high: int
-    integrations: int
-
-
 @functools.lru_cache(maxsize=32)
-def _plan(lines: int, step: float, seconds: float, reach: float, integrations: int) -> _Plan:
+def _plan(
+    lines: int, step: float, seconds: float, reach: float, integrations: int
+) -> tuple[np.ndarray, velocity.Band]:
+    """The first line of each band and the end of the last, and the velocity's band."""
     edges = np.ceil(np.array(BAND_EDGES) / step).astype(np.intp)
     # The last band ends at half the sampling rate, and is left out if little of it lies below that.
     bands = np.unique(np.minimum(edges[: np.count_nonzero(1.2 * edges < lines) + 1], lines))
@@ -195,7 +165,18 @@ def _plan(lines: int, step: float, seconds: float, reach: float, integrations: i
         math.ceil(max(edge - 1.1 / seconds, 1.5 / seconds) / step) for edge in (SLOW_LOW_HZ, LOW_HZ)
     )
     high = min(len(hz), int((HIGH_HZ + 1.1 / seconds) / step) + 1)
-    return _Plan(bands, weights, slow_low, low, high, integrations)
+    return bands, velocity.Band(
+        weights,
+        integrations,
+        step,
+        slow_low,
+        low,
+        high,
+        SLOW_RPM,
+        SLOWEST_RPM,
+        np.array(ORDERS, float),
+        SPEED_ERROR,
+    )
 
 
 def velocity_spectrum(
@@ -211,5 +192,5 @@ def velocity_spectrum(
     # A tone's highest line holds 8 / pi² of its power under a sine taper, and less where zeros were added.
     tones = found.power[0, shown] * found.scale[0] * np.pi**2 / (8 * found.step * found.seconds)
     to_mm = millimetres(unit)
-    velocity = np.sqrt(tones) / (2 * np.pi * hz[shown]) ** integrations(unit) * (to_mm or 1)
-    return hz[shown], velocity, "mm/s" if to_mm else None
+    amplitudes = np.sqrt(tones) / (2 * np.pi * hz[shown]) ** integrations(unit) * (to_mm or 1)
+    return hz[shown], amplitudes, "mm/s" if to_mm else None

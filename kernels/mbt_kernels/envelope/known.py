@@ -12,9 +12,11 @@ from mbt_kernels._cpu.jit import helper
 from mbt_kernels._cpu.simd import keep_small
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope.bank import BANDS, PLAIN, WHITENED, WIDE, Spectra
+from mbt_kernels.envelope.speed import ERROR, SPEED, SUPPORT
 
 IN_ENVELOPE, IN_SPECTRUM, ROUND_A_TONE = range(3)  # where a source is sought
 LOBE = 2  # bins to either side of a line that hold its power, under the taper
+LEAST_ERROR = 0.002  # of a speed that is measured, as a share
 _NOISE_SNR, _TALLEST = 3.0, 200.0  # A line scores the logarithm of its SNR over the first, up to the second.
 _MAINS_ERROR = 0.004  # The grid keeps its frequency within this share.
 _LEAST_OFFSET = 3  # bins between a tone and a sideband that can be told from it
@@ -33,6 +35,9 @@ class Sources(NamedTuple):
     avoids_shaft: np.ndarray  # (sources,) whether lines on the shaft's own harmonics are passed over
     first_band: int  # the lowest carrier band in which impacts count
     block: int  # bins between the floors
+    noise_edges: (
+        np.ndarray
+    )  # the first floor of each band in which noise is measured, and the end of the last
 
 
 class Found(NamedTuple):
@@ -50,31 +55,43 @@ class Found(NamedTuple):
 def find(
     spectra: Spectra,
     sources: Sources,
-    speeds: np.ndarray,
-    errors: np.ndarray,
+    shafts: np.ndarray,
+    assumed_error: float,
     length: int,
     depths: np.ndarray,
-) -> list[list[Found]]:
-    """speeds: (n,) in bins per order. errors: (n,) as shares of those. depths: (ROWS,) squared, per power."""
-    count = len(speeds)
-    found = np.zeros((count, len(sources.forms), len(Found._fields)))
-    envelopes = spectra.mean_envelopes(length)
-    # The square of a tone's amplitude, per unit of `power`
-    tones = spectra.scales[:, 2] ** 2 * (4 / (length * spectra.power.shape[1]))
-    for item in range(count):
+) -> list[tuple[list[Found], list[float]]]:
+    """For each recording, what was found of each source, and the RMS of the floor in each band of noise.
+
+    shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports, as a share.
+    depths: (ROWS,) squared, per power.
+    """
+    found = np.empty((len(shafts), len(sources.forms), len(Found._fields)))
+    noise = np.empty((len(shafts), max(0, len(sources.noise_edges) - 1)))
+    for item, shaft in enumerate(shafts.tolist()):
+        error = LEAST_ERROR + shaft[ERROR] if shaft[SUPPORT] else assumed_error
         _find(
             spectra.snr[item], spectra.floors[item], spectra.power[item], spectra.power_floors[item],
-            envelopes[item], depths, tones[item], sources, speeds[item], errors[item], found[item],
+            spectra.means[item], spectra.scales[item], length, depths, sources, shaft[SPEED], error,
+            found[item], noise[item],
         )  # fmt: skip
-    return [list(map(Found._make, rows)) for rows in found.tolist()]
+    return [
+        (list(map(Found._make, rows)), own) for rows, own in zip(found.tolist(), noise.tolist(), strict=True)
+    ]
 
 
 @in_place
 def _find(
-    snr: np.ndarray, floors: np.ndarray, power: np.ndarray, power_floors: np.ndarray, envelopes: np.ndarray,
-    depths: np.ndarray, per_tone: float, sources: Sources, speed: float, error: float, found: np.ndarray,
+    snr: np.ndarray, floors: np.ndarray, power: np.ndarray, power_floors: np.ndarray, means: np.ndarray,
+    scales: np.ndarray, length: int, depths: np.ndarray, sources: Sources, speed: float, error: float,
+    found: np.ndarray, noise_rms: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
+    per_tone = scales[2] ** 2 * 4 / (length * len(power))  # a tone's squared amplitude, per unit of `power`
+    for band in range(len(noise_rms)):
+        under = 0.0
+        for edge in range(sources.noise_edges[band], min(sources.noise_edges[band + 1], len(power_floors))):
+            under += power_floors[edge]
+        noise_rms[band] = math.sqrt(under * sources.block * per_tone / 2)
     for source in range(len(sources.forms)):
         low = sources.orders[source, 0] * speed * (1 - error) + sources.bins[source] * (1 - _MAINS_ERROR)
         high = sources.orders[source, 1] * speed * (1 + error) + sources.bins[source] * (1 + _MAINS_ERROR)
@@ -85,10 +102,11 @@ def _find(
             amplitude = noise = 0.0
             for band in range(sources.first_band, BANDS):
                 row = _PLAIN + band
+                envelope = means[row] * scales[2] * math.pi / length
                 lines, under = _in_envelope(snr[row], floors[row], sources.block, rate, count, shaft)
-                if envelopes[band] * math.sqrt(lines * depths[row]) > amplitude:
-                    amplitude = envelopes[band] * math.sqrt(lines * depths[row])
-                    noise = envelopes[band] * math.sqrt(under * depths[row])
+                if envelope * math.sqrt(lines * depths[row]) > amplitude:
+                    amplitude = envelope * math.sqrt(lines * depths[row])
+                    noise = envelope * math.sqrt(under * depths[row])
                 row = _WIDE + band
                 lines, under = _in_envelope(snr[row], floors[row], sources.block, rate, count, shaft)
                 depth = max(depth, math.sqrt(max(0.0, lines - under) * depths[row] / count))

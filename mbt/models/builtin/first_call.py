@@ -57,20 +57,24 @@ def shared_compiling() -> Iterator[None]:
 
 
 def _compile_backwards() -> None:
+    from mbt.analysis import levels
     from mbt.models.builtin import shipped
     from mbt.models.builtin.setting import setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, combs, hiding, order_map, speed
+    from mbt_kernels.envelope import bank, combs, hiding, known, order_map, speed
 
     def ones(*shape: int) -> np.ndarray:
         return np.ones((1, *shape), np.float32)
 
+    spectrum = levels.Spectra(np.ones(1), np.ones(1), ones(2048), np.ones(1), 1.0, 1.0)
+    levels.from_spectra(spectrum, "g", [None])
     classify(shipped().weights, ones(*order_map.SHAPE), ones(len(bank.VIEWS)))
     chosen = setting(4096, 4096.0, None, (), (), ())
     grid, nothing = chosen.grid, np.empty(0)
     floors = ones(bank.ROWS, grid.bins // grid.block + 1)
+    power = ones(grid.size // 2)
     spectra = bank.Spectra(
-        nothing, ones(bank.ROWS, grid.bins), floors, ones(bank.ENVELOPES), nothing, nothing, np.ones((1, 3))
+        nothing, ones(bank.ROWS, grid.bins), floors, ones(bank.ENVELOPES), power, power, np.ones((1, 3))
     )
     shafts = np.ones((1, len(speed.COLUMNS)))
     found = combs.Combs(shafts, np.ones((1, 1, len(combs.COLUMNS))), ones(1, len(order_map.CELLS), bank.ROWS))
@@ -78,6 +82,7 @@ def _compile_backwards() -> None:
     hiding.find(floors, constants, grid.block, chosen.shaft, shafts, chosen.spans)
     order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
     combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
+    known.find(spectra, chosen.known.sources, shafts, 0.0, chosen.length, constants[0])
     speed.find(spectra.snr, chosen.shaft)
 
 

@@ -23,7 +23,7 @@ _LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspe
 _SAME_RATE = 0.01
 _RACE_SLIP, _CAGE_SLIP = 0.01, 0.025  # how far each strays from its kinematic rate
 _ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
-_LEAST_ERROR, _MOST_ERROR = 0.002, 0.06  # of a speed at which lines are sought, as a share
+_MOST_ERROR = 0.06  # of a speed at which lines are sought, as a share
 _NARROW = 1.1  # A range of speeds within this ratio seldom holds two shafts.
 _CLEARER = math.log(10)  # The tones at one speed must stand this much higher than at any other.
 _OVERTONES = 0.1  # of a line's power. A swell's third and fourth harmonics hold a hundredth.
@@ -38,8 +38,7 @@ class Known(NamedTuple):
     rates: tuple[Rate, ...]
     sources: known.Sources
     parts: list[tuple[str, float, float]]  # each part of the bearings, and a range of its orders
-    noise_bands: np.ndarray  # the first floor of each band above LOWEST_RING_HZ, and the end of the last
-    noise_tops: list[float]  # Hz
+    noise_tops: list[float]  # Hz, of the bands in which housings ring
 
 
 def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Grid) -> Known:
@@ -54,6 +53,11 @@ def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Gr
         parts.append((CAGE, min(cages) * (1 - _CAGE_SLIP), max(cages) * (1 + _CAGE_SLIP)))
         rates = (*rates, Rate(CAGE, "", *parts[-1][1:]))
     hertz, patterns = grid.fs / grid.size, [PATTERNS[rate.pattern] for rate in rates]
+    edges = [edge for edge in BAND_EDGES if LOWEST_RING_HZ <= edge < 0.4 * grid.fs]
+    tops = [*edges[1:], min(2 * edges[-1], grid.fs / 2)] if edges else []
+    starts = np.rint(np.array([*edges, *tops[-1:]]) / (grid.block * hertz)).astype(np.intp)
+    if np.any(np.diff(starts) <= 0):
+        starts, tops = starts[:0], []
     sources = known.Sources(
         np.array([_FORMS[pattern.form] for pattern in patterns], np.int64),
         np.array([pattern.harmonics for pattern in patterns], np.int64),
@@ -64,15 +68,9 @@ def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Gr
         np.array([not _is_whole_order(rate) for rate in rates], bool),
         min(bisect(bank.centres(grid.fs).tolist(), LOWEST_RING_HZ), bank.BANDS - 2),
         grid.block,
+        starts,
     )
-    edges = [edge for edge in BAND_EDGES if LOWEST_RING_HZ <= edge < 0.4 * grid.fs]
-    tops = [*edges[1:], min(2 * edges[-1], grid.fs / 2)] if edges else []
-    starts = np.rint(np.array([*edges, *tops[-1:]]) / (grid.block * hertz)).astype(np.intp)
-    return (
-        Known(rates, sources, parts, starts, tops)
-        if np.all(np.diff(starts) > 0)
-        else Known(rates, sources, parts, starts[:0], [])
-    )
+    return Known(rates, sources, parts, tops)
 
 
 def _is_whole_order(rate: Rate) -> bool:
@@ -94,8 +92,7 @@ def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.
     for low, high in pairwise(np.geomspace(shaft.slowest, shaft.fastest, pieces + 1).tolist()):
         (row,) = speed.find(one.snr, shaft._replace(slowest=low, fastest=high, low=low, high=high))
         if row[speed.SUPPORT]:
-            errors = np.array([_LEAST_ERROR + row[speed.ERROR]])
-            (found,) = known.find(one, chosen.sources, row[speed.SPEED, None], errors, 1, np.zeros(bank.ROWS))
+            ((found, _),) = known.find(one, chosen.sources, row[None], 0.0, 1, np.zeros(bank.ROWS))
             tones = (
                 each for each in compress(found, follow) if each.amplitude > _OVER_NOISE * each.noise > 0
             )
@@ -122,20 +119,16 @@ def measure(
 
     shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports; inf for a range.
     """
-    hertz, lines, snr = grid.fs / grid.size, _noise(spectra, chosen, grid, length), spectra.snr
-    if not chosen.rates:
-        return lines, snr
-    speeds, is_measured = shafts[:, speed.SPEED], shafts[:, speed.SUPPORT] > 0
-    errors = np.where(is_measured, _LEAST_ERROR + shafts[:, speed.ERROR], min(assumed_error, _MOST_ERROR))
-    depths = order_map.constants_of(grid, length)[0]
-    for item, rows in enumerate(known.find(spectra, chosen.sources, speeds, errors, length, depths)):
-        if assumed_error > _MOST_ERROR and not is_measured[item]:  # Its lines could lie anywhere.
-            continue
+    hertz, lines, snr = grid.fs / grid.size, [], spectra.snr
+    depths, error = order_map.constants_of(grid, length)[0], min(assumed_error, _MOST_ERROR)
+    for item, (rows, noise) in enumerate(known.find(spectra, chosen.sources, shafts, error, length, depths)):
         own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
-        shaft_hz = speeds[item] * hertz
-        for index, (rate, line) in enumerate(zip(chosen.rates, own.copy(), strict=True)):
+        if assumed_error > _MOST_ERROR and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
+            own = []
+        for index, (rate, line) in enumerate(zip(chosen.rates, own.copy(), strict=False)):
             if not line.stands_out:
                 continue
+            shaft_hz = shafts[item, speed.SPEED] * hertz
             pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
             is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, own, LOBE * hertz)
             is_struck = pattern.is_smooth and rival and _has_overtones(spectra.snr[item], line.rate / hertz)
@@ -147,7 +140,8 @@ def measure(
             if pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
                 _erase(snr[item, : bank.ENVELOPES], line.rate / hertz, pattern.is_smooth)
-        lines[item] = (*own, *lines[item])
+        own += [Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, noise, strict=True)]
+        lines.append(tuple(own))
     return lines, snr
 
 
@@ -155,7 +149,7 @@ def _rival(line: Line, shaft_hz: float, chosen: Known) -> str | None:
     """What else makes a line of this form at this rate."""
     pattern, order = PATTERNS[line.pattern], line.rate / shaft_hz
     if pattern.form == TONE:
-        return next((name for name, own in _SHAFT_PATTERNS if abs(order / own - 1) < _LEAST_ERROR), None)
+        return next((name for name, own in _SHAFT_PATTERNS if abs(order / own - 1) < known.LEAST_ERROR), None)
     if not pattern.is_erased:
         return None
     orders = order, order * pattern.lead
@@ -178,31 +172,16 @@ def _has_overtones(snr: np.ndarray, rate: float) -> bool:
     return overtones.sum() > max(_OVERTONES * around(1).sum(), _BEYOND_CHANCE * math.sqrt(len(overtones)))
 
 
-def _noise(spectra: bank.Spectra, chosen: Known, grid: bank.Grid, length: int) -> list[tuple[Line, ...]]:
-    """The RMS of the floor in each band in which housings ring. No tone raises it."""
-    if not chosen.noise_tops:
-        return [()] * len(spectra.power)
-    starts = chosen.noise_bands
-    power = np.add.reduceat(spectra.power_floors[:, : starts[-1]], starts[:-1], axis=1)
-    rms = spectra.scales[:, 2:] * np.sqrt(power * (4 * grid.block / (length * grid.size)))
-    return [
-        tuple(
-            Line("noise", None, top, amplitude, 0.0)
-            for top, amplitude in zip(chosen.noise_tops, row, strict=True)
-        )
-        for row in rms.tolist()
-    ]
-
-
 def _line(rate: Rate, found: known.Found, hertz: float) -> Line:
-    line = Line(
-        rate.pattern, rate.shaft or None, found.rate * hertz, found.amplitude, found.noise, found.depth
+    if PATTERNS[rate.pattern].form != IMPACTS:
+        floor, depth = max(_OVER_NOISE * found.noise, _LEAST_SIDEBAND * found.carrier), 0.0
+    elif found.score >= _CLEAR_SCORE and found.first_snr >= _CLEAR_LINE:
+        floor, depth = found.noise, found.depth
+    else:
+        floor, depth = max(found.amplitude, found.noise), 0.0
+    return Line(
+        rate.pattern, rate.shaft or None, found.rate * hertz, max(found.amplitude, floor), floor, depth
     )
-    if PATTERNS[rate.pattern].form == IMPACTS:
-        stands_out = found.score >= _CLEAR_SCORE and found.first_snr >= _CLEAR_LINE
-        return line if stands_out else line.sunk()
-    floor = max(_OVER_NOISE * found.noise, _LEAST_SIDEBAND * found.carrier)
-    return line._replace(amplitude=max(found.amplitude, floor), floor=floor)
 
 
 def _is_explained(line: Line, lines: list[Line]) -> bool:

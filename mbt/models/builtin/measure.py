@@ -334,13 +334,15 @@ def loudest_band(measured: Measurement, index: int, weights: np.ndarray | None =
 
 def lines_found(measured: Measurement, index: int, band: int) -> tuple[int, int]:
     """How many of a comb's harmonics, and of their sidebands, stand clear in any wavelet of a band."""
-    cells = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS].tolist()
-    load = "cage" if measured.combs[index].candidate.part == "ball" else "shaft"
-    line, below, above = (
-        sum(max(views) >= LINE for views in cells[COLUMN[name] :: len(COLUMN)])
-        for name in ("line", f"{load} below", f"{load} above")
-    )
-    return line, below + above
+    views = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS].tolist()
+    is_clear, load = [max(each) >= LINE for each in views], _load(measured, index)
+    below, above = (is_clear[COLUMN[f"{load} {side}"] :: len(COLUMN)] for side in ("below", "above"))
+    return sum(is_clear[COLUMN["line"] :: len(COLUMN)]), sum(below) + sum(above)
+
+
+def _load(measured: Measurement, index: int) -> str:
+    """What carries a candidate's defect through the load zone."""
+    return "cage" if measured.combs[index].candidate.part == "ball" else "shaft"
 
 
 def is_smooth(measured: Measurement, index: int) -> bool:
@@ -348,7 +350,7 @@ def is_smooth(measured: Measurement, index: int) -> bool:
     cells = measured.cells[index, :, bank.WIDE].reshape(combs.HARMONICS, len(COLUMN), bank.BANDS)
     cells = cells[..., cells[0, COLUMN["line"]].argmax()]
     first, _, third, fourth = cells[:, COLUMN["line"]].tolist()
-    load = "cage" if measured.combs[index].candidate.part == "ball" else "shaft"
+    load = _load(measured, index)
     sideband = max(cells[0, COLUMN[f"{load} below"]], cells[0, COLUMN[f"{load} above"]])
     limits = (third, _SMOOTH), (fourth, _SMOOTH**2), (sideband, _SMOOTH)
     return all(snr < max(LINE, first * share**2) for snr, share in limits)
