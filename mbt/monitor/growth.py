@@ -185,7 +185,7 @@ def _listen(
         is_quiet = is_quiet and loud == 0
     if head.state == BAD or head.state == CLIPPED:
         axis.doubt = BAD_CAPTURE
-    elif head.state == STOPPED and _is_at_rest(lines, baselines, limits, comparisons):
+    elif head.state == STOPPED and _is_at_rest(has_baseline, lines, baselines, limits, comparisons):
         axis.doubt = AT_REST
     elif is_quiet:
         axis.doubt = TOO_QUIET
@@ -217,10 +217,12 @@ def _loud_bands(
 
 
 @helper
-def _is_at_rest(lines: np.ndarray, baselines: Baselines, limits: Any, comparisons: np.ndarray) -> bool:
-    """Of a machine that the model takes for stopped: whether it is quiet too, as far as that is known."""
+def _is_at_rest(
+    has_baseline: bool, lines: np.ndarray, baselines: Baselines, limits: Any, comparisons: np.ndarray
+) -> bool:
+    """Of a machine that the model takes for stopped: whether it is quiet too, once it has a baseline."""
     bands, loud = _loud_bands(1 / limits.watch, lines, baselines, comparisons)
-    return bands == 0 or 2 * loud < bands
+    return not has_baseline or 2 * loud < bands
 
 
 @inlined
