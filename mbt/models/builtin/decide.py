@@ -7,15 +7,8 @@ from typing import NamedTuple
 from mbt.core import units
 from mbt.core.answer import DEEP, INCONCLUSIVE, NORMAL, Line
 from mbt.core.machine import PATTERNS
-from mbt.models.builtin.measure import (
-    CLEAR,
-    Cover,
-    MeasuredComb,
-    Measurement,
-    is_smooth,
-    lines_found,
-    loudest_band,
-)
+from mbt.models.builtin import sidebands
+from mbt.models.builtin.measure import CLEAR, Cover, MeasuredComb, Measurement, is_smooth
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
@@ -30,7 +23,6 @@ _CHANCE_SUPPORT = 2.0  # ...plus this, which lines can give by chance
 _RIVAL_MISFIT = 0.03  # of a comb from a part's rate, at a speed that is only suspected
 _IMPACTS = 0.5  # depth from which a comb of no known part is taken for a bearing's defect
 _MASKED_IN_RANGE = 0.2  # in place of DEEP, where the masked line may itself have set the speed
-_LEAST_SIDEBANDS = 3  # of the eight round four harmonics. A race's jitter can make two.
 _POLES = range(2, 14, 2)  # of a motor
 _MOTOR_SLIP = 0.05
 ANY, FAULT = "any", "fault"  # what a rule may forbid, beside NORMAL
@@ -146,10 +138,8 @@ def _contested(case: Case, _: float) -> bool:
 
 
 def _is_bare_ball(case: Case) -> bool:
-    """Whether an element is the likeliest part, with too few sidebands of its cage to show for it."""
-    index = case.named[0]
-    _, sidebands = lines_found(case.measured, index, loudest_band(case.measured, index))
-    return case.first.candidate.part == "ball" and sidebands < _LEAST_SIDEBANDS
+    """Whether an element is the likeliest part, with no sidebands of its cage to show for it."""
+    return case.first.candidate.part == "ball" and not sidebands.bear_out(case.measured, case.named[0])
 
 
 def _fits_another_part(case: Case) -> bool:

@@ -25,13 +25,15 @@ def bear_out(measured: Measurement, index: int) -> bool:
     scores = np.log(np.maximum(1, cells / _NOISE_SNR)).sum(axis=0)  # (columns, rows)
     scores = scores[:, scores[COLUMN["line"]].argmax()]
     line = scores[COLUMN["line"]]
-    shaft, cage = (
-        (scores[COLUMN[f"{load} below"]] + scores[COLUMN[f"{load} above"]]) / 2 for load in ("shaft", "cage")
+    shaft, cage, second = (
+        (scores[COLUMN[f"{load} below"]] + scores[COLUMN[f"{load} above"]]) / 2
+        for load in ("shaft", "cage", "second")
     )
     if bearing is None or line < CLEAR:
         return False
     if part == "ball":
-        return cage > max(_CAGE_SHARE * line, _LEAD * shaft)
+        # Many a real element is loudest twice in a turn of the cage.
+        return max(cage, second) > max(_CAGE_SHARE * line, _LEAD * shaft)
     return part == bearing.rotating_ring and shaft > max(_SHAFT_SHARE * line, _LEAD * cage)
 
 
