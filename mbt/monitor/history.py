@@ -12,7 +12,7 @@ from mbt.core.errors import InputError, whole
 from mbt.core.limits import Limits
 from mbt.core.options import as_time, checked, name_key
 from mbt.core.status import Status
-from mbt.monitor import log, places, records, times, trends
+from mbt.monitor import extracting, log, places, records, times, trends
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.log import Entry
@@ -85,7 +85,7 @@ class History:
         else:
             found = mbt.diagnose(batch, asset=asset, point=point, time=time, **options)
         usable, where = places.fileable(found)
-        measured = [records.measured(one) for one in usable]
+        measured = [extracting.measured(one) for one in usable]
         with self.store.open(write=True) as tables:
             for place in {place.home: place for place in where}.values():
                 settle_home(tables, place)

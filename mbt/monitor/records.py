@@ -8,27 +8,19 @@ import json
 import math
 import struct
 import zlib
-from bisect import bisect
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from mbt.analysis import patterns, shaft
-from mbt.core import answer, units
+from mbt.analysis import shaft
 from mbt.core import levels as iso
-from mbt.core.answer import INCONCLUSIVE, NORMAL, Finding
-from mbt.core.bearing import PARTS
-from mbt.core.diagnosis import Diagnosis
-from mbt.core.levels import BAND_EDGES, ORDERS, Levels
-from mbt.core.machine import PATTERNS, TONE
+from mbt.core import units
+from mbt.core.levels import BAND_EDGES
 from mbt.monitor.sources import (
     BANDS,
     COMB_COUNT,
     COMBS,
-    FIRST_PATTERN,
-    IMPACTS,
-    NUMBERS,
     SHAFT_IMPACTS,
     SHAFT_LINES,
 )
@@ -40,8 +32,6 @@ ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.
 LEAST_SHARE = 0.2  # of the velocity's power. A shaft line under it is not what shakes the machine.
-# The tone of a gear, a belt or a motor counts from this share of its band or of the velocity.
-_LEAST_TONE = 0.1
 
 HEAD = np.dtype(
     [
@@ -68,11 +58,6 @@ HEAD = np.dtype(
 FILING = struct.Struct("<qqqiI")  # the fields up to `setup`, which the store fills in
 _MEASURES = struct.Struct(f"<I{2 + COMB_COUNT}f{COMB_COUNT + 7}BI")
 _LARGEST = 3e38  # that float32 holds
-_COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
-    "bearing": IMPACTS,
-    "impacts": IMPACTS,
-    "shaft": SHAFT_IMPACTS,
-}
 
 
 class Line(NamedTuple):
@@ -167,7 +152,7 @@ def zone_of(velocity: float | None, iso_class: str | None) -> int:
     return 0 if velocity is None else ZONES.index(iso.zone(velocity, iso_class))
 
 
-def _rounded(hertz: float) -> float:
+def rounded(hertz: float) -> float:
     """To two digits, since a rate that is read from a clock differs a little at each visit."""
     return float(f"{hertz:.2g}")
 
@@ -175,7 +160,7 @@ def _rounded(hertz: float) -> float:
 @functools.lru_cache(maxsize=64)
 def band_lines(fs: float) -> tuple[Line, ...]:
     """The last band that a rate reaches is cut short, and so is another line than the whole band."""
-    tops = (_rounded(min(top, fs / 2)) for top in BAND_EDGES[1:])
+    tops = (rounded(min(top, fs / 2)) for top in BAND_EDGES[1:])
     return tuple(Line(band.name, top) for band, top in zip(BANDS, tops, strict=True))
 
 
@@ -188,7 +173,7 @@ def carrier_lines(source: int, centres: tuple[float, ...]) -> tuple[Line, ...]:
             Line(name, shaft.LOWEST_RING_HZ if hz >= shaft.LOWEST_RING_HZ else 0.0) for hz in centres
         )
     shared = max(1, len(centres) // CARRIERS)
-    return tuple(Line(name, _rounded(centres[i - i % shared])) for i in range(len(centres)))
+    return tuple(Line(name, rounded(centres[i - i % shared])) for i in range(len(centres)))
 
 
 SHAFT_ORDERS = tuple(Line(source.name, 0.0) for source in SHAFT_LINES)
@@ -218,188 +203,6 @@ def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Ampl
     )
 
 
-def measured(diagnosis: Diagnosis) -> Measured:
-    details, levels = _details(diagnosis), diagnosis.levels
-    if diagnosis.clipped_rms:
-        loudness = {RMS_LINE: (to_si(diagnosis.unit) * diagnosis.clipped_rms, 0.0)}
-        return packed(details, diagnosis.iso_class, Head(CLIPPED, diagnosis.rpm), loudness)
-    if levels is None:
-        return packed(details, diagnosis.iso_class, Head(BAD), {})
-    found, rates = _findings(diagnosis, levels)
-    lines = patterns.believed(diagnosis)
-    pattern, velocity = shaft.pattern(levels, diagnosis.rpm), levels.velocity_rms
-    zone_check = RAN if diagnosis.zone else NOT_RUN
-    head = Head(
-        state=STOPPED if diagnosis.stopped else RUNNING,
-        rpm=diagnosis.rpm or None,
-        velocity=velocity,
-        rates=rates,
-        found=found,
-        bearing_check=_bearing_check(diagnosis),
-        zone_check=zone_check if diagnosis.iso_class else NOT_ASKED,
-        zone=zone_of(velocity, diagnosis.iso_class),
-        shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
-        pattern=_main_pattern(diagnosis, pattern),
-        deep=sum(
-            {1 << (NUMBERS[line.pattern] - FIRST_PATTERN) for line in lines if patterns.is_damaged(line)}
-        ),
-    )
-    amplitudes = _amplitudes(diagnosis, levels, pattern.kind if pattern else None, lines)
-    return packed(details, diagnosis.iso_class, head, amplitudes)
-
-
-def _main_pattern(diagnosis: Diagnosis, of_shaft: Finding | None) -> int:
-    """The source that holds most of the velocity."""
-    if line := patterns.what_shakes(diagnosis):
-        return NUMBERS[line.pattern]
-    return NUMBERS[of_shaft.kind] if of_shaft else 0
-
-
 def extras(**values: object) -> str:
     given = {name: value for name, value in values.items() if value}
     return json.dumps(given) if given else "{}"
-
-
-def _extras_of(diagnosis: Diagnosis) -> str:
-    part = next((finding for finding in diagnosis.findings if finding.kind in PARTS), None)
-    shaking, levels = patterns.what_shakes(diagnosis), diagnosis.levels
-    clear = {
-        f"{line.pattern}/{line.shaft or ''}": line
-        for line in diagnosis.lines
-        if line.stands_out and line.pattern != "noise"
-    }
-    rivals = {key: patterns.RIVALS[line.rival] for key, line in clear.items() if line.rival}
-    if part and part.rival:
-        rivals[f"{part.kind}/{part.shaft}"] = part.rival
-    return extras(
-        bearing=part and part.bearing,
-        shaft=part and part.shaft,
-        shaking_shaft=shaking and shaking.shaft,
-        dominant=levels.dominant
-        if levels and iso.is_high(levels.velocity_rms, diagnosis.iso_class)
-        else None,
-        rates={key: round(line.rate, 2) for key, line in clear.items()},
-        rivals=rivals,
-    )
-
-
-def _number(value: float | None) -> float | None:
-    """As SQLite gives it back, which turns NaN into NULL."""
-    return None if value is None or math.isnan(value) else float(value)
-
-
-def _details(diagnosis: Diagnosis) -> Details:
-    levels = diagnosis.levels
-    rms, peak, velocity = levels[:3] if levels else (None, None, None)
-    is_judged = diagnosis.faults or diagnosis.outcome == NORMAL
-    return Details(
-        storable(diagnosis.source),
-        storable(diagnosis.channel),
-        storable(diagnosis.verdict),
-        "" if is_judged else storable(diagnosis.hindrance or diagnosis.reason),
-        storable("\n".join(diagnosis.notes)),
-        storable(diagnosis.unit),
-        _number(diagnosis.fs),
-        _number(diagnosis.rpm),
-        _number(rms),
-        _number(peak),
-        _number(velocity),
-        _extras_of(diagnosis),
-    )
-
-
-def _bearing_check(diagnosis: Diagnosis) -> int:
-    if diagnosis.label != INCONCLUSIVE:
-        return RAN
-    if diagnosis.hindrance:
-        return NOT_RUN
-    has_parts = any(comb.kind in PARTS for comb in diagnosis.combs)
-    if diagnosis.combs and not has_parts and diagnosis.bearing is None:
-        return NOT_ASKED
-    # Whether a faint line matters, and whether the machine runs, is for the history to say.
-    has_line = any(one.faint for one in diagnosis.findings) or any(line.rival for line in diagnosis.lines)
-    return RAN if has_parts and (diagnosis.stopped or has_line) else NOT_RUN
-
-
-def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tuple[float, ...]]:
-    """What was found of each comb, and at what rate."""
-    found, rates = [ABSENT] * COMB_COUNT, [math.nan] * COMB_COUNT
-    # The clearest finding of a source comes last, and stays.
-    for finding in sorted(diagnosis.findings, key=lambda one: (not one.faint, one.amplitude)):
-        if (source := _COMB_SOURCES.get(finding.kind)) is not None:
-            found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
-            rates[source] = finding.rate
-            if finding.kind == "impacts" and (finding.depth is None or finding.depth >= answer.DEEP):
-                found[source] = DEEP
-    for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
-        found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
-    # A damaged inner race also sounds once a turn.
-    if not diagnosis.faults and (knocks := shaft.impacts(diagnosis.combs, levels)):
-        found[SHAFT_IMPACTS], rates[SHAFT_IMPACTS] = FAINT, knocks.rate
-    return tuple(found), tuple(rates)
-
-
-def _band_rms(levels: Levels, hertz: float) -> float:
-    """Of the band that is nearest."""
-    band = min(max(1, bisect(BAND_EDGES, hertz)), len(levels.bands))
-    return levels.bands[band - 1] if band else 0.0
-
-
-def _least_tone(diagnosis: Diagnosis, levels: Levels, hertz: float) -> float:
-    """The amplitude from which a tone matters."""
-    rms = _band_rms(levels, hertz)
-    if levels.velocity_rms and (to_mm := iso.millimetres(diagnosis.unit)):
-        rms = min(
-            rms, levels.velocity_rms / to_mm * (2 * math.pi * hertz) ** iso.integrations(diagnosis.unit)
-        )
-    return _LEAST_TONE * math.sqrt(2) * rms
-
-
-def _amplitudes(
-    diagnosis: Diagnosis, levels: Levels, pattern: str | None, known_lines: list[answer.Line]
-) -> Amplitudes:
-    gain = to_si(diagnosis.unit)
-    amplitudes: Amplitudes = {RMS_LINE: (gain * levels.rms, 0.0)}
-    if levels.velocity_rms is not None:
-        amplitudes[VELOCITY_LINE] = levels.velocity_rms / 1000, 0.0
-    for line, rms in zip(band_lines(diagnosis.fs or math.inf), levels.bands, strict=False):
-        amplitudes[line] = gain * rms, 0.0
-    if levels.harmonics and diagnosis.rpm:
-        for line, (amplitude, floor) in zip(
-            SHAFT_ORDERS, _shaft_lines(levels, diagnosis.unit, pattern), strict=True
-        ):
-            amplitudes[line] = gain * amplitude, gain * floor
-    for known in known_lines:
-        top, floor = _rounded(known.rate) if known.pattern == "noise" else 0.0, known.floor
-        if PATTERNS[known.pattern].form == TONE:
-            floor = max(floor, _least_tone(diagnosis, levels, known.rate))
-        amplitudes[Line(known.pattern, top, known.shaft or "")] = (
-            gain * max(known.amplitude, floor),
-            gain * floor,
-        )
-    # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
-    best: dict[Line, tuple[bool, float, float]] = {}
-    for comb in diagnosis.combs:
-        source = _COMB_SOURCES[comb.kind]
-        clearance = COMBS[source].clearance
-        lines = carrier_lines(source, comb.bands)
-        for line, amplitude, floor in zip(lines, comb.amplitudes, comb.floors, strict=True):
-            with_noise = math.hypot(amplitude, floor)
-            candidate = with_noise > clearance * floor, with_noise, floor
-            if line not in best or candidate > best[line]:
-                best[line] = candidate
-    amplitudes.update((line, (gain * size, gain * floor)) for line, (_, size, floor) in best.items())
-    return amplitudes
-
-
-def _shaft_lines(levels: Levels, unit: str | None, pattern: str | None) -> list[tuple[float, float]]:
-    """1x, 2x and the other orders together. The floor is the amplitude that would hold LEAST_SHARE."""
-    power = iso.integrations(unit)  # Each order counts by its velocity.
-    as_once = {order: size / order**power for order, size in zip(ORDERS, levels.harmonics, strict=True)}
-    share = sum(levels.shares)
-    floor = math.hypot(*as_once.values()) * math.sqrt(LEAST_SHARE / share) if share else math.inf
-    once, twice = as_once.pop(1), as_once.pop(2)
-    rest = math.hypot(*as_once.values())
-    # Noise and vanes fill the other orders too, so they stand out only in the pattern of looseness.
-    rest_floor = floor if pattern == "looseness" else max(floor, rest)
-    return [(once, floor), (twice * 2**power, floor * 2**power), (rest, rest_floor)]

@@ -9,7 +9,7 @@ from mbt.core.levels import PATTERNS
 from mbt.core.limits import Limits
 from mbt.core.options import name_key
 from mbt.core.status import Status
-from mbt.monitor import log, places, records, store, trends
+from mbt.monitor import extracting, log, places, store, trends
 from mbt.monitor.filing import Filing
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.places import Place
@@ -50,7 +50,7 @@ def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
     where = places.told_apart(places.places(diagnoses))
     filed, points = by_point(diagnoses, where), []
     with store.in_memory() as tables:
-        Filing().add(tables, zip(where, map(records.measured, diagnoses), strict=True))
+        Filing().add(tables, zip(where, map(extracting.measured, diagnoses), strict=True))
         for (asset, point), visits in filed.items():
             *earlier, latest = visits.values()
             was_faulty = any(one.faults for axes in earlier for one in axes)

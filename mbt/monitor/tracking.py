@@ -11,7 +11,7 @@ from mbt.fleet import Runner
 from mbt.fleet.journal import file_state, keys
 from mbt.io import Entry
 from mbt.io.entry import NO_POINT
-from mbt.monitor import places, records, times
+from mbt.monitor import extracting, places, records, times
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.history import History
 
@@ -47,7 +47,7 @@ def track(history: History, entries: Sequence[Entry], runner: Runner) -> Tracked
                     except InputError as error:
                         refusals[str(error)] = None
                         continue
-                    accepted += zip(where, map(records.measured, usable), strict=True)
+                    accepted += zip(where, map(extracting.measured, usable), strict=True)
                     if any(row.model for row in rows):
                         stored.add(i)
                     if all(row.model for row in rows):  # Otherwise it may be readable next time.

@@ -19,7 +19,7 @@ from mbt.core.recording import Recording
 from mbt.core.status import OK
 from mbt.fleet import Runner
 from mbt.io import messages
-from mbt.monitor import changes, places, records, times
+from mbt.monitor import changes, extracting, places, times
 from mbt.monitor.filing import Filing
 from mbt.monitor.history import History
 from mbt.monitor.notifying import Notifier
@@ -80,7 +80,7 @@ class Watch:
             was_current = tables.seals() == self._seals
             machines, unsettled = defaultdict[str, set[int]](set), set()
             filed = [pair for axes in visits for pair in zip(places.places(axes), axes, strict=True)]
-            Filing().add(tables, [(place, records.measured(axis)) for place, axis in filed])
+            Filing().add(tables, [(place, extracting.measured(axis)) for place, axis in filed])
             for place, axis in filed:
                 machines[name_key(place.asset)].add(times.stamp(place.time)[0])
                 if axis.urgency != OK:

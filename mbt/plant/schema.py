@@ -83,7 +83,8 @@ def mistake(place: Place, problem: str) -> InputError:
     """`place` is written as TOML writes it."""
     keys = [key for key in place if isinstance(key, str)]
     path = ".".join(key if key.replace("-", "_").isidentifier() else f'"{key}"' for key in keys)
-    return InputError(f"{path}: {problem.rstrip('.')}." if path else problem)
+    sentence = problem if problem.endswith(("?", ".")) else f"{problem}."
+    return InputError(f"{path}: {sentence}" if path else sentence)
 
 
 def unknown(what: str, name: str, known: list[str]) -> str:

@@ -81,12 +81,20 @@ def test_a_full_disk_loses_no_stored_visit(history):
     assert history.status() == before
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_history_opens_whole(tmp_path, version):
     """The file holds a simulated year, and the JSON file what was put into it."""
     history = mbt.History(shutil.copy(STORED / f"format{version}-history.db", tmp_path))
     expected = json.loads((STORED / "format1-history.json").read_text())
     found = [[one.asset, one.point, one.fault, one.heard_from, one.visits] for one in history.status()]
+    if version >= 2:  # It has a machine of a plant too, whose alarm is acknowledged.
+        expected["statuses"].append(["gearbox", "DE", "gear", None, 5])
+        (gearbox,) = history.status(asset="gearbox")
+        assert (gearbox.shaft, gearbox.acknowledged, history.log()[-1].text) == (
+            "output",
+            True,
+            "New wheel ordered",
+        )
     assert sorted(found) == sorted(expected["statuses"])
     table = history.trend("pump", "DE")
     assert [time.isoformat() for time in table["time"]] == expected["times"]
