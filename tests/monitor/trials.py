@@ -255,7 +255,8 @@ def broken(told, recorder, folder):
                 judged = (one.label == "normal" or one.findings or one.stopped for one in axes)
                 check("promise 1", not told.has_bearing or (visit.stated and all(judged)))
         is_named_or_high = any(one.faults or one.zone in ("C", "D") for one in axes)
-        if is_named_or_high or (heard[0] == 0 and _rise(axes, visits[0]) >= 4):
+        has_baseline = heard[0] == 0 and not all(one.stopped for one in visits[0])
+        if is_named_or_high or (has_baseline and _rise(axes, visits[0]) >= 4):
             check("promise 2", urgencies[number] > RANK["ok"])
     if not told.fault:
         check("a sound point stays under plan", max(urgencies) < RANK["plan"])
