@@ -3,7 +3,9 @@
 import itertools
 import json
 import os
+import queue
 import subprocess
+import threading
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -92,10 +94,17 @@ class Stream:
         self.assets = sorted({status.asset for status in history.status()})
         command = [*MBT, "track", "-", "--history", history.path, "--device", "cpu"]
         self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.changes = queue.Queue()  # They are read as they come, or a full pipe would hold mbt up.
+        threading.Thread(target=self._listen, daemon=True).start()
         signals = (mbt.simulate("normal", fs=FS, rpm=RPM, seconds=1, drift=0, visit=i) for i in range(16))
         self.samples = [orjson.dumps(signal.samples.round(3).tolist()) for signal in signals]
         self.sent, self.start = 0, datetime.now(UTC) - timedelta(minutes=30)
         self.wait_for_all()
+
+    def _listen(self):
+        for line in self.process.stdout:
+            self.changes.put(json.loads(line))
+        self.changes.put(None)
 
     def send(self, asset, point):
         self.sent += 1
@@ -109,14 +118,11 @@ class Stream:
         point = f"new {self.sent}"
         self.send(self.assets[self.sent % len(self.assets)], point)
         self.process.stdin.flush()
-        return next(one for one in map(json.loads, self.process.stdout) if one["point"] == point)
+        return next(one for one in iter(self.changes.get, None) if one["point"] == point)
 
     def flood(self, count):
         for number in range(count - 1):
             self.send(self.assets[number % len(self.assets)], f"{number // len(self.assets) % 5}")
-            # The changes are read meanwhile, or a full pipe would hold mbt up.
-            if number % 50 == 49:
-                self.wait_for_all()
         return self.wait_for_all()
 
 
@@ -124,7 +130,8 @@ class Stream:
 def stream(tmp_path_factory):
     stream = Stream(tmp_path_factory.mktemp("stream"))
     yield stream
-    stream.process.communicate()
+    stream.process.stdin.close()
+    stream.process.wait()
 
 
 def judged(change):

@@ -1,5 +1,6 @@
 """Every number of the rule by which a history is judged."""
 
+import functools
 from dataclasses import astuple, dataclass, fields
 
 import numpy as np
@@ -48,6 +49,7 @@ class Limits:
         if max(self.baseline_visits, self.lasting) > _MOST_VISITS:
             raise InputError(f"baseline_visits and lasting can be at most {_MOST_VISITS}.")
 
+    @functools.lru_cache(maxsize=64)  # noqa: B019 - a plant has few sets of limits
     def as_record(self) -> np.void:
         """With the same fields, in a form that compiled code can read."""
         return np.array([astuple(self)], [(field.name, field.type) for field in fields(self)])[0]

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 TICK = 1.0  # seconds between two looks at the clock or the folders
 SETTLING = 2.0  # seconds for which a file must stay as it is to count as complete
 _WAITING_LINES, _BATCH_BYTES = 64, 16 << 20  # These bound the memory that a flood of messages takes.
+_BATCH_VISITS = 1000
+Numbered = tuple[int, bytes | None]  # a line of a stream
 _UNFINISHED = (".part", ".partial", ".tmp", ".temp", ".crdownload", ".filepart")
 
 
@@ -92,7 +94,7 @@ class Watch:
 
     def messages(self, stream: IO[bytes], for_all: Options, plant: "Plant | None", **settings: Any) -> None:
         """Take JSON Lines until the stream ends. `settings` are the model and the device."""
-        arrived: queue.Queue[tuple[int, bytes | None] | None] = queue.Queue(_WAITING_LINES)
+        arrived: queue.Queue[Numbered | None] = queue.Queue(_WAITING_LINES)
 
         def read() -> None:
             try:
@@ -103,23 +105,38 @@ class Watch:
 
         threading.Thread(target=read, daemon=True).start()
         self.tick()
-        next_tick, has_ended = time.monotonic() + TICK, False
-        while not has_ended:
-            batch, size = dict[int, list[Recording]](), 0
-            with contextlib.suppress(queue.Empty):
-                while size < _BATCH_BYTES:  # All that has arrived shares one wait for the disk.
-                    item = arrived.get(block=not size, timeout=TICK)
-                    if has_ended := item is None:
-                        break
-                    number, line = item
-                    size += len(line or b" ")
-                    if line is None or line.strip():
-                        batch[number] = self._read(number, line, for_all, plant)
-            if visits := self._diagnosed({number: axes for number, axes in batch.items() if axes}, settings):
+        next_tick, has_ended, visits = time.monotonic() + TICK, False, list[list[Diagnosis]]()
+        try:
+            while not has_ended:
+                batch, has_ended = self._arrived(arrived, for_all, plant)
+                visits += self._diagnosed(batch, settings)
+                # Under a backlog, a machine's history is judged once for many of its messages.
+                if arrived.empty() or has_ended or len(visits) >= _BATCH_VISITS:
+                    if visits:
+                        taken, visits = visits, []
+                        self.take(taken)
+                    if has_ended or time.monotonic() > next_tick:
+                        self.tick()
+                        next_tick = time.monotonic() + TICK
+        except KeyboardInterrupt:
+            if visits:
                 self.take(visits)
-            if has_ended or time.monotonic() > next_tick:
-                self.tick()
-                next_tick = time.monotonic() + TICK
+            raise
+
+    def _arrived(
+        self, arrived: "queue.Queue[Numbered | None]", for_all: Options, plant: "Plant | None"
+    ) -> tuple[dict[int, list[Recording]], bool]:
+        """The usable messages that are waiting, by their line numbers, and whether the stream has ended."""
+        batch, size = dict[int, list[Recording]](), 0
+        with contextlib.suppress(queue.Empty):
+            while size < _BATCH_BYTES:
+                if (item := arrived.get(block=not size, timeout=TICK)) is None:
+                    return batch, True
+                number, line = item
+                size += len(line or b" ")
+                if (line is None or line.strip()) and (axes := self._read(number, line, for_all, plant)):
+                    batch[number] = axes
+        return batch, False
 
     def _read(
         self, number: int, line: bytes | None, for_all: Options, plant: "Plant | None"
