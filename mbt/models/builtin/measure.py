@@ -334,10 +334,12 @@ def loudest_band(measured: Measurement, index: int, weights: np.ndarray | None =
 
 def lines_found(measured: Measurement, index: int, band: int) -> tuple[int, int]:
     """How many of a comb's harmonics, and of their sidebands, stand clear in any wavelet of a band."""
-    views = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS].tolist()
-    is_clear, load = [max(each) >= LINE for each in views], _load(measured, index)
-    below, above = (is_clear[COLUMN[f"{load} {side}"] :: len(COLUMN)] for side in ("below", "above"))
-    return sum(is_clear[COLUMN["line"] :: len(COLUMN)]), sum(below) + sum(above)
+    views, load = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS], _load(measured, index)
+    line, below, above = (
+        sum(max(each) >= LINE for each in views[COLUMN[name] :: len(COLUMN)].tolist())
+        for name in ("line", f"{load} below", f"{load} above")
+    )
+    return line, below + above
 
 
 def _load(measured: Measurement, index: int) -> str:
