@@ -28,8 +28,9 @@ print(json.dumps([seconds, int(peak) * 1024, [[one.visits, one.fault, one.heard_
 
 def filled(path, machines):
     """A million visits. Every second point has a faint line, and every fifth machine a loud fault."""
-    rng, each, history = np.random.default_rng(0), MILLION // (machines * POINTS), mbt.History(path)
+    each, history = MILLION // (machines * POINTS), mbt.History(path)
     for asset, point in itertools.product(range(min(5, machines)), range(POINTS)):
+        rng = np.random.default_rng(asset)  # The points of a machine share its speed and load.
         sizes = [4.0 * (point % 2)] * 2 + [60 / (1 + point) if asset == 0 else 4.0 * (point % 2)]
         thirds = [
             [

@@ -1,5 +1,6 @@
 """From a diagnosis to the record that a history keeps of it."""
 
+import functools
 import math
 from bisect import bisect
 
@@ -60,7 +61,8 @@ _COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
 
 
 def measured(diagnosis: Diagnosis) -> Measured:
-    details, levels = _details(diagnosis), diagnosis.levels
+    shaking = patterns.what_shakes(diagnosis)
+    details, levels = _details(diagnosis, shaking), diagnosis.levels
     if diagnosis.clipped_rms:
         loudness = {RMS_LINE: (to_si(diagnosis.unit) * diagnosis.clipped_rms, 0.0)}
         return packed(details, diagnosis.iso_class, Head(CLIPPED, diagnosis.rpm), loudness)
@@ -80,7 +82,7 @@ def measured(diagnosis: Diagnosis) -> Measured:
         zone_check=zone_check if diagnosis.iso_class else NOT_ASKED,
         zone=zone_of(velocity, diagnosis.iso_class),
         shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
-        pattern=_main_pattern(diagnosis, pattern),
+        pattern=_main_pattern(shaking, pattern),
         deep=sum(
             {1 << (NUMBERS[line.pattern] - FIRST_PATTERN) for line in lines if patterns.is_damaged(line)}
         ),
@@ -89,20 +91,20 @@ def measured(diagnosis: Diagnosis) -> Measured:
     return packed(details, diagnosis.iso_class, head, amplitudes)
 
 
-def _main_pattern(diagnosis: Diagnosis, of_shaft: Finding | None) -> int:
+def _main_pattern(shaking: answer.Line | None, of_shaft: Finding | None) -> int:
     """The source that holds most of the velocity."""
-    if line := patterns.what_shakes(diagnosis):
-        return NUMBERS[line.pattern]
+    if shaking:
+        return NUMBERS[shaking.pattern]
     return NUMBERS[of_shaft.kind] if of_shaft else 0
 
 
-def _extras_of(diagnosis: Diagnosis) -> str:
+def _extras_of(diagnosis: Diagnosis, shaking: answer.Line | None) -> str:
     part = next((finding for finding in diagnosis.findings if finding.kind in PARTS), None)
-    shaking, levels = patterns.what_shakes(diagnosis), diagnosis.levels
+    levels = diagnosis.levels
     clear = {
         f"{line.pattern}/{line.shaft or ''}": line
         for line in diagnosis.lines
-        if line.stands_out and line.pattern != "noise"
+        if line.pattern != "noise" and line.stands_out
     }
     rivals = {key: patterns.RIVALS[line.rival] for key, line in clear.items() if line.rival}
     if part and part.rival:
@@ -124,7 +126,7 @@ def _number(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else float(value)
 
 
-def _details(diagnosis: Diagnosis) -> Details:
+def _details(diagnosis: Diagnosis, shaking: answer.Line | None) -> Details:
     levels = diagnosis.levels
     rms, peak, velocity = levels[:3] if levels else (None, None, None)
     is_judged = diagnosis.faults or diagnosis.outcome == NORMAL
@@ -140,7 +142,7 @@ def _details(diagnosis: Diagnosis) -> Details:
         _number(rms),
         _number(peak),
         _number(velocity),
-        _extras_of(diagnosis),
+        _extras_of(diagnosis, shaking),
     )
 
 
@@ -206,26 +208,26 @@ def _amplitudes(
         ):
             amplitudes[line] = gain * amplitude, gain * floor
     for known in known_lines:
-        top, floor = rounded(known.rate) if known.pattern == "noise" else 0.0, known.floor
+        floor = known.floor
         if PATTERNS[known.pattern].form == TONE:
             floor = max(floor, _least_tone(diagnosis, levels, known.rate))
-        amplitudes[Line(known.pattern, top, known.shaft or "")] = (
-            gain * max(known.amplitude, floor),
-            gain * floor,
-        )
+        line = _line_of(known.pattern, known.rate if known.pattern == "noise" else 0.0, known.shaft)
+        amplitudes[line] = gain * max(known.amplitude, floor), gain * floor
     # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
-    best: dict[Line, tuple[bool, float, float]] = {}
     for comb in diagnosis.combs:
         source = _COMB_SOURCES[comb.kind]
-        clearance = COMBS[source].clearance
-        lines = carrier_lines(source, comb.bands)
-        for line, amplitude, floor in zip(lines, comb.amplitudes, comb.floors, strict=True):
-            with_noise = math.hypot(amplitude, floor)
-            candidate = with_noise > clearance * floor, with_noise, floor
-            if line not in best or candidate > best[line]:
-                best[line] = candidate
-    amplitudes.update((line, (gain * size, gain * floor)) for line, (_, size, floor) in best.items())
+        clearance, sizes = COMBS[source].clearance, map(math.hypot, comb.amplitudes, comb.floors)
+        for line, size, floor in zip(carrier_lines(source, comb.bands), sizes, comb.floors, strict=True):
+            own = gain * size, gain * floor
+            kept = amplitudes.setdefault(line, own)
+            if kept is not own and (size > clearance * floor, own) > (kept[0] > clearance * kept[1], kept):
+                amplitudes[line] = own
     return amplitudes
+
+
+@functools.lru_cache(maxsize=1024)
+def _line_of(pattern: str, top: float, shaft: str | None) -> Line:
+    return Line(pattern, rounded(top), shaft or "")
 
 
 def _shaft_lines(levels: Levels, unit: str | None, pattern: str | None) -> list[tuple[float, float]]:
