@@ -7,6 +7,7 @@ import numpy as np
 from mbt.analysis.levels import LOW_HZ, velocity_spectrum
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.evidence import Envelope, Evidence
+from mbt.core.machine import IMPACTS, PATTERNS, TONE
 from mbt.core.marks import (
     ACCENT,
     MUTED,
@@ -23,9 +24,26 @@ from mbt.core.marks import (
 )
 
 _COLOURS = {"outer": "#c0268a", "inner": "#0a8a5f", "ball": "#9a6a00"}
+_KNOWN_COLOURS = ("#1f6fd6", "#7a3fc4")
 _SHAFT_HARMONICS = 10
 _HEADROOM = 12  # times the noise: the least height of an envelope spectrum, so that noise looks like noise
 _NOTABLE = 0.25  # of the highest line: the axis reaches every line above this
+
+
+def _known(diagnosis: Diagnosis, form: str, x: Axis, y: Axis) -> tuple[list[Mark], list[tuple[str, str]]]:
+    """Cursors and a key for the highest lines of one form that gears, belts and the like make."""
+    shown = [
+        line
+        for line in diagnosis.lines
+        if PATTERNS[line.pattern].form == form and line.stands_out and line.rate < x.high
+    ]
+    marks: list[Mark] = []
+    key = []
+    for line, colour in zip(sorted(shown, key=lambda line: -line.amplitude), _KNOWN_COLOURS, strict=False):
+        harmonics = line.rate * np.arange(1, PATTERNS[line.pattern].harmonics + 1)
+        marks.append(Curve(uprights(harmonics[harmonics < x.high], y), colour, 1.2, dashed=True))
+        key.append((f"{line.pattern} {line.rate:.1f}", colour))
+    return marks, key
 
 
 def velocity(recording: Evidence, diagnosis: Diagnosis) -> list[Panel]:
@@ -41,8 +59,7 @@ def velocity(recording: Evidence, diagnosis: Diagnosis) -> list[Panel]:
         top = min(top, max((_SHAFT_HARMONICS + 0.95) * shaft_hz, 1.1 * last))
     x = Axis.linear("frequency (Hz)", 0, top, 8)
     y = Axis.linear(f"{unit} RMS" if unit else "arbitrary unit", 0, 1.2 * peak, 5)
-    marks: list[Mark] = []
-    key = []
+    marks, key = _known(diagnosis, TONE, x, y)
     if shaft_hz:
         orders = np.arange(1, min(_SHAFT_HARMONICS, int(top / shaft_hz)) + 1)
         marks.append(Curve(uprights(orders * shaft_hz, y), MUTED, 0.7, dashed=True))
@@ -76,8 +93,7 @@ def envelope(found: Envelope, diagnosis: Diagnosis) -> list[Panel]:
     shown = found.frequencies <= x.high
     top = max(1.1 * found.amplitudes[shown].max(), _HEADROOM * np.median(found.amplitudes[shown]))
     y = Axis.linear(diagnosis.unit or "amplitude", 0, top, 5)
-    marks: list[Mark] = []
-    key = []
+    marks, key = _known(diagnosis, IMPACTS, x, y)
     for part, hertz in strike_rates(diagnosis).items():
         colour, low, high = _COLOURS[part], hertz.min(), hertz.max()
         if low < high:  # An estimated bearing. The ranges of its harmonics would cover the whole axis.

@@ -76,6 +76,12 @@ def test_a_bearing_of_another_shaft_is_found_at_its_own_speed(seed):
     assert [(one.kind, one.shaft, one.bearing) for one in found.findings] == [("outer", "output", "6203")]
 
 
+def test_a_figure_marks_the_failing_gear():
+    plant = plant_of(GEARBOX)
+    signal = mbt.simulate("gear", fs=FS, rpm=1485, snr_db=6, drift=0, plant=plant, asset="m")
+    assert "tooth 8.0" in mbt.to_svg(diagnosed(signal.samples, plant, explain=True))
+
+
 def test_the_simulator_makes_no_fault_of_a_part_that_the_machine_lacks():
     with pytest.raises(mbt.InputError, match="such a part"):
         mbt.simulate("belt", plant=plant_of(GEARBOX), asset="m")
