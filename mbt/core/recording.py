@@ -30,9 +30,8 @@ class Recording:
     iso_class: str | None = None
     # Such as "100 mV/g". The samples are converted at once, and `unit` is then the sensitivity's.
     sensitivity: Sensitivity | None = None
-    mounting: Mounting | None = field(
-        default=None, repr=False
-    )  # from a plant; `rpm` is then the first shaft's
+    # From a plant. `rpm` is then the first shaft's.
+    mounting: Mounting | None = field(default=None, repr=False)
     source: str | None = None  # the file it came from
     channel: str | None = None
     sensor: str | None = None  # the channel's name without its axis; None if it is no axis
