@@ -15,6 +15,8 @@ RIVALS = {
     "outer": "the outer race",
     "ball": "a rolling element",
     "cage": "the cage",
+    "tooth": "a damaged tooth",
+    "belt slap": "a slapping belt",
     "unbalance": "unbalance",
     "misalignment": "misalignment",
 }
@@ -97,5 +99,9 @@ def believed(diagnosis: Diagnosis) -> list[Line]:
 def suspected(diagnosis: Diagnosis) -> tuple[tuple[Finding, ...], str]:
     """The findings that its lines give, and the sentences that go before its reason."""
     lines = [line for line in believed(diagnosis) if is_damaged(line)]
-    text = "".join(f"There is {subject(*line[:3])}. {advice(line.pattern)} " for line in lines)
+    text = ""
+    for line in lines:
+        text += f"There is {subject(*line[:3])}. {advice(line.pattern)} "
+        if line.pattern == CAGE and line.rival:  # Any other rival is in the bearing's own reason.
+            text += f"{either(RIVALS[line.rival])} "
     return tuple(finding(line, diagnosis.rpm) for line in lines), text

@@ -56,7 +56,7 @@ class Line(NamedTuple):
     amplitude: float  # in the signal's unit, of all its harmonics together. It is never under the floor.
     floor: float
     depth: float = 0.0  # of the modulation by impacts, as a share of the mean envelope
-    rival: str | None = None  # a part of the bearing, or a shaft pattern, whose rate it shares
+    rival: str | None = None  # another source whose rate it shares: a key of `patterns.RIVALS`
 
     @property
     def stands_out(self) -> bool:

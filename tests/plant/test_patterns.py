@@ -76,6 +76,16 @@ def test_a_bearing_of_another_shaft_is_found_at_its_own_speed(seed):
     assert [(one.kind, one.shaft, one.bearing) for one in found.findings] == [("outer", "output", "6203")]
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["cage", "gear"])
+def test_a_cage_and_a_wheel_at_one_rate_are_told_apart_by_slip(kind, seed):
+    plant = plant_of({"input": {}, "output": {"from": "input", "teeth": [33, 83]}})  # 0.398, as the cage
+    signal = mbt.simulate(kind, fs=FS, rpm=1485, snr_db=9, seed=seed, drift=0, plant=plant, asset="m")
+    found = diagnosed(signal.samples, plant)
+    assert {"cage", "gear"} & {one.kind for one in found.findings} == {kind}
+    assert "cage" in found.reason and "tooth" in found.reason
+
+
 def test_a_figure_marks_the_failing_gear():
     plant = plant_of(GEARBOX)
     signal = mbt.simulate("gear", fs=FS, rpm=1485, snr_db=6, drift=0, plant=plant, asset="m")

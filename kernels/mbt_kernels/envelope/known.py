@@ -35,9 +35,7 @@ class Sources(NamedTuple):
     avoids_shaft: np.ndarray  # (sources,) whether lines on the shaft's own harmonics are passed over
     first_band: int  # the lowest carrier band in which impacts count
     block: int  # bins between the floors
-    noise_edges: (
-        np.ndarray
-    )  # the first floor of each band in which noise is measured, and the end of the last
+    noise_edges: np.ndarray  # the first floor of each band of noise, and the end of the last
 
 
 class Found(NamedTuple):

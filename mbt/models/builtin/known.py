@@ -28,6 +28,7 @@ _NARROW = 1.1  # A range of speeds within this ratio seldom holds two shafts.
 _CLEARER = math.log(10)  # The tones at one speed must stand this much higher than at any other.
 _OVERTONES = 0.1  # of a line's power. A swell's third and fourth harmonics hold a hundredth.
 _BEYOND_CHANCE = 5.0  # standard deviations of a sum of noise
+_LATE, _FADED = slice(16, 48), 20.0  # Slip leaves these harmonics this many times weaker than the first.
 _SHAFT_PATTERNS = (("unbalance", 1), ("misalignment", 2))
 _SMOOTH_HARMONICS = 2  # A swell has no more, and so few tell a rate no better than it is known.
 
@@ -125,17 +126,26 @@ def measure(
         own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
         if assumed_error > _MOST_ERROR and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
             own = []
-        for index, (rate, line) in enumerate(zip(chosen.rates, own.copy(), strict=False)):
+        for index in range(len(own)):
+            rate, line = chosen.rates[index], own[index]
             if not line.stands_out:
                 continue
             shaft_hz = shafts[item, speed.SPEED] * hertz
             pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
             is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, own, LOBE * hertz)
             is_struck = pattern.is_smooth and rival and _has_overtones(spectra.snr[item], line.rate / hertz)
-            if is_borrowed or is_struck or _is_explained(line, own):
+            is_cage = (
+                rival == CAGE
+                and not pattern.is_smooth
+                and own[-1].stands_out
+                and _slips(spectra.snr[item], line.rate / hertz)
+            )
+            if is_cage:  # whose line is the last
+                own[-1] = own[-1]._replace(rival=line.pattern)
+            if is_borrowed or is_struck or is_cage or _is_explained(index, own):
                 own[index] = line.sunk()
                 continue
-            own[index] = line._replace(rival=rival)
+            own[index] = line._replace(rival=rival or line.rival)
             is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
             if pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
@@ -172,6 +182,15 @@ def _has_overtones(snr: np.ndarray, rate: float) -> bool:
     return overtones.sum() > max(_OVERTONES * around(1).sum(), _BEYOND_CHANCE * math.sqrt(len(overtones)))
 
 
+def _slips(snr: np.ndarray, rate: float) -> bool:
+    """Whether a comb's later lines have smeared away, as a cage's do. Teeth and belts keep time."""
+    tallest = snr[bank.WHITENED].max(axis=0)
+    places = _harmonics(tallest, rate, _LATE.stop)
+    heights = tallest[places[:, None] + np.arange(-LOBE, LOBE + 1)].max(axis=1)
+    late = heights[_LATE]
+    return len(late) > 0 and heights[: _LATE.start].max() > _FADED * np.percentile(late, 75)
+
+
 def _line(rate: Rate, found: known.Found, hertz: float) -> Line:
     if PATTERNS[rate.pattern].form != IMPACTS:
         floor, depth = max(_OVER_NOISE * found.noise, _LEAST_SIDEBAND * found.carrier), 0.0
@@ -184,16 +203,17 @@ def _line(rate: Rate, found: known.Found, hertz: float) -> Line:
     )
 
 
-def _is_explained(line: Line, lines: list[Line]) -> bool:
-    """Whether its impacts are every so many of another source's. Of two at one rate, the first is kept."""
+def _is_explained(index: int, lines: list[Line]) -> bool:
+    """Whether a line's impacts are every so many of another's. Of two at one rate, the first is kept."""
+    line = lines[index]
     if not (line.stands_out and PATTERNS[line.pattern].form == IMPACTS):
         return False
     for place, other in enumerate(lines):
         pattern = PATTERNS[other.pattern]
-        if other is line or not other.stands_out or pattern.form != IMPACTS or pattern.is_smooth:
+        if place == index or not other.stands_out or pattern.form != IMPACTS or pattern.is_smooth:
             continue
         multiple = round(line.rate / other.rate)
-        is_first = multiple == 1 and lines.index(line) < place
+        is_first = multiple == 1 and index < place
         if multiple and not is_first and abs(line.rate / (multiple * other.rate) - 1) < _SAME_RATE:
             return True
     return False
