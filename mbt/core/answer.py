@@ -90,4 +90,6 @@ class Answer:
     # Why a bearing that is given could not be fully searched, as a sentence. It is the reason, unless that
     # tells of a faint line or a stopped machine.
     hindrance: str | None = field(default=None, repr=False)
+    # Whether that is only a doubt about the sensor or a filter, which earlier visits may refute
+    muffled: bool = field(default=False, repr=False)
     notes: tuple[str, ...] = ()

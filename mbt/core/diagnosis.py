@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 FAULT = "fault"
 OUTCOMES = (FAULT, INCONCLUSIVE, BAD_DATA, NORMAL)  # worst first
-_UNTABLED = ("combs", "lines", "no_zone", "hindrance", "clipped_rms")  # A history reads these.
+_UNTABLED = ("combs", "lines", "no_zone", "hindrance", "muffled", "clipped_rms")  # for a history
 _LEVEL_COLUMNS = ("velocity_rms", "rms", "peak")
 
 
@@ -140,6 +140,7 @@ class Diagnosis(Answer):
             "detectable": dict(self.detectable),
             "no_zone": self.no_zone,
             "hindrance": self.hindrance,
+            "muffled": self.muffled,
             "clipped_rms": self.clipped_rms,
             "sensor": self.sensor,
             "sensor_velocity_rms": self.sensor_velocity_rms,

@@ -42,6 +42,7 @@ class Baselines(NamedTuple):
     series: np.ndarray  # of SERIES
     born: np.ndarray  # the visit at which each series got its first baseline, or NEVER
     origin: np.ndarray  # the speed of that baseline
+    checked: np.ndarray  # for an axis's RMS, the setup in which its bearing was last checked, or NEVER
     speeds: np.ndarray  # rpm; NaN for visits that state none
     numbers: np.ndarray  # for each series of the Layouts that the point has, its number here
     speed_of: np.ndarray  # for each of the point's records, its entry in `speeds`
@@ -70,7 +71,7 @@ def empty_baselines(heads: np.ndarray, layouts: Layouts, numbers: np.ndarray, li
     cells = np.zeros((series_count, speed_count), _CELL)
     levels = np.empty((series_count, speed_count, limits.baseline_visits), np.float32)
     return Baselines(
-        cells, levels, series, born, np.zeros_like(born), speeds[:speed_count], numbers, speed_of
+        cells, levels, series, born, np.zeros_like(born), born.copy(), speeds[:speed_count], numbers, speed_of
     )
 
 
@@ -279,4 +280,4 @@ def _empty(baselines: Baselines, series: int) -> None:
 def forget_all(baselines: Baselines) -> None:
     for series in range(len(baselines.series)):
         _empty(baselines, series)
-        baselines.born[series] = NEVER
+        baselines.born[series] = baselines.checked[series] = NEVER

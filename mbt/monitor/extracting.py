@@ -19,6 +19,7 @@ from mbt.monitor.records import (
     DEEP,
     FAINT,
     LEAST_SHARE,
+    MUFFLED,
     NAMED,
     NOT_ASKED,
     NOT_RUN,
@@ -150,7 +151,7 @@ def _bearing_check(diagnosis: Diagnosis) -> int:
     if diagnosis.label != INCONCLUSIVE:
         return RAN
     if diagnosis.hindrance:
-        return NOT_RUN
+        return MUFFLED if diagnosis.muffled else NOT_RUN
     has_parts = any(comb.kind in PARTS for comb in diagnosis.combs)
     if diagnosis.combs and not has_parts and diagnosis.bearing is None:
         return NOT_ASKED

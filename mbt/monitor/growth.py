@@ -8,7 +8,7 @@ import numpy as np
 from mbt.core.limits import Limits
 from mbt.monitor.baselines import COMPARISON, NEVER, Baselines, compare, empty_baselines, forget_all, learn
 from mbt.monitor.measurements import REBASE, REPAIR, Events, Layouts, Measurements
-from mbt.monitor.records import ABSENT, BAD, CLIPPED, NAMED, NOT_RUN, RAN, STOPPED, ZONE_C
+from mbt.monitor.records import ABSENT, BAD, CLIPPED, MUFFLED, NAMED, NOT_RUN, RAN, STOPPED, ZONE_C
 from mbt.monitor.rows import Byte, Float32, Int32, UInt32, dtype_of
 from mbt.monitor.signs import SIGN, find_signs
 from mbt.monitor.sources import IMPACTS, SOURCE_COUNT, is_band
@@ -178,6 +178,13 @@ def _listen(
 ) -> None:  # fmt: skip
     """Say whether an axis heard the machine run, and what keeps it from being `ok`."""
     has_baseline = progress.founded < visit
+    if head.bearing_check == RAN and len(lines):
+        baselines.checked[baselines.numbers[lines[0]]] = head.setup
+    elif head.bearing_check == MUFFLED:
+        # A sensor that has heard the bearing before, and is as loud now in every band, still hears it.
+        bands, loud = _loud_bands(1 / limits.watch, lines, baselines, comparisons)
+        was_checked = baselines.checked[baselines.numbers[lines[0]]] == head.setup
+        axis.bearing_check = RAN if was_checked and bands > 0 and loud == bands else NOT_RUN
     bands, loud = _loud_bands(limits.quiet, lines, baselines, comparisons)
     # A repair may well quieten most bands, where the baselines hold the fault. It does not quieten all.
     axis.bands, is_quiet = bands, 2 * loud < bands
@@ -191,7 +198,7 @@ def _listen(
         axis.doubt = TOO_QUIET
     else:
         axis.is_running, axis.is_trusted = True, head.state != STOPPED
-        if head.bearing_check == NOT_RUN:
+        if axis.bearing_check == NOT_RUN:
             axis.doubt = NO_BEARING
         elif head.zone_check == NOT_RUN:
             axis.doubt = NO_ZONE

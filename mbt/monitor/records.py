@@ -26,7 +26,7 @@ from mbt.monitor.sources import (
 )
 
 BAD, CLIPPED, STOPPED, RUNNING = range(4)  # the state of a capture, as its diagnosis has it
-NOT_ASKED, NOT_RUN, RAN = range(3)  # a check
+NOT_ASKED, NOT_RUN, RAN, MUFFLED = range(4)  # a check. The last has run, if the sensor is as it was.
 ABSENT, FAINT, DEEP, NAMED = range(4)  # what the model found of a comb. Only stray impacts are DEEP.
 ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")

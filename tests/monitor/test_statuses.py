@@ -226,3 +226,13 @@ def test_diagnoses_with_dates_rank_by_the_latest_state():
     ]  # fmt: skip
     assert points[1].latest == (failing[-1],) and points[1].earlier == tuple(failing[1::-1])
     np.testing.assert_allclose(points[1].trend.values / points[1].trend.baseline, [1, 1, 26**0.5], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("sound", "high", "urgency"), [(3, 1.0, "ok"), (3, 0.3, "unknown"), (0, 1.0, "unknown")]
+)
+def test_a_doubt_about_the_sensor_is_refuted_only_by_checked_visits_as_loud(tmp_path, sound, high, urgency):
+    muffled = visit(high=high, label="inconclusive", hindrance="Little bandwidth.", muffled=True)
+    history = mbt.History(tmp_path / "plant.db")
+    history.add(dated([visit()] * sound + [muffled] * 3))
+    assert history.status()[0].urgency == urgency

@@ -252,7 +252,7 @@ def broken(told, recorder, folder):
             if visit.upset != "stopped" and not all(one.stopped for one in axes):
                 check("promise 1", _is_heard(visit) and visit.unit != "mV")
                 check("promise 1", all(one.levels and (one.zone or not told.iso_class) for one in axes))
-                judged = (one.label == "normal" or one.findings or one.stopped for one in axes)
+                judged = (one.label == "normal" or one.findings or one.stopped or one.muffled for one in axes)
                 check("promise 1", not told.has_bearing or (visit.stated and all(judged)))
         is_named_or_high = any(one.faults or one.zone in ("C", "D") for one in axes)
         has_baseline = heard[0] == 0 and not all(one.stopped for one in visits[0])

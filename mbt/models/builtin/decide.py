@@ -223,6 +223,7 @@ _FAULT_RULES = [rule for rule in RULES if rule.forbids == FAULT]
 _NORMAL_RULES = [rule for rule in RULES if rule.forbids == NORMAL]
 
 _OUTCOMES = ("stopped", "faint line", "stray comb", "coincidence")  # of a search, which a history can weigh
+_MUFFLED = ("bandwidth", "insensitive")
 _DEAFNESS = [rule for rule in RULES if rule.cause in ("stopped", "not acceleration", "bandwidth", "short")]
 
 
@@ -280,6 +281,16 @@ def hindrance(decision: Decision) -> Rule | None:
         return rule
     others = (each for each in _NORMAL_RULES if each.cause not in _OUTCOMES)
     return next((each for each in others if each.applies(case, each.limit)), None)
+
+
+def is_muffled(decision: Decision) -> bool:
+    """Whether all that hindered the search is a floor that looks like a filter's or a poor sensor's."""
+    rule, case = hindrance(decision), decision.case
+    if rule is None or rule.cause not in _MUFFLED:
+        return False
+    others = (each for each in _NORMAL_RULES if each.cause not in (*_OUTCOMES, *_MUFFLED))
+    depth = max(comb.cover._replace(sensor=0.0).depth for comb in case.measured.combs[:-1])
+    return depth <= DEEP and not any(each.applies(case, each.limit) for each in others)
 
 
 def is_deaf(case: Case) -> bool:

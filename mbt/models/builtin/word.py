@@ -10,7 +10,7 @@ from mbt.analysis import patterns
 from mbt.analysis.envelopes import band_edges
 from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer, Comb, Finding
 from mbt.core.bearing import PARTS, span
-from mbt.models.builtin.decide import Case, Decision, Stated, hindrance, is_unheard
+from mbt.models.builtin.decide import Case, Decision, Stated, hindrance, is_muffled, is_unheard
 from mbt.models.builtin.measure import MeasuredComb, Measurement, lines_found
 from mbt_kernels.envelope import bank
 
@@ -357,6 +357,7 @@ def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
         "combs": combs(axis.case.measured, rpm),
         "lines": axis.case.measured.lines,
         "hindrance": (rule := hindrance(decision)) and _doubt(decision._replace(rule=rule)),
+        "muffled": is_muffled(decision),
         "rpm": rpm,
         "rpm_source": source,
         "bearing": first and first.candidate.bearing,
