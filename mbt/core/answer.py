@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mbt.core.bearing import Bearing
 from mbt.core.evidence import Evidence
 from mbt.core.levels import Levels
+from mbt.core.spectra import PackedSpectra
 
 NORMAL = "normal"
 INCONCLUSIVE = "inconclusive"
@@ -80,6 +81,8 @@ class Answer:
     combs: tuple[Comb, ...] = field(default=(), repr=False)  # from the built-in model, for trends
     lines: tuple[Line, ...] = field(default=(), repr=False)  # likewise
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    # For a history or a report, of a recording that has a time or is explained
+    packed_spectra: PackedSpectra | None = field(default=None, repr=False, compare=False)
     rpm: float | None = None  # the mean speed used, refined from the signal by the built-in model
     rpm_source: str | None = None  # "stated", "tacho", "shaft lines", "tracked" or "fault line"
     bearing: Bearing | None = None  # of several near the sensor, the one that the label is about

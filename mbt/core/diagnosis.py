@@ -16,6 +16,7 @@ from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL, Answer, Comb, Findin
 from mbt.core.atomic import replacing
 from mbt.core.bearing import Bearing
 from mbt.core.levels import Levels, zone
+from mbt.core.spectra import AxisSpectra
 from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, ZONE_URGENCY
 from mbt_kernels.arrays import Array
 
@@ -102,6 +103,15 @@ class Diagnosis(Answer):
         """The asset, point, file and channel, as far as they are known."""
         return " · ".join(filter(None, (self.asset, self.point, self.source, self.channel)))
 
+    @property
+    def spectra(self) -> AxisSpectra | None:
+        """As a history keeps them. Only a recording that has a `time`, or is explained, has them."""
+        if self.packed_spectra is None:
+            return None
+        return self.packed_spectra.unpacked(
+            axis=self.channel or "", time=self.time, rpm=self.rpm, unit=self.unit
+        )
+
     def labelled(self, names: dict[str, Any]) -> Self:
         """A copy with another asset, point or time, made several times faster than `replace` does."""
         copy = object.__new__(type(self))
@@ -109,7 +119,7 @@ class Diagnosis(Answer):
         return copy
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the evidence, as values that JSON can hold."""
+        """Everything but the evidence and the spectra, as values that JSON can hold."""
         return {
             "asset": self.asset,
             "source": self.source,

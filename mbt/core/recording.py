@@ -92,3 +92,4 @@ class Block:
     pulses: float = 1
     iso_class: str | None = None
     mounting: Mounting | None = None  # The speed and the pulses are those of its own shaft.
+    keeps_spectra: bool = False  # whether its answers need their `packed_spectra`

@@ -1,28 +1,133 @@
 """The spectra of one recording, as a history keeps them."""
 
+import math
+import struct
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+
+from mbt.core.levels import integrations, millimetres
+
+Band = tuple[float, float]  # Hz
+_VELOCITY_HZ = 2.0, 1000.0  # ISO 20816-3's band, which is widened to hold the orders below
+_VELOCITY_ORDERS = 0.3, 12.0
+_FIRST_VELOCITY_BIN = 2  # Those below hold what is left of the mean.
+# Hz per bin; the bins of the signal's spectrum and of an envelope's; the band to show; whether it has impacts
+_HEAD = struct.Struct("<dIIB?")
 
 
 class Spectrum(NamedTuple):
     """Each line holds the highest of the finer lines that it stands for, so a peak keeps its height."""
 
-    frequencies: np.ndarray  # (lines,) Hz, rising. The lines may lie further apart towards the top.
+    frequencies: np.ndarray  # (lines,) Hz, rising. The lines lie further apart towards the top.
     amplitudes: np.ndarray  # (lines,) in `unit`
     unit: str | None  # None where the recording stated none
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AxisSpectra:
-    """Of one axis at one visit. A spectrum that could not be measured has no lines."""
+    """Of one axis at one visit."""
 
     axis: str
-    time: datetime
+    time: datetime | None
     rpm: float | None
-    acceleration: Spectrum  # RMS amplitudes of the signal as it was recorded
+    acceleration: Spectrum  # RMS amplitudes, in the recording's unit unless that is of another motion
     velocity: Spectrum  # RMS amplitudes, in mm/s where the unit is known
-    envelope: Spectrum  # peak amplitudes of the envelope of `band`, in the recording's unit
-    band: tuple[float, float] | None  # Hz
+    envelopes: dict[Band, Spectrum]  # of four carrier bands: peak amplitudes, in the recording's unit
+    band: Band  # the one that shows the impacts best
+
+    @property
+    def envelope(self) -> Spectrum:
+        return self.envelopes[self.band]
+
+
+class PackedSpectra(bytes):
+    """A head; as float32 the bands and the logarithms of each spectrum's extremes; and a byte for each line.
+
+    This layout and `thinning.edges` are part of the history's format.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(
+        cls, step_hz: float, bins: tuple[int, int], bands: np.ndarray, ends: np.ndarray, codes: np.ndarray
+    ) -> Self:
+        """From one row of `thinning.thinned`. It shows the third band, where housings most often ring."""
+        numbers = np.concatenate([bands, ends], dtype="<f4")
+        return cls(_HEAD.pack(step_hz, *bins, 2, False) + numbers.tobytes() + codes.tobytes())
+
+    def showing(self, band: int) -> Self:
+        """With the number of the band in which impacts were found."""
+        return type(self)(_HEAD.pack(*_HEAD.unpack_from(self)[:3], band, True) + self[_HEAD.size :])
+
+    @property
+    def band_of_impacts(self) -> int | None:
+        *_, band, has_impacts = _HEAD.unpack_from(self)
+        return band if has_impacts else None
+
+    def unpacked(
+        self,
+        *,
+        axis: str,
+        time: datetime | None,
+        rpm: float | None,
+        unit: str | None,
+        band: int | None = None,
+    ) -> AxisSpectra:
+        """band: the number of one to show in place of its own."""
+        from mbt_kernels.envelope import thinning  # It loads Numba, which a status does not need.
+
+        step_hz, signal_bins, envelope_bins, own_band, _ = _HEAD.unpack_from(self)
+        numbers = np.frombuffer(self, "<f4", 4 * thinning.GROUPS + 2, _HEAD.size).reshape(-1, 2)
+        bands, ends = numbers[: thinning.GROUPS].tolist(), numbers[thinning.GROUPS :].tolist()
+        codes = np.frombuffer(self, np.uint8, offset=_HEAD.size + numbers.nbytes)
+        signal_hz, envelope_hz = (
+            (edges[:-1] + edges[1:] - 1) * (step_hz / 2)
+            for edges in (
+                thinning.edges(signal_bins, thinning.SIGNAL_LINES),
+                thinning.edges(envelope_bins, thinning.ENVELOPE_LINES),
+            )
+        )
+        rows = [codes[: len(signal_hz)], *codes[len(signal_hz) :].reshape(thinning.GROUPS, -1)]
+        shares = np.arange(thinning.TOP_CODE + 1) / thinning.TOP_CODE
+        amplitudes = [
+            np.exp(low + (high - low) * shares)[row] for row, (low, high) in zip(rows, ends, strict=True)
+        ]
+        signal = Spectrum(signal_hz, amplitudes[0], unit)
+        envelopes = {
+            (low, high): Spectrum(envelope_hz, own, unit)
+            for (low, high), own in zip(bands, amplitudes[1:], strict=True)
+        }
+        return AxisSpectra(
+            axis=axis,
+            time=time,
+            rpm=rpm,
+            acceleration=_acceleration(signal),
+            velocity=_velocity(signal, rpm),
+            envelopes=envelopes,
+            band=list(envelopes)[own_band if band is None else band],
+        )
+
+
+def _acceleration(signal: Spectrum) -> Spectrum:
+    hertz, amplitudes, unit = signal
+    derivatives, to_mm = 1 - integrations(unit), millimetres(unit)
+    if not derivatives:
+        return signal
+    amplitudes = amplitudes * (2 * math.pi * hertz) ** derivatives
+    return Spectrum(hertz, amplitudes * to_mm / 1000, "m/s^2") if to_mm else Spectrum(hertz, amplitudes, None)
+
+
+def _velocity(signal: Spectrum, rpm: float | None) -> Spectrum:
+    """Without a unit of vibration the signal is taken for an acceleration."""
+    low, high = _VELOCITY_HZ
+    if rpm:
+        low, high = min(low, _VELOCITY_ORDERS[0] * rpm / 60), max(high, _VELOCITY_ORDERS[1] * rpm / 60)
+    first, stop = np.searchsorted(signal.frequencies, (low, high))
+    shown = slice(max(first, _FIRST_VELOCITY_BIN), stop)
+    hertz, to_mm = signal.frequencies[shown], millimetres(signal.unit)
+    amplitudes = signal.amplitudes[shown] / (2 * math.pi * hertz) ** integrations(signal.unit)
+    return Spectrum(hertz, amplitudes * to_mm, "mm/s") if to_mm else Spectrum(hertz, amplitudes, None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mbt.analysis import levels, patterns, quality, shaft
+from mbt.analysis import levels, patterns, quality, shaft, spectra
 from mbt.core.answer import BAD_DATA, Answer
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnosis
@@ -13,6 +13,7 @@ from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high, millimetres, m
 from mbt.core.recording import Block
 from mbt.io.batch import Axes, Item
 from mbt.models.base import Model
+from mbt_kernels.arrays import to_host
 from mbt_kernels.ranges import stage
 
 _BLANK = vars(Diagnosis(label="", reason=""))
@@ -20,7 +21,7 @@ _BLANK = vars(Diagnosis(label="", reason=""))
 
 def diagnoses(item: Item, model: Model, explain: bool, device: str) -> list[Diagnosis]:
     """Of recordings that are judged apart."""
-    block = item.block
+    block = _block_of(item, explain)
     with stage("quality", device):
         defects = quality.defects(block.samples)
     sound = [row for row, defect in enumerate(defects) if defect is None]
@@ -38,11 +39,12 @@ def diagnoses_of_sensor(axes: Axes, model: Model, explain: bool, device: str) ->
     """One for each axis. An axis of bad data stays so, and the others are judged without it."""
     with stage("quality", device):
         defects = [quality.defects(item.block.samples)[0] for item in axes.items]
-    sound = [item.block for item, defect in zip(axes.items, defects, strict=True) if defect is None]
+    blocks = [_block_of(item, explain) for item in axes.items]
+    sound = [block for block, defect in zip(blocks, defects, strict=True) if defect is None]
     answers = iter(model.answer_axes(sound, explain=explain, device=device))
     results = [
-        _assembled(item, item.block, [defect], [] if defect else [next(answers)], model, explain, device)[0]
-        for item, defect in zip(axes.items, defects, strict=True)
+        _assembled(item, block, [defect], [] if defect else [next(answers)], model, explain, device)[0]
+        for item, block, defect in zip(axes.items, blocks, defects, strict=True)
     ]
     velocities = [(one.levels.velocity_rms or 0.0, one) for one in results if one.levels]
     velocity, loudest = max(velocities, key=lambda pair: pair[0], default=(0.0, None))
@@ -52,6 +54,13 @@ def diagnoses_of_sensor(axes: Axes, model: Model, explain: bool, device: str) ->
             if is_high(velocity, result.iso_class):
                 vars(result).update(_with_level(result, loudest))
     return results
+
+
+def _block_of(item: Item, explain: bool) -> Block:
+    """A recording that has a time may go into a history, so it keeps its spectra."""
+    if explain or any(origin.time for origin in item.origins if origin):
+        return replace(item.block, keeps_spectra=True)
+    return item.block
 
 
 def _assembled(
@@ -90,6 +99,11 @@ def _assembled(
                 fields.update(no_zone=no_zone, notes=(*fields["notes"], no_zone))
         if defect and defect.startswith(quality.CLIPPED):
             fields["clipped_rms"] = float(item.block.samples[row].std(dtype=np.float64))
+        if block.keeps_spectra and level is not None and answer.packed_spectra is None:
+            samples = to_host(item.block.samples[row])
+            fields["packed_spectra"] = spectra.of_samples(
+                samples, block.fs, fields["rpm"], bool(answer.faults)
+            )
         if any(line.depth for line in answer.lines):
             findings, sentences = patterns.suspected(diagnosis)
             fields.update(findings=(*answer.findings, *findings), reason=sentences + answer.reason)

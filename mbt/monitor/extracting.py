@@ -89,7 +89,7 @@ def measured(diagnosis: Diagnosis) -> Measured:
         ),
     )
     amplitudes = _amplitudes(diagnosis, levels, pattern.kind if pattern else None, lines)
-    return packed(details, diagnosis.iso_class, head, amplitudes)
+    return packed(details, diagnosis.iso_class, head, amplitudes)._replace(spectra=diagnosis.packed_spectra)
 
 
 def _main_pattern(shaking: answer.Line | None, of_shaft: Finding | None) -> int:

@@ -7,7 +7,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from mbt.core.options import name_key
-from mbt.monitor import chunks, log, places, times
+from mbt.monitor import chunks, log, places, spectra, times
 from mbt.monitor.former import FormerAxes
 from mbt.monitor.places import Place
 from mbt.monitor.records import FILING, Details, Measured, Setup, storable
@@ -74,13 +74,17 @@ class Filing:
             visits.setdefault(times.stamp(place.time)[0], []).append((place, one))
         first_id, former = tables.next_id("recordings"), FormerAxes(tables, point.id)
         added, replaced = list[_Added](), list[tuple[int]]()
+        new_spectra = {}  # by the ids of their recordings
         for time, axes in visits.items():
             held = [Axis(*row) for row in tables.database.execute(_OF_VISIT, (point.id, time))]
             named = self._named(axes, held, former)
             for new, corrected, one in named:
                 setup = Setup(former.stored_name(new.name), one.quantity, one.iso_class, one.lines)
                 new = new._replace(id=first_id + len(added), setup=tables.setup_id(setup))
-                if corrected and corrected[2:] == new[2:]:  # The very same is there already.
+                is_held = corrected is not None and corrected[2:] == new[2:]  # the very same
+                if one.spectra:
+                    new_spectra[corrected.id if corrected and is_held else new.id] = one.spectra
+                if is_held:
                     continue
                 if corrected:
                     replaced.append((corrected.id,))
@@ -94,6 +98,9 @@ class Filing:
         ]
         tables.database.executemany(_INSERT, rows)
         tables.database.executemany("UPDATE recordings SET replaced = 1 WHERE id = ?", replaced)
+        if new_spectra:
+            spectra.keep(tables, new_spectra.items())
+            spectra.thin(tables, point.id, visits)
         tables.renew(point, zlib.crc32(b"".join(records), point.checksum))
 
     def _named(

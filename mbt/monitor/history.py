@@ -11,14 +11,16 @@ from mbt.core.diagnosis import Diagnoses, Diagnosis, as_csv, as_json
 from mbt.core.errors import InputError, whole
 from mbt.core.limits import Limits
 from mbt.core.options import as_time, checked, name_key
+from mbt.core.spectra import AxisSpectra
 from mbt.core.status import Status
-from mbt.monitor import extracting, log, places, records, times, trends
+from mbt.monitor import extracting, log, places, records, spectra, times, trends
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.log import Entry
 from mbt.monitor.reviewing import by_point, reviewed, with_recordings
 from mbt.monitor.statuses import Point, rank, shown, status_of
 from mbt.monitor.store import Store
+from mbt.monitor.tables import PointRow, Tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,10 +178,16 @@ class History:
     def trend(self, asset: str, point: str | None = None) -> "pd.DataFrame":
         """A table with one row per visit of a point. `point` may be left out for a machine that has one."""
         with self._judge(datetime.max) as judge:
-            rows = judge.tables.named(_name("asset", asset), _optional_name("point", point))
-            if len(rows) > 1:
-                raise InputError(f"{asset!r} has {len(rows)} points: name one.")
-            return trends.table(next(judge.points(rows)), judge)
+            return trends.table(next(judge.points([_one_point(judge.tables, asset, point)])), judge)
+
+    def spectra(self, asset: str, point: str | None = None, time: Time | None = None) -> list[AxisSpectra]:
+        """Of each axis at one visit: by default the latest that has spectra. One that has none gives []."""
+        with self.store.open() as tables:
+            row, moment = _one_point(tables, asset, point), _optional_time("time", time)
+            if moment is None:
+                return spectra.of_visit(tables, row, None)
+            log.require_visit(tables, row, moment)
+            return spectra.of_visit(tables, row, times.stamp(moment)[0])
 
     @contextlib.contextmanager
     def _judge(self, at: Time | None) -> Iterator[Judge]:
@@ -196,6 +204,13 @@ class History:
 
 def _points(judge: Judge, asset: str | None) -> Iterator[Judged]:
     return shown(judge, judge.rows if asset is None else judge.tables.named(_name("asset", asset)))
+
+
+def _one_point(tables: Tables, asset: str, point: str | None) -> PointRow:
+    rows = tables.named(_name("asset", asset), _optional_name("point", point))
+    if len(rows) > 1:
+        raise InputError(f"{asset!r} has {len(rows)} points: name one.")
+    return rows[0]
 
 
 def _name(name: str, value: Any) -> str:

@@ -220,6 +220,13 @@ def _recordings(tables: Tables, point: PointRow, time: datetime | None) -> list[
     return tables.database.execute(f"{query} AND time = ?", (point.id, times.stamp(time)[0])).fetchall()
 
 
+def require_visit(tables: Tables, point: PointRow, time: datetime) -> None:
+    if not _recordings(tables, point, time):
+        raise InputError(
+            _no_visit(tables, Entry(verb="", asset=point.asset, point=point.point, time=time), [point])
+        )
+
+
 def _no_visit(tables: Tables, entry: Entry, points: list[PointRow]) -> str:
     assert entry.time
     wanted = times.stamp(entry.time)[0]

@@ -17,6 +17,7 @@ from mbt.analysis import shaft
 from mbt.core import levels as iso
 from mbt.core import units
 from mbt.core.levels import BAND_EDGES
+from mbt.core.spectra import PackedSpectra
 from mbt.monitor.sources import (
     BANDS,
     COMB_COUNT,
@@ -106,6 +107,7 @@ class Measured(NamedTuple):
     iso_class: str
     lines: tuple[Line, ...]
     packed: bytes  # its record, less the FILING
+    spectra: PackedSpectra | None = None
 
 
 class Head(NamedTuple):

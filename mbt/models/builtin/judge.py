@@ -24,6 +24,7 @@ class Rows(NamedTuple):
     bearings: tuple[Bearing, ...]
     stretch: Stretch
     rates: tuple[Rate, ...]  # of the machine's other parts
+    keeps_spectra: bool
 
     @classmethod
     def of(cls, samples: Array, stretch: Stretch, block: Block) -> "Rows":
@@ -34,11 +35,14 @@ class Rows(NamedTuple):
         stated = Stated(block.fs, samples.shape[1] / block.fs, rpm, bool(bearings), fastest, block.unit)
         if decide.obstacle(stated) or stated.revolutions < levels.LEAST_REVOLUTIONS:
             stretch = Stretch(stretch.span, None)  # The levels and any impacts are still reported.
-        return cls(samples, stated, bearings, stretch, block.mounting.rates if block.mounting else ())
+        rates = block.mounting.rates if block.mounting else ()
+        return cls(samples, stated, bearings, stretch, rates, block.keeps_spectra)
 
     def measured(self, keep: bool) -> tuple[list[Measurement], levels.Spectra]:
         speed, angle = self.stretch.speed, self.stretch.angle
-        return measure(self.samples, self.stated.fs, speed, self.bearings, angle, keep, self.rates)
+        return measure(
+            self.samples, self.stated.fs, speed, self.bearings, angle, keep, self.rates, self.keeps_spectra
+        )
 
     def unsearched(self) -> "Rows":
         """The same, for a search that leaves the shaft's lines aside."""

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.analysis import levels, noise_floor
+from mbt.analysis import spectra as stored
 from mbt.analysis import speed as speeds
 from mbt.core.answer import Line
 from mbt.core.bearing import Bearing
 from mbt.core.machine import Rate
+from mbt.core.spectra import PackedSpectra
 from mbt.models.builtin import known
 from mbt.models.builtin.setting import SPEED_ERROR, Candidate, Setting, Speed, setting
 from mbt_kernels.arrays import Array, on_gpu
@@ -96,6 +98,7 @@ class Measurement(NamedTuple):
     lines: tuple[Line, ...]  # of the machine's other parts
     angle: np.ndarray | None  # (time,) by which the envelopes were resampled
     spectra: bank.Spectra | None  # of this stretch alone, if they were asked for
+    packed_spectra: PackedSpectra | None = None  # likewise
 
     @property
     def speed_is_open(self) -> bool:
@@ -131,6 +134,7 @@ def _measured(
     chosen: Setting,
     angle: np.ndarray | None,
     keep: bool,
+    pack: bool,
     shafts: np.ndarray | None = None,
 ) -> list[Measurement]:
     """shafts: as `speed.find` gives them, in place of a search."""
@@ -156,6 +160,7 @@ def _measured(
     maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
     constants = order_map.constants_of(grid, chosen.length)
     hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.spans)
+    packed = stored.packed(spectra, grid, chosen.length) if pack else None
     measured = []
     for item, (shaft, support, rival, rival_support, smear, error) in enumerate(found.shafts.tolist()):
         each = zip(chosen.candidates, found.combs[item].tolist(), maps.measures[item].tolist(), strict=True)
@@ -199,6 +204,7 @@ def _measured(
             lines=lines[item],
             angle=angle,
             spectra=_copied(spectra, item) if keep else None,
+            packed_spectra=packed[item] if packed else None,
         )
         measured.append(measurement)
     return measured
@@ -258,13 +264,14 @@ def measure(
     angle: np.ndarray | None = None,
     keep: bool = False,
     rates: tuple[Rate, ...] = (),
+    pack: bool = False,
 ) -> tuple[list[Measurement], levels.Spectra]:
     """Of each row of `samples`, (n, time). Without an `angle`, a speed that seems to change is tracked."""
     length, names = samples.shape[1], tuple(bearing.name for bearing in bearings)
     chosen = setting(length, fs, speed, bearings, rates, names)
     device = gpu if on_gpu(samples) else cpu
     spectra = device.spectra(samples, chosen.grid, angle)
-    measured = _measured(spectra, chosen, angle, keep)
+    measured = _measured(spectra, chosen, angle, keep, pack)
     rms, peak, gain = spectra.scales.T
     overall = levels.Spectra(
         rms, peak, spectra.power, gain**2 * (4 / (length * chosen.grid.size)), chosen.hertz, length / fs
@@ -290,7 +297,7 @@ def measure(
         )
         again = device.spectra(samples[item : item + 1], tracked.grid, turns)
         if _focus(again, 0, tracked) > _SHARPER * focus:
-            (measured[item],) = _measured(again, tracked, turns, keep)
+            (measured[item],) = _measured(again, tracked, turns, keep, pack)
     return measured, overall
 
 
@@ -319,8 +326,15 @@ def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measur
         leader.smear,
         leader.error,
     )
-    (again,) = _measured(spectra, chosen, angle, spectra is not own.spectra, np.array([found]))
-    return again._replace(shaft_shows=own.shaft_shows, spectra=again.spectra or spectra)
+    is_new = spectra is not own.spectra
+    (again,) = _measured(
+        spectra, chosen, angle, is_new, is_new and bool(own.packed_spectra), np.array([found])
+    )
+    return again._replace(
+        shaft_shows=own.shaft_shows,
+        spectra=again.spectra or spectra,
+        packed_spectra=again.packed_spectra or own.packed_spectra,
+    )
 
 
 def loudest_band(measured: Measurement, index: int, weights: np.ndarray | None = None) -> int:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mbt.analysis import patterns
+from mbt.analysis import patterns, spectra
 from mbt.analysis.envelopes import band_edges
 from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer, Comb, Finding
 from mbt.core.bearing import PARTS, span
+from mbt.core.spectra import PackedSpectra
 from mbt.models.builtin.decide import Case, Decision, Stated, hindrance, is_muffled, is_unheard
-from mbt.models.builtin.measure import MeasuredComb, Measurement, lines_found
+from mbt.models.builtin.measure import MeasuredComb, Measurement, lines_found, loudest_band
 from mbt_kernels.envelope import bank
 
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
@@ -343,6 +344,13 @@ def _detectable(case: Case) -> dict[str, float]:
     return depths
 
 
+def _packed_spectra(decision: Decision, axis: Decision) -> PackedSpectra | None:
+    packed = axis.case.measured.packed_spectra
+    if packed is None or decision.stopped or not decision.shown:
+        return packed
+    return packed.showing(spectra.group_of(loudest_band(decision.seen_alone(axis), decision.shown[0])))
+
+
 def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
     """Those of an `Answer` that need no words. If `decision` is a sensor's, `axis` is the recording's."""
     case, (rpm, source), axis = decision.case, speed(decision), axis or decision
@@ -356,6 +364,7 @@ def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
         "findings": findings,
         "combs": combs(axis.case.measured, rpm),
         "lines": axis.case.measured.lines,
+        "packed_spectra": _packed_spectra(decision, axis),
         "hindrance": (rule := hindrance(decision)) and _doubt(decision._replace(rule=rule)),
         "muffled": is_muffled(decision),
         "rpm": rpm,
