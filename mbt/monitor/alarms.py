@@ -214,7 +214,8 @@ def _advance(
         held = WATCH if step == CALM and evidence.signs[sign].growth >= limits.calm else step
         is_named = evidence.signs[sign].found == NAMED and evidence.steps.heard_from[sign] == NOBODY
     if alarm.awaits_visit:
-        if alarm.awaits_axis and held == CALM and not _hears_axis(stages[WATCH].sign, visit, evidence):
+        is_heard, _ = _on_same_axis(stages[WATCH].sign, visit, evidence)
+        if alarm.awaits_axis and held == CALM and not is_heard:
             return
         _keep_what_outlasts(alarm, stages, held)
     growth = evidence.signs[sign].growth if sign != NONE else 0
@@ -230,7 +231,8 @@ def _advance(
         if step >= level:
             _count_for(stage, visit, sign, enough)
         elif _is_like(stage.sign, visit, evidence, limits):
-            _count_against(stage, held < level and not alarm.is_damage, enough)
+            _, has_sunk = _on_same_axis(stage.sign, visit, evidence)
+            _count_against(stage, held < level and not (alarm.is_damage or has_sunk), enough)
         else:
             continue
         if level == PLAN:
@@ -282,12 +284,13 @@ def _highest_firing(stages: np.ndarray) -> int:
 
 
 @helper
-def _hears_axis(shown: int, visit: int, evidence: Evidence) -> bool:
-    shown_on, hears = evidence.axes[evidence.steps.axes[shown]], False
+def _on_same_axis(shown: int, visit: int, evidence: Evidence) -> tuple[bool, bool]:
+    """Whether a visit heard the machine run on the axis of a sign, and whether a band has sunk there."""
+    name = evidence.axes[evidence.steps.axes[shown]].name
     for axis in evidence.axes[evidence.starts.axes[visit] : evidence.starts.axes[visit + 1]]:
-        if axis.is_running and axis.name == shown_on.name:
-            hears = True
-    return hears
+        if axis.name == name:
+            return axis.is_running, axis.has_sunk
+    return False, False
 
 
 @helper

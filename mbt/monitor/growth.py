@@ -36,6 +36,7 @@ class Axis(NamedTuple):
     doubt: Byte
     is_running: bool  # The machine was heard, about as loud as it should be.
     is_trusted: bool  # The model agrees, so the record can join a baseline and end an alarm.
+    has_sunk: bool  # A band is far under its baseline, as through a loose sensor, so no alarm may fall.
     has_line: bool  # of a bearing, faint or not
     has_notes: bool
     bearing_check: Byte
@@ -187,7 +188,7 @@ def _listen(
         axis.bearing_check = RAN if was_checked and bands > 0 and loud == bands else NOT_RUN
     bands, loud = _loud_bands(limits.quiet, lines, baselines, comparisons)
     # A repair may well quieten most bands, where the baselines hold the fault. It does not quieten all.
-    axis.bands, is_quiet = bands, 2 * loud < bands
+    axis.bands, axis.has_sunk, is_quiet = bands, loud < bands, 2 * loud < bands
     if progress.began_faulty and progress.repaired >= visit:
         is_quiet = is_quiet and loud == 0
     if head.state == BAD or head.state == CLIPPED:

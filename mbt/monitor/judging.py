@@ -1,7 +1,8 @@
 """A history through its three parts: from the store to growth, and from growth to each point's alarms."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from mbt.core.limits import Limits
 from mbt.monitor import alarms, growth, log, measurements, steps, times
 from mbt.monitor.alarms import AlarmState
 from mbt.monitor.growth import Axis, Growth
-from mbt.monitor.measurements import Events, Layouts
+from mbt.monitor.measurements import Events, Layouts, Measurements
 from mbt.monitor.records import Line, Setup
 from mbt.monitor.signs import Sign
 from mbt.monitor.tables import PointRow, Tables
@@ -98,16 +99,22 @@ class Judge:
             )
 
     def _under(self, limits: Limits, machines: list[list[PointRow]]) -> Iterator[Judged]:
-        for some, batches in measurements.batches(self.tables, machines, self.layouts, self.until):
-            logs = [self._entries(row) for machine in some for row in machine]
-            parts, done = [], 0
-            for batch in batches:
-                count = len(batch.starts) - 1
-                parts.append(
-                    growth.compared(batch, self.layouts, Events.of(logs[done : done + count]), limits)
-                )
-                done += count
-            yield from self._judged(some, logs, Growth.joined(parts), limits)
+        """A second thread compares the next machines with their baselines while the last are worded."""
+
+        def compared(batch: Measurements, logs: list[list[log.Entry]]) -> Growth:
+            return growth.compared(batch, self.layouts, Events.of(logs[: len(batch.starts) - 1]), limits)
+
+        earlier: Iterable[Judged] = ()
+        with ThreadPoolExecutor(1) as beside:
+            for some, batches in measurements.batches(self.tables, machines, self.layouts, self.until):
+                logs = [self._entries(row) for machine in some for row in machine]
+                first = beside.submit(compared, next(batches), logs)
+                yield from earlier
+                parts = [first.result()]
+                for batch in batches:
+                    parts.append(compared(batch, logs[sum(len(part.points) for part in parts) :]))
+                earlier = self._judged(some, logs, Growth.joined(parts), limits)
+        yield from earlier
 
     def _entries(self, row: PointRow) -> list[log.Entry]:
         entries = self._log.of(row.asset_key, row.point_key)

@@ -9,7 +9,7 @@ from mbt.monitor.baselines import distance
 from mbt.monitor.growth import Growth
 from mbt.monitor.measurements import REPAIR, Events, Layouts
 from mbt.monitor.records import DEEP, FAINT, NAMED, ZONE_C
-from mbt.monitor.sources import IMPACTS, ZONE, is_band
+from mbt.monitor.sources import IMPACTS, SHAFT_IMPACTS, ZONE, is_band
 from mbt.monitor.times import DAY
 from mbt_kernels._cpu.jit import helper, kernel
 
@@ -137,7 +137,8 @@ def _explains(theirs: Any, their_axis: Any, own: Any, axis: Any, series: np.ndar
     # A sign with no line of its own is a verdict that it shares with the other axes of a sensor.
     if own.series >= 0 and series[own.series].quantity != series[theirs.series].quantity:
         return False
-    if is_band(own.source) and theirs.found == NAMED:  # Impacts ring in any band.
+    # A damaged part rings in any band, and also sounds once a turn.
+    if theirs.found == NAMED and (is_band(own.source) or own.source == SHAFT_IMPACTS):
         return their_axis.rms >= limits.louder * axis.rms
     if theirs.amplitude < limits.louder * own.amplitude:
         return False

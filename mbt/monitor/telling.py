@@ -2,6 +2,7 @@
 
 from mbt.core import machine
 from mbt.monitor.judging import Alarm, Judged
+from mbt.monitor.records import NAMED
 from mbt.monitor.sources import (
     BANDS,
     COMB,
@@ -38,7 +39,12 @@ def told(point: Judged) -> list[Alarm]:
         if any(alarm is each for each in urgent) and SOURCES[alarm.source].family == PATTERN
     ]
     beside = others[:1] if standing[0].source < PART_COUNT else parts[:1]
-    return list({alarm.source: alarm for alarm in (standing[0], most_urgent, *beside, *zone)}.values())
+    # A neighbour's named part is told too, or a lesser alarm of its own would hide where to look.
+    heard = [alarm for alarm in standing if alarm.heard_from is not None and alarm.sign.found == NAMED]
+    if standing[0].heard_from is not None or most_urgent.heard_from is not None:
+        heard = []
+    chosen = (standing[0], most_urgent, *beside, *heard[:1], *zone)
+    return list({alarm.source: alarm for alarm in chosen}.values())
 
 
 def faults(point: Judged) -> list[Alarm]:

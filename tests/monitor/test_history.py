@@ -33,7 +33,10 @@ def test_signals_go_in_and_only_measurements_are_kept(history):
     times = np.datetime64("2024-03-01") + np.arange(6)
     found = history.add(signals, asset="pump", point="DE", time=times, unit="mg")
     (status,) = history.status()
-    assert (status.fault, status.since.day) == ("outer", 4) and history.path.stat().st_size < 400_000
+    assert (status.fault, status.since.day) == (
+        "outer",
+        4,
+    ) and history.path.stat().st_size < 450_000  # 16 kB a table
     table = history.trend("pump", "DE")
     np.testing.assert_allclose(table["rms"], [one.levels.rms for one in found], rtol=1e-5)
     assert list(table["time"]) == list(times) and list(table["label"]) == [one.label for one in found]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.monitor import trials
 
-SEEDS = range(72)
+SEEDS = (*range(72), 4042, 5560, 5585)  # The last are rare kinds: two of neighbours, and a loose sensor.
 
 
 @pytest.fixture(scope="module")

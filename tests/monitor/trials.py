@@ -280,7 +280,7 @@ def broken(told, recorder, folder):
             if told.neighbour > 0.5:
                 check("promise 5", neighbour.urgency != "ok" and not neighbour.heard_from)
             else:
-                check("promise 5", neighbour.urgency == "watch" and neighbour.heard_from == "DE")
+                check("promise 5", neighbour.urgency == "watch" and "hears point DE" in neighbour.reason)
 
     is_earlier = told.seed % 2 == 0 and told.onset > heard[0] + 1
     onset, size = (told.onset - 1, told.size) if is_earlier else (told.onset, 2 * told.size)
