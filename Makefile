@@ -9,14 +9,14 @@ UV := $(VERSIONS)/uv/bin/uv
 
 .PHONY: demo test test-versions test-lowest test-newest lint bench gpu test-gpu bench-gpu profile-systems profile-compute
 
-# The development pin of torch is used for the demo too, so that `make test` replaces nothing.
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0 --editable .
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# The pin is named here too, or pip would fetch the newest torch for the `torch` extra before it met the pin.
 $(VENV)/.%: $(VENV)/.product
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[$*]"
 	touch $@
 
 .PRECIOUS: $(VENV)/.%
@@ -43,7 +43,7 @@ $(UV):
 	$(VERSIONS)/uv/bin/pip install --quiet uv
 
 test-lowest: $(UV)
-	$(UV) pip compile --quiet pyproject.toml --extra formats --extra cluster --extra notify --extra onnx --extra shap --no-deps \
+	$(UV) pip compile --quiet pyproject.toml --extra torch --extra formats --extra cluster --extra notify --extra onnx --extra shap --no-deps \
 		--resolution lowest-direct --python $(OLDEST) > $(VERSIONS)/lowest.txt
 	$(call test_on,lowest,$(OLDEST),--constraints $(VERSIONS)/lowest.txt)
 

@@ -53,7 +53,7 @@ def model(name):
         stand_in = mbt.train(recordings(), FAULTS, model=name, epochs=1, progress=False)
     finally:
         PRESETS[name] = preset
-    stand_in.network.head.bias[0] += 3  # A trained network is rarely undecided, and close calls run twice.
+    stand_in.weights["head.bias"][0] += 3  # A trained network is rarely undecided, and close calls run twice.
     stand_in = stand_in.restore(*stand_in.state())
     stand_in.calibrate(windows(6))
     return stand_in

@@ -13,9 +13,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import mbt
 from bench import inputs, peers
-from mbt.models.transformer.inference import view
 from mbt.models.transformer.training import PRESETS, Conditioned
 from mbt.nn import training
+from mbt.nn.runner import view
 
 
 def flops(network):

@@ -57,8 +57,26 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("mbt.nn")
     if name not in _HOMES:
         raise AttributeError(f"module 'mbt' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"mbt.{_HOMES[name]}"), name)
+    try:
+        home = importlib.import_module(f"mbt.{_HOMES[name]}")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        return _needs_torch(name)
+    globals()[name] = getattr(home, name)
     return globals()[name]
+
+
+def _needs_torch(name: str) -> Any:
+    """The error waits for the call, so that `help(mbt)` and `from mbt import *` work without torch."""
+    from mbt.core import extras
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        """This needs the 'torch' extra."""
+        extras.require("torch", "torch", f"mbt.{name}")
+        return __getattr__(name)(*arguments, **options)
+
+    return call
 
 
 def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mbt.core import devices
+from mbt.core import devices, extras
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.errors import InputError, whole
@@ -139,6 +139,7 @@ def train(
     is_network = model in ("compact", "paper")
     where = devices.resolve(device, uses_gpu=is_network)
     if is_network:
+        extras.require("torch", "torch", f"Training {model!r}")
         options |= {"epochs": epochs, "checkpoint": checkpoint, "device": where}
     elif epochs is not None or checkpoint is not None:
         raise InputError(f"{model!r} is fitted in one go, so it takes neither epochs nor a checkpoint.")

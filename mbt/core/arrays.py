@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mbt.core import extras
 from mbt.core.errors import InputError, MbtError
 from mbt_kernels import arrays
 from mbt_kernels.arrays import Array
@@ -16,7 +17,7 @@ def real_array(x: Any, name: str = "The signal") -> Array:
         try:
             x = arrays.from_tensor(x)
         except ImportError as error:
-            raise MbtError("A CUDA tensor needs CuPy: install mbt's 'cuda' extra.") from error
+            raise MbtError(f"A CUDA tensor needs CuPy: {extras.advice('cuda')}.") from error
     elif np.ma.is_masked(x):
         x = x.astype(float).filled(np.nan)
     elif not arrays.on_gpu(x):

@@ -1,12 +1,13 @@
 """Choosing the device, and moving signals to it."""
 
 import functools
-import importlib.util
+import importlib
 import os
 import re
 import sys
 from typing import Literal
 
+from mbt.core import extras
 from mbt.core.errors import InputError, MbtError
 from mbt_kernels.arrays import Array, to_host
 
@@ -32,18 +33,20 @@ def resolve(device: object, *, uses_gpu: UsesGpu = True) -> str:
 
 @functools.cache
 def _has_cupy() -> bool:
-    return importlib.util.find_spec("cupy") is not None
+    return extras.installed("cupy")
 
 
 @functools.cache
 def _obstacle() -> str | None:
+    if not extras.installed("torch"):
+        return f"PyTorch is missing, so {extras.advice('cuda')}"
     import torch
 
     if not torch.cuda.is_available():
         return "PyTorch sees no CUDA GPU"
     extra = "cuda12" if str(torch.version.cuda).startswith("12") else "cuda"
     if not _has_cupy():
-        return f"CuPy is missing, so install mbt's {extra!r} extra"
+        return f"CuPy is missing, so {extras.advice(extra)}"
     try:  # CuPy loads cuFFT and its compiler only on their first use, and each can fail in its own way.
         cupy = importlib.import_module("cupy")
         with cupy.cuda.Device(torch.cuda.current_device()):

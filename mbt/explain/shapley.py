@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from mbt.core import extras
 from mbt.core.arrays import real_array
-from mbt.core.errors import InputError, MbtError, whole
+from mbt.core.errors import InputError, whole
 from mbt.explain.shapley_paths import Part, behind_features, named_for, parts_of, unwrapped
 from mbt_kernels.arrays import to_host
 from mbt_kernels.shapley import reference, solve
@@ -74,10 +75,9 @@ class ShapleyValues:
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots."""
-        try:
-            import shap
-        except ImportError as error:
-            raise MbtError("to_shap needs the shap package: install mbt's 'shap' extra.") from error
+        extras.require("shap", "shap", "to_shap")
+        import shap
+
         return shap.Explanation(
             self.values,
             base_values=self.base_values,

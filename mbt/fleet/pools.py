@@ -1,5 +1,6 @@
 """Where the work runs. One loop feeds every kind of pool, so all give the same rows."""
 
+import contextlib
 import functools
 import logging
 import os
@@ -147,7 +148,7 @@ class Processes(Pool):
             return self.executor.submit(_run_here, task)
 
     def __exit__(self, *_: object) -> None:
-        self.executor.shutdown(kill_workers=True)  # Nothing is left to save, and torch is slow to exit.
+        self.executor.shutdown(kill_workers=True)  # Nothing is left to save.
 
 
 _given_model: bytes | None = None
@@ -159,14 +160,18 @@ def _begin(model: bytes | None, parent: int, voice: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     speaks = functools.cache(lambda: voice is not None and voice.acquire(False))
     _compiling.addFilter(lambda _: speaks())  # One worker tells the user of a compile, for all of them.
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
+
+def _end_with(parent: int) -> None:
+    """`os.getppid` would not tell: on Windows an orphan keeps its dead parent's number."""
+    import psutil
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(1)
-        os._exit(1)
-
-    if os.name == "posix":
-        threading.Thread(target=end_with_parent, daemon=True).start()
+    os._exit(1)
 
 
 def _run_here(task: Task) -> list[list[Diagnosis]]:

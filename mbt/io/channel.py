@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mbt.core import extras
 from mbt.core.errors import InputError
 from mbt.core.options import Speed
 
@@ -97,7 +98,7 @@ def library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise Refusal(f"needs the {name} library: install the 'formats' extra, mbt-xai[formats].") from error
+        raise Refusal(f"needs the {name} library: {extras.advice('formats')}.") from error
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mbt.core import extras
 from mbt.core.answer import Answer
 from mbt.core.devices import UsesGpu
 from mbt.core.errors import InputError
@@ -61,6 +62,7 @@ class Model(ABC):
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write `to_torch()` as one ONNX file with a free batch size."""
+        extras.require("onnxscript", "onnx", "Writing ONNX")
         self.to_torch().to_onnx(path)
 
     def __reduce__(self) -> tuple[Any, ...]:

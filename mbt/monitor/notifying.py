@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from mbt.core import extras
 from mbt.core.errors import InputError, MbtError
 from mbt.monitor import changes
 from mbt.monitor.store import Store
@@ -22,7 +23,7 @@ def _receiver(url: str, number: int) -> Receiver:
         import apprise
         import requests
     except ImportError as error:
-        raise MbtError("--notify needs Apprise: install the 'notify' extra, mbt-xai[notify].") from error
+        raise MbtError(f"--notify needs Apprise: {extras.advice('notify')}.") from error
     logging.getLogger("apprise").disabled = True  # Its messages may quote a URL, which holds a password.
     service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="mbt", body_format="text"))
 

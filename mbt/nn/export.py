@@ -1,7 +1,6 @@
 """A trained transformer as a torch module and as an ONNX file, from windows to logits."""
 
 import contextlib
-import importlib.util
 import json
 import logging
 import os
@@ -11,8 +10,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from mbt.core import atomic
-from mbt.core.errors import MbtError
+from mbt.core import atomic, extras
 from mbt.nn.network import Network
 from mbt.nn.scalogram import Scalogram
 
@@ -36,10 +34,7 @@ class Classifier(nn.Module):
     def __init__(self, network: Network, wavelets: Sequence[str], labels: Sequence[str], fs: float) -> None:
         super().__init__()
         self.labels, self.fs, self.scalogram = tuple(labels), fs, Scalogram(wavelets)
-        with torch.inference_mode(False):  # Weights made in that mode could never be trained.
-            self.network = (
-                Network.from_arrays(network.architecture, network.arrays()).requires_grad_().train()
-            )
+        self.network = Network.from_arrays(network.architecture, network.arrays()).requires_grad_().train()
 
     def forward(self, windows: Tensor) -> Tensor:
         images = self.scalogram(windows).to(self.network.position.dtype)
@@ -48,8 +43,7 @@ class Classifier(nn.Module):
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write one file that takes float32 `windows` (batch, 1024) and gives `logits` (batch, classes)."""
-        if not importlib.util.find_spec("onnxscript"):
-            raise MbtError("Writing ONNX needs onnxscript: install the 'onnx' extra, mbt-xai[onnx].")
+        extras.require("onnxscript", "onnx", "Writing ONNX")
         copy = Classifier(self.network, self.scalogram.wavelets, self.labels, self.fs).eval()  # on the CPU
         with _quiet_exporter():
             program = torch.onnx.export(

@@ -4,36 +4,43 @@ import functools
 
 import numpy as np
 
-from mbt.nn.int8 import Calibration
-from mbt.nn.network import Network
-from mbt.nn.runner import CLOSE_CALL
+from mbt.nn.architecture import Architecture, Weights
+from mbt.nn.int8 import CLOSE_CALL, Calibration
 from mbt_kernels.arrays import Array, to_host
 from mbt_kernels.cwt.cpu_scalogram import scalogram
-from mbt_kernels.encoder import cpu, int8, weights
+from mbt_kernels.encoder import cpu, int8
+from mbt_kernels.encoder.weights import Backward, pack, reversed_from
 
 
 class _Packed:
     """The weights in one precision. Those for the way back are laid out only when they are needed."""
 
-    def __init__(self, network: Network, *, integers: bool) -> None:
-        self.forward = weights.pack(network.arrays(), network.architecture.for_kernel, integers=integers)
-        self.pooled = self.forward._replace(shape=self.forward.shape.after(network.architecture.early_pool))
+    def __init__(self, architecture: Architecture, weights: Weights, *, integers: bool) -> None:
+        self.forward = pack(weights, architecture.for_kernel, integers=integers)
+        self.pooled = self.forward._replace(shape=self.forward.shape.after(architecture.early_pool))
 
     @functools.cached_property
-    def backward(self) -> weights.Backward:
-        return weights.reversed_from(self.forward)
+    def backward(self) -> Backward:
+        return reversed_from(self.forward)
 
 
 class FusedRunner:
     """Takes what `Runner` takes and gives what it gives."""
 
     def __init__(
-        self, network: Network, wavelets: tuple[str, ...], blank: np.ndarray, calibration: Calibration | None
+        self,
+        architecture: Architecture,
+        weights: Weights,
+        wavelets: tuple[str, ...],
+        blank: np.ndarray,
+        calibration: Calibration | None,
     ) -> None:
         self._wavelets, integers = wavelets, calibration is not None and int8.AVAILABLE
-        self._pool = network.architecture.early_pool
+        self._pool = architecture.early_pool
         self.close_call = max(CLOSE_CALL, calibration.close_call) if calibration and integers else 0.0
-        self._packed = functools.cache(lambda exact: _Packed(network, integers=integers and not exact))
+        self._packed = functools.cache(
+            lambda exact: _Packed(architecture, weights, integers=integers and not exact)
+        )
         self._rest = cpu.embed(self._packed(False).forward, blank[None], blank[None].mean((2, 3)))
 
     def expect(self, windows: int) -> None:
@@ -43,11 +50,8 @@ class FusedRunner:
         """As `expect`."""
 
     def classify(self, windows: Array, *, exact: bool = False) -> tuple[np.ndarray, ...]:
-        return (
-            cpu.classify(
-                self._packed(exact).pooled, *scalogram(to_host(windows), self._wavelets, self._pool)
-            ),
-        )
+        images, means = scalogram(to_host(windows), self._wavelets, self._pool)
+        return (cpu.classify(self._packed(exact).pooled, images, means),)
 
     def trace(self, windows: Array, targets: np.ndarray, *, exact: bool = False) -> tuple[np.ndarray, ...]:
         (images, means), packed = scalogram(to_host(windows), self._wavelets), self._packed(exact)

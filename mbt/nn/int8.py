@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mbt.nn.network import Network
-from mbt_kernels.encoder import cpu, weights
+from mbt.nn.architecture import Architecture, Weights
+from mbt_kernels.encoder import cpu
 from mbt_kernels.encoder.int8 import AVAILABLE
+from mbt_kernels.encoder.weights import pack
 
+CLOSE_CALL = 0.25  # Where the top two logits are nearer than this, reduced precision is not trusted.
 _MOST_ERROR = 0.5  # in the gap between two logits
 _MOST_CLOSE_CALLS = 0.15  # Each is run twice, so more would cost what integers save.
 
@@ -17,14 +19,14 @@ class Calibration:
     close_call: float  # Top logits nearer than this are settled in float32: three times the worst error seen.
 
 
-def calibrate(network: Network, images: np.ndarray, means: np.ndarray) -> Calibration | None:
+def calibrate(
+    architecture: Architecture, weights: Weights, images: np.ndarray, means: np.ndarray
+) -> Calibration | None:
     """From typical inputs, or None where integers would be unsafe or no faster."""
-    shape, state = network.architecture.for_kernel, network.arrays()
+    shape = architecture.for_kernel
     if not (AVAILABLE and shape.fits):
         return None
-    exact, rough = (
-        cpu.classify(weights.pack(state, shape, integers=i), images, means) for i in (False, True)
-    )
+    exact, rough = (cpu.classify(pack(weights, shape, integers=i), images, means) for i in (False, True))
     error = float(np.ptp(rough - exact, axis=1).max())
     close_calls = (margins(exact) < 3 * error).mean()
     return Calibration(3 * error) if error <= _MOST_ERROR and close_calls <= _MOST_CLOSE_CALLS else None

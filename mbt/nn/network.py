@@ -65,14 +65,11 @@ class Network(nn.Module):
     @classmethod
     def from_arrays(cls, architecture: Architecture, arrays: dict[str, np.ndarray]) -> Self:
         """A frozen network with stored weights."""
-        if architecture.depth > len(arrays):
-            raise ValueError("the architecture has more layers than there are weights")
-        with torch.random.fork_rng(devices=[]):
+        weights = architecture.weights_among(arrays)
+        # Weights that were made in inference mode could never be trained.
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
             network = cls(architecture)
-        weights = {name: torch.tensor(arrays[name], dtype=torch.float32) for name in network.state_dict()}
-        if not all(weight.isfinite().all() for weight in weights.values()):
-            raise ValueError("its weights are not finite")
-        network.load_state_dict(weights)
+            network.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()})
         return network.requires_grad_(False).eval()
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from mbt.nn.graphs import Graphs, on_host
+from mbt.nn.int8 import CLOSE_CALL
 from mbt.nn.network import Network
 from mbt.nn.traceback import token_relevance
 from mbt_kernels._cpu.threads import thread_count
@@ -19,7 +20,6 @@ from mbt_kernels.ranges import stage
 
 COMPILE_SECONDS = 30.0
 _COMPILE_SAVING = {"cpu": 0.1, "cuda": 0.3}  # of the network's time; the CUDA share is an estimate
-CLOSE_CALL = 0.25  # Where the top two logits are nearer than this, reduced precision is not trusted.
 
 
 def scalograms(
@@ -39,6 +39,13 @@ def scalograms(
 def as_windows(windows: Array) -> Tensor:
     """In float64, which holds small changes on a large offset."""
     return to_tensor(windows.astype(np.float64, order="C"))
+
+
+def view(
+    windows: Array, wavelets: tuple[str, ...], device: str, pool: tuple[int, int] = (1, 1)
+) -> tuple[Tensor, Tensor]:
+    """`scalograms` on `device`, of NumPy or CuPy windows."""
+    return scalograms(as_windows(windows).to(device), wavelets, pool)
 
 
 class Runner:

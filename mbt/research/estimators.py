@@ -21,9 +21,10 @@ from mbt.api import load
 from mbt.core.errors import InputError
 from mbt.models.classical import model as classical
 from mbt.models.classical import training as classical_training
-from mbt.models.transformer.inference import chunks, view
+from mbt.models.transformer.inference import chunks
 from mbt.models.transformer.model import ScalogramModel
 from mbt.models.transformer.training import PRESETS, Preset, View, fit_network, fit_preset, fit_transformer
+from mbt.nn.runner import view
 from mbt.research import cwru, networks
 from mbt.research.tasks import FS, Task
 from mbt_kernels.arrays import torch_stream

@@ -11,8 +11,8 @@ from mbt.api import diagnose
 from mbt.core.answer import NORMAL
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.recording import Recording
-from mbt.models.transformer.inference import view
 from mbt.models.transformer.model import ScalogramModel
+from mbt.nn.runner import view
 from mbt.nn.traceback import blank_image
 from mbt.research import checks, published
 from mbt.research.checks import figures

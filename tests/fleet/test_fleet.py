@@ -69,8 +69,8 @@ def test_a_killed_run_leaves_no_worker_and_resumes_where_it_stopped(tmp_path):
     with subprocess.Popen([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": path}) as first:
         until(lambda: len(model.events("answer")) > 24 and journal.exists() and kept(journal))
         workers = [psutil.Process(pid) for pid, _ in model.events("load")]
-        first.kill()
-    until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in workers))
+        first.kill()  # Until the block ends nobody waits for it, so it stays as a zombie.
+        until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in workers))
     held = kept(journal)
     model.log.unlink()
     results = mbt.diagnose_files(folder, fs=8000, model=model, workers=1, journal=journal)

@@ -227,7 +227,7 @@ def test_spectra_objects_and_paths_that_are_no_file_are_refused(tmp_path):
 def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
     tdms(tmp_path / "a.tdms")
     monkeypatch.setitem(sys.modules, "nptdms", None)
-    with pytest.raises(mbt.InputError, match=r"mbt-xai\[formats\]"):
+    with pytest.raises(mbt.InputError, match=r"\.\[formats\]"):
         mbt.read(tmp_path / "a.tdms")
 
 

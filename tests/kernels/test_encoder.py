@@ -9,7 +9,7 @@ from mbt.nn.architecture import Architecture
 from mbt.nn.network import Network
 from mbt.nn.relevance import as_shares
 from mbt.nn.traceback import token_relevance
-from mbt_kernels.encoder import cpu, int8, weights
+from mbt_kernels.encoder import cpu, int8, reference, weights
 
 COMPACT = PRESETS["compact"].architecture
 TARGETS = np.array([1, -1, 0])
@@ -57,6 +57,21 @@ def test_the_kernel_equals_torch_and_autograd(architecture, sharpness):
     np.testing.assert_allclose(gates, network.gate(batch[1]), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "architecture", [*ARCHITECTURES, replace(COMPACT, patch=(64, 64)), replace(COMPACT, patch=(256, 256))]
+)
+def test_the_reference_equals_torch_and_autograd(architecture):
+    network, batch, blank = perturbed(architecture)
+    state, shape = architecture.weights_among(network.arrays()), architecture.for_kernel
+    assert state.keys() == network.state_dict().keys()
+    found = reference.trace(
+        state, shape, batch[0].numpy(), reference.embed(state, shape, blank.numpy()), TARGETS
+    )
+    wanted = token_relevance(network, *batch, torch.tensor(TARGETS), network.embed(blank))
+    for one, other in zip(found, (*wanted, network.gate(batch[1])), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-4 * float(other.abs().max()), rtol=0)
+
+
 @pytest.mark.parametrize("shares", [2, 3])
 def test_threads_that_share_an_image_find_the_same(shares, monkeypatch):
     case = perturbed(ARCHITECTURES[-1])
@@ -83,6 +98,6 @@ def test_no_bytes_can_overflow_a_sum_in_16_bits(shape):
     assert 30_000 < worst < 2**15
 
 
-def test_shapes_that_do_not_fill_vectors_are_left_to_torch():
+def test_shapes_that_do_not_fill_vectors_are_not_for_the_kernel():
     assert not replace(COMPACT, patch=(64, 64)).for_kernel.fits
     assert not replace(COMPACT, heads=16).for_kernel.fits

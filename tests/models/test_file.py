@@ -68,6 +68,20 @@ def test_an_architecture_that_the_kernel_could_not_index_is_refused(saved, chang
         mbt.load(saved)
 
 
+def test_any_weight_of_another_shape_or_not_finite_is_refused(compact, saved):
+    family, settings, arrays = npz.read(saved)
+    for name in [*compact.weights, "mean_image"]:
+        with pytest.raises(ValueError, match=r"shape|does not fit"):
+            compact.restore(settings, arrays | {name: arrays[name][..., 1:]})
+    for name in compact.weights:
+        with pytest.raises(ValueError, match="not finite"):
+            compact.restore(settings, arrays | {name: np.full(arrays[name].shape, 1e300)})
+    for change in ({"depth": 10**12}, {"dim": 64.0}, {"mlp_ratio": 10**9}):
+        npz.write(saved, family, settings | {"architecture": settings["architecture"] | change}, arrays)
+        with pytest.raises(mbt.InputError, match="damaged"):
+            mbt.load(saved)
+
+
 def test_loading_runs_no_code(saved):
     class Trap:
         def __reduce__(self):

@@ -116,10 +116,8 @@ def test_integers_keep_the_labels_whatever_the_batch_and_survive_saving(compact,
     assert 1e-7 < np.abs(rough - exact).max() < 0.02 and (rough.argmax(1) == exact.argmax(1)).all()
     np.testing.assert_allclose(model.window_probabilities(WINDOWS[5:6]), rough[5:6], atol=1e-4)
 
-    model.network.head.weight[1], model.network.head.bias[1] = (
-        model.network.head.weight[0],
-        model.network.head.bias[0],
-    )
+    for name in ("head.weight", "head.bias"):
+        model.weights[name][1] = model.weights[name][0]
     model.calibrate(WINDOWS[:12])
     assert model.calibration is None  # Two classes now tie, so too many calls are close.
 

@@ -90,7 +90,7 @@ def test_the_map_depends_on_the_weights_and_the_class(model, answers):
 def test_a_network_that_cannot_tell_classes_apart_fails_the_class_check(model, answers):
     network = Network.from_arrays(model.network.architecture, model.network.arrays())
     network.head.weight[:] = network.head.weight[2].clone()
-    blind = replace(model, network=network)
+    blind = replace(model, weights=network.arrays())
     answer = mbt.diagnose(answers[2].evidence.samples, fs=machines.FS, model=blind, explain=True)
     assert checks.map_sensitivity(answer, model=blind).other_class == pytest.approx(1)
     with pytest.raises(mbt.InputError, match="another 'compact' model"):

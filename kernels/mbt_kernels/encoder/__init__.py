@@ -1,7 +1,5 @@
 """A vision transformer, from image to logits and token relevance, as CPU kernels.
 
-The plain reference is the torch network whose weights the kernels are given, with autograd for the traceback.
-
 Numba compiles slices, allocations and tuples of arrays slowly, and the first diagnosis waits for it. So the
 kernels take two flat float32 arrays, the weights and a work array, and address both by offsets.
 """

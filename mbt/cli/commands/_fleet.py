@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mbt.cli import commands
+from mbt.core import extras
 from mbt.core.errors import MbtError
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def _client(address: str | None) -> contextlib.AbstractContextManager[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise MbtError("--scheduler needs Dask: install the 'cluster' extra, mbt-xai[cluster].") from error
+        raise MbtError(f"--scheduler needs Dask: {extras.advice('cluster')}.") from error
     try:
         return Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -29,6 +29,7 @@ examples:
 import argparse
 
 from mbt.cli import commands
+from mbt.core import extras
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    extras.require("torch", "torch", "mbt reproduce")
     from mbt.research.reproduce import EXPERIMENTS, TAKE_ESTIMATORS, reproduce
 
     names = [arguments.name]

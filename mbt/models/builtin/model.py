@@ -245,14 +245,11 @@ class BuiltinModel(Model):
             # A copy of an earlier release's own model, which holds nothing of the user's. This one
             # succeeds it.
             return shipped()
-        from mbt.nn.network import Network
-
-        # The kernel indexes without bounds checks, so the network vouches for a stranger's arrays.
-        network = Network.from_arrays(Architecture(**settings["architecture"]), arrays)
+        architecture = Architecture(**settings["architecture"])
         if not np.isfinite(arrays["calibration"]).all():
             raise ValueError("its calibration is not finite")
-        arrays = network.arrays() | {"calibration": arrays["calibration"]}
-        return cls(network.architecture, arrays, settings["validation"])
+        arrays = architecture.weights_among(arrays) | {"calibration": arrays["calibration"]}
+        return cls(architecture, arrays, settings["validation"])
 
 
 @functools.cache

@@ -3,22 +3,26 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from torch import Tensor
 
+from mbt.core import extras
 from mbt.nn import int8
+from mbt.nn.architecture import Architecture, Weights
 from mbt.nn.fused import FusedRunner
-from mbt.nn.network import Network
 from mbt.nn.relevance import as_shares, saliency
-from mbt.nn.runner import Runner, as_windows, scalograms
 from mbt_kernels._cpu import threads
 from mbt_kernels.arrays import Array, namespace, to_host
 from mbt_kernels.cwt.cpu import scalogram
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
 from mbt_kernels.encoder.int8 import AVAILABLE
 
+if TYPE_CHECKING:
+    from mbt.nn.plain import PlainRunner
+    from mbt.nn.runner import Runner
+
+AnyRunner: TypeAlias = "FusedRunner | PlainRunner | Runner"
 Result = TypeVar("Result")
 _TRACED_ON_GPU = 32  # windows at once. A `paper` window keeps about 30 MB for the way back.
 
@@ -32,13 +36,6 @@ class Trace(NamedTuple):
     relevance: np.ndarray  # (grid rows, grid columns), summing to 1
     saliency: np.ndarray  # (256, 256), scaled to 0..1
     gate: np.ndarray  # (wavelets,)
-
-
-def view(
-    windows: Array, wavelets: tuple[str, ...], device: str, pool: tuple[int, int] = (1, 1)
-) -> tuple[Tensor, Tensor]:
-    """The network's input on `device`: scalograms of (n, 1024) windows, and their channel means."""
-    return scalograms(as_windows(windows).to(device), wavelets, pool)
 
 
 def chunks(count: int, device: str, *, few: bool = False, on_gpu: int = 256) -> list[slice]:
@@ -83,41 +80,54 @@ def _settled(
 class Inference:
     """A frozen network, with a runner for each device that it has been asked to use."""
 
-    network: Network
+    architecture: Architecture
+    weights: Weights
     wavelets: tuple[str, ...]
     mean_image: np.ndarray  # (wavelets, 256), over training windows and time: the blank image
     calibration: int8.Calibration | None = None
-    _runners: dict[str, Runner | FusedRunner] = field(default_factory=dict, init=False)
+    _runners: dict[str, AnyRunner] = field(default_factory=dict, init=False)
 
     @property
     def is_wide(self) -> bool:
         """Whether the network's matrix products outweigh all else, as in the `paper` preset."""
-        return self.network.architecture.dim >= 256
+        return self.architecture.dim >= 256
 
     @functools.cached_property
     def _suits_kernels(self) -> bool:
         # Beyond x86, torch's matrix library serves a wide network better than the kernel's products.
-        return self.network.architecture.for_kernel.fits and (AVAILABLE or not self.is_wide)
+        torch_is_faster = self.is_wide and not AVAILABLE and extras.installed("torch")
+        return self.architecture.for_kernel.fits and not torch_is_faster
 
     def calibrated(self, windows: np.ndarray) -> int8.Calibration | None:
         """What lets a wide network run in 8-bit integers on a CPU, if typical windows show it is safe."""
-        return int8.calibrate(self.network, *scalogram(windows, self.wavelets)) if self.is_wide else None
+        if not self.is_wide:
+            return None
+        return int8.calibrate(self.architecture, self.weights, *scalogram(windows, self.wavelets))
 
-    def runner(self, device: str) -> Runner | FusedRunner:
+    def runner(self, device: str) -> AnyRunner:
         if device not in self._runners:
-            blank = self.mean_image.astype(np.float32)[..., None].repeat(SIDE, 2)
-            if device == "cpu" and self._suits_kernels:
-                self._runners[device] = FusedRunner(self.network, self.wavelets, blank, self.calibration)
-            else:
-                self._runners[device] = Runner(self.network, self.wavelets, blank, device)
+            self._runners[device] = self._new_runner(device)
         return self._runners[device]
+
+    def _new_runner(self, device: str) -> AnyRunner:
+        blank = self.mean_image.astype(np.float32)[..., None].repeat(SIDE, 2)
+        if device == "cpu" and self._suits_kernels:
+            return FusedRunner(self.architecture, self.weights, self.wavelets, blank, self.calibration)
+        if not extras.installed("torch"):
+            from mbt.nn.plain import PlainRunner
+
+            return PlainRunner(self.architecture, self.weights, self.wavelets, blank)
+        from mbt.nn.network import Network
+        from mbt.nn.runner import Runner
+
+        return Runner(Network.from_arrays(self.architecture, self.weights), self.wavelets, blank, device)
 
     def classify(self, signals: Array, starts: np.ndarray, device: str) -> np.ndarray:
         """Logits (n, windows, classes) of signals (n, time), whose windows all begin at `starts`."""
         runner, count = self.runner(device), len(signals) * len(starts)
         runner.expect(count)
         # One array, because thousands of small results would each pin a hole in the heap.
-        logits = np.empty((count, self.network.architecture.outputs), np.float32)
+        logits = np.empty((count, self.architecture.outputs), np.float32)
 
         def classify(chunk: slice) -> None:
             (logits[chunk],) = _settled(
@@ -141,7 +151,7 @@ class Inference:
             logits, relevance, gates, images = _settled(
                 runner.trace, runner.close_call, windows, asked[chunk]
             )
-            shares = as_shares(relevance, self.network.architecture.grid)
+            shares = as_shares(relevance, self.architecture.grid)
             maps = saliency(shares, (SIDE, SIDE))
             return list(map(Trace, logits, to_host(windows).copy(), images, shares, maps, gates))
 

@@ -6,10 +6,9 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 
 from mbt.analysis.transforms import wavelet_names
-from mbt.core import devices
+from mbt.core import devices, extras
 from mbt.core.answer import Answer
 from mbt.core.recording import Block
 from mbt.models import segments
@@ -18,10 +17,8 @@ from mbt.models.trained import TrainedModel
 from mbt.models.transformer.evidence import ScalogramEvidence
 from mbt.models.transformer.inference import Inference, window_starts
 from mbt.nn import int8
-from mbt.nn.architecture import Architecture
-from mbt.nn.network import Network
+from mbt.nn.architecture import Architecture, Weights
 from mbt.nn.relevance import as_shares
-from mbt.nn.traceback import blank_image, token_relevance
 from mbt_kernels.arrays import Array, torch_stream
 from mbt_kernels.cwt import geometry
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
@@ -29,6 +26,7 @@ from mbt_kernels.ranges import stage
 
 if TYPE_CHECKING:
     from mbt.nn.export import Classifier
+    from mbt.nn.network import Network
 
 _MOST_ON_DEVICE = 1 << 27  # samples
 
@@ -38,13 +36,22 @@ class ScalogramModel(TrainedModel):
     family = "scalogram"
 
     wavelets: tuple[str, ...]
-    network: Network
+    architecture: Architecture
+    weights: Weights
     mean_image: np.ndarray  # (wavelets, 256), over training windows and time: the blank image
     calibration: int8.Calibration | None = None
 
     @functools.cached_property
     def inference(self) -> Inference:
-        return Inference(self.network, self.wavelets, self.mean_image, self.calibration)
+        return Inference(self.architecture, self.weights, self.wavelets, self.mean_image, self.calibration)
+
+    @functools.cached_property
+    def network(self) -> "Network":
+        """A frozen copy in torch, from scalograms to logits."""
+        extras.require("torch", "torch", "A model's torch module")
+        from mbt.nn.network import Network
+
+        return Network.from_arrays(self.architecture, self.weights)
 
     def calibrate(self, windows: np.ndarray) -> None:
         """Let a wide network classify in 8-bit integers on a CPU, if typical windows show it is safe."""
@@ -61,6 +68,7 @@ class ScalogramModel(TrainedModel):
 
     def to_torch(self) -> "Classifier":
         """A trainable copy, from windows (n, 1024) at `fs` to logits in the order of `labels`."""
+        extras.require("torch", "torch", "A model's torch module")
         from mbt.nn.export import Classifier
 
         return Classifier(self.network, self.wavelets, self.labels, self.fs)
@@ -131,13 +139,17 @@ class ScalogramModel(TrainedModel):
         return evidence, segments.softmax(logits)[:, None]
 
     def traced_input(self, answer: Answer) -> TracedInput:
+        import torch
+
+        from mbt.nn.traceback import blank_image, token_relevance
+
         evidence, blank = answer.evidence, blank_image(self.mean_image, SIDE)
         assert isinstance(evidence, ScalogramEvidence)
         rival = max(
             (each for each in self.labels if each != evidence.target), key=answer.probabilities.__getitem__
         )
 
-        def retrace(network: Network, image: np.ndarray, target: int) -> np.ndarray:
+        def retrace(network: "Network", image: np.ndarray, target: int) -> np.ndarray:
             with torch.no_grad():
                 rest = network.embed(blank[None])
             _, found = token_relevance(network, torch.tensor(image[None]), None, torch.tensor([target]), rest)
@@ -155,9 +167,9 @@ class ScalogramModel(TrainedModel):
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = super().state()
-        settings["wavelets"], settings["architecture"] = self.wavelets, asdict(self.network.architecture)
+        settings["wavelets"], settings["architecture"] = self.wavelets, asdict(self.architecture)
         settings["calibration"] = self.calibration and asdict(self.calibration)
-        return settings, arrays | self.network.arrays() | {"mean_image": self.mean_image}
+        return settings, arrays | self.weights | {"mean_image": self.mean_image}
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -165,10 +177,13 @@ class ScalogramModel(TrainedModel):
         shared, wavelets = cls._shared_fields(settings, arrays), wavelet_names(settings["wavelets"])
         if architecture.outputs != len(shared["labels"]) or architecture.image != (len(wavelets), SIDE, SIDE):
             raise ValueError("its network does not fit its labels or wavelets")
+        if arrays["mean_image"].shape != (len(wavelets), SIDE):
+            raise ValueError("its blank image does not fit its wavelets")
         return cls(
             **shared,
             wavelets=wavelets,
-            network=Network.from_arrays(architecture, arrays),
+            architecture=architecture,
+            weights=architecture.weights_among(arrays),
             mean_image=arrays["mean_image"],
             calibration=settings.get("calibration")
             and int8.Calibration(float(settings["calibration"]["close_call"])),

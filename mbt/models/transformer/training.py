@@ -21,11 +21,12 @@ from mbt.models.dataset import Dataset
 from mbt.models.familiarity import Familiarity
 from mbt.models.scores import scores
 from mbt.models.strike_rates import StrikeRates
-from mbt.models.transformer.inference import chunks, view
+from mbt.models.transformer.inference import chunks
 from mbt.models.transformer.model import ScalogramModel
 from mbt.nn import training
 from mbt.nn.architecture import Architecture
 from mbt.nn.network import Network
+from mbt.nn.runner import view
 from mbt.nn.training import Recipe
 from mbt_kernels.arrays import torch_stream
 from mbt_kernels.cwt.filters import WAVELETS, wavelet
@@ -309,7 +310,8 @@ def fit_preset(
             stated_healthy=dataset.healthy,
             fs=dataset.fs,
             wavelets=wavelets,
-            network=network,
+            architecture=network.architecture,
+            weights=network.arrays(),
             familiarity=Familiarity.fit(train.signals, train.targets),
             strike_rates=StrikeRates.fit(dataset.signals, dataset.targets, dataset.fs),
             mean_image=mean_image,
