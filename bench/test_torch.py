@@ -7,8 +7,8 @@ import torch
 import mbt.nn
 from bench import peers
 from mbt_kernels.cwt.filters import WAVELETS, wavelet
-from mbt_kernels.cwt.geometry import BOTTOM, TOP
-from mbt_kernels.cwt_grad import row_scales, to_images
+from mbt_kernels.cwt.geometry import BOTTOM, TOP, row_scales
+from mbt_kernels.cwt_grad import to_images
 
 
 def noise(*shape, dtype=torch.float32):

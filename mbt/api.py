@@ -10,7 +10,7 @@ from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.errors import InputError, whole
 from mbt.io import Unreadable, gathering
-from mbt.io.batch import Axes, Lot, lots
+from mbt.io.batch import Axes, Lot, lots, members
 from mbt.io.gathering import Gathering, Names
 from mbt.models import dataset, file
 from mbt.models.base import Model
@@ -69,17 +69,19 @@ def diagnose(
         x, y, z or H, V, A are. The built-in model gives each of them the sensor's joint verdict.
     model: from `train` or `load`, or a model file. By default the built-in one, which needs no training.
     explain: also return `.evidence`.
-    device: "auto", "cpu", "cuda" or "cuda:N". Only "auto" falls back.
+    device: "auto", "cpu", "cuda" or "cuda:N". Only "auto" falls back. N is by default the input's GPU.
     channel: which channel of a file to read. By default every signal channel gets an answer.
     encoding: of text files.
 
     A bad recording gets the label "bad-data" and the rest their answers. A wrong call raises `MbtError`.
     """
     chosen = as_model(model)
-    where = devices.resolve(device, uses_gpu=chosen.uses_gpu)
+    given = members(batch)
+    where = devices.resolve(device, uses_gpu=chosen.uses_gpu, inputs=given)
+    given = [devices.within_reach(member, where) for member in given]
     names = gathering.names(asset=asset, point=point, time=time)
     stream = lots(
-        batch, names, as_plant(plant), fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses,
+        given, names, as_plant(plant), fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses,
         iso_class=iso_class, sensitivity=sensitivity, channel=channel, encoding=encoding,
     )  # fmt: skip
     results = diagnosed(stream, names, chosen, bool(explain), where)
@@ -137,14 +139,15 @@ def train(
         raise InputError(f"model must be one of {', '.join(map(repr, _TRAINERS))}, not {model!r}.")
     seed = whole("seed", seed, 0)
     is_network = model in ("compact", "paper")
-    where = devices.resolve(device, uses_gpu=is_network)
+    given = members(batch)
+    where = devices.resolve(device, uses_gpu=is_network, inputs=given)
     if is_network:
         extras.require("torch", "torch", f"Training {model!r}")
         options |= {"epochs": epochs, "checkpoint": checkpoint, "device": where}
     elif epochs is not None or checkpoint is not None:
         raise InputError(f"{model!r} is fitted in one go, so it takes neither epochs nor a checkpoint.")
     data = dataset.gather(
-        batch,
+        [devices.within_reach(member, "cpu") for member in given],
         labels,
         groups,
         any_units=is_network,

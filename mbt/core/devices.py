@@ -5,17 +5,22 @@ import importlib
 import os
 import re
 import sys
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from mbt.core import extras
 from mbt.core.errors import InputError, MbtError
-from mbt_kernels.arrays import Array, to_host
+from mbt.core.recording import Recording
+from mbt_kernels.arrays import Array, is_tensor, on_gpu, to_host
 
 UsesGpu = bool | Literal["if asked"]  # the last where no gate has shown a GPU to be the faster
 
 
-def resolve(device: object, *, uses_gpu: UsesGpu = True) -> str:
-    """Either "cpu" or "cuda:N". Only "auto" may settle for the CPU."""
+def resolve(device: object, *, uses_gpu: UsesGpu = True, inputs: Iterable[Any] = ()) -> str:
+    """Either "cpu" or "cuda:N". Only "auto" may settle for the CPU.
+
+    inputs: unless `device` names a GPU by its number, that of the first of these to lie on one is taken.
+    """
     asked = str(device).lower()
     if asked not in ("auto", "cpu") and not re.fullmatch(r"cuda(:\d+)?", asked):
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
@@ -25,10 +30,29 @@ def resolve(device: object, *, uses_gpu: UsesGpu = True) -> str:
         raise MbtError(f"Cannot use device {asked!r}: {obstacle}.")
     import torch
 
-    index = int(asked[5:]) if ":" in asked else torch.cuda.current_device()
+    if ":" not in asked:
+        return next(filter(None, map(_gpu_of, inputs)), f"cuda:{torch.cuda.current_device()}")
+    index = int(asked.removeprefix("cuda:"))
     if index >= torch.cuda.device_count():
         raise MbtError(f"Cannot use device {asked!r}: there are only {torch.cuda.device_count()} GPUs.")
     return f"cuda:{index}"
+
+
+def _gpu_of(given: Any) -> str | None:
+    """Where an array or a Recording lies, as "cuda:N". None for all else."""
+    samples = given.samples if isinstance(given, Recording) else given
+    if on_gpu(samples):
+        return f"cuda:{samples.device.id}"
+    return str(samples.device) if is_tensor(samples) and samples.is_cuda else None
+
+
+def within_reach(given: Any, device: str) -> Any:
+    """`given`, copied to the host if it lies on a GPU other than `device`: CuPy works on one at a time."""
+    if _gpu_of(given) in (None, device):
+        return given
+    if isinstance(given, Recording):
+        return given.named({"samples": to_host(given.samples)})
+    return given.detach().cpu() if is_tensor(given) else to_host(given)
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from mbt.analysis.transforms import wavelet_names
 from mbt.core.errors import InputError, positive, whole
 from mbt_kernels.cwt.filters import WAVELETS
-from mbt_kernels.cwt.geometry import BOTTOM, SIDE, TOP, WINDOW
-from mbt_kernels.cwt_grad import op, source_rows
+from mbt_kernels.cwt.geometry import SIDE, WINDOW, frequencies, times
+from mbt_kernels.cwt_grad import op
 
 
 class Scalogram(nn.Module):
@@ -44,8 +44,7 @@ class Scalogram(nn.Module):
     def axes(self, *, fs: float) -> tuple[np.ndarray, np.ndarray]:
         """Seconds of each column, and hertz of each row."""
         (height, width), fs = self.size, positive("fs", fs)
-        seconds = ((np.arange(width) + 0.5) * self.length / width - 0.5) / fs
-        return seconds, fs * TOP * (BOTTOM / TOP) ** (source_rows(height) / max(1, (height - 1) // 2))
+        return times(fs, self.length, width), frequencies(fs, height)
 
     def extra_repr(self) -> str:
         return f"wavelets={self.wavelets}, length={self.length}, size={self.size}"

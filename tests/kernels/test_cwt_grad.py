@@ -1,11 +1,15 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import mbt.nn
 from mbt_kernels.cwt import reference
 from mbt_kernels.cwt.filters import WAVELETS
-from mbt_kernels.cwt_grad import cpu, gpu, portable, row_scales, to_images
+from mbt_kernels.cwt.geometry import row_scales
+from mbt_kernels.cwt_grad import cpu, gpu, portable, to_images
 
 # Out of order, one twice, and more than fill a vector.
 SCALES = np.array([1, 30, 2, 7, 7, 300, *range(8, 21)], float)
@@ -52,6 +56,24 @@ def test_every_path_draws_the_references_coefficients(length, height, width):
     by_autograd = gpu.images_adjoint(grad, x, WAVELETS)
     by_kernel = cpu.images_adjoint(grad.float(), x.float(), WAVELETS)
     assert (by_kernel - by_autograd).norm() < 1e-3 * by_autograd.norm()
+
+
+def test_a_gpus_steps_read_no_value_and_keep_none_of_the_callers_memory():
+    """As a CUDA graph demands. A meta tensor has no values, and a dispatch mode sees one thread's tensors."""
+    made = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            if isinstance(result, torch.Tensor):
+                made.append(weakref.ref(result))
+            return result
+
+    x = torch.empty(2, 77, device="meta")
+    with Watch():
+        images = gpu.images(x, WAVELETS, 9, 11)
+    assert len(made) > 10 and all(each() is None or each() is images for each in made)
+    assert gpu.images_adjoint(images, x, WAVELETS).shape == x.shape
 
 
 @pytest.mark.gpu

@@ -80,6 +80,15 @@ def test_triton_follows_torchs_choice_of_tf32(request):
     assert gpu.constants(image, weight, position)["PRECISION"] == "tf32"
 
 
+@pytest.mark.parametrize("case", CASES[:2])
+def test_without_triton_the_gpus_op_gives_what_it_promises_under_autocast(case, monkeypatch):
+    monkeypatch.setattr(op, "has_triton", lambda: False)
+    args = operands(*case)
+    tokens, expected = op._on_gpu(*args[:2], args[2].bfloat16(), *args[3:]), reference.embed(*args)
+    assert tokens.dtype == torch.float32 and tokens.is_contiguous()
+    assert (tokens - expected).norm() < 0.02 * expected.norm()
+
+
 def test_the_op_trains_with_a_weight_in_bfloat16(monkeypatch):
     args = [each.requires_grad_() for each in operands(*COMPACT)]
     expected = torch.autograd.grad(reference.embed(*args).square().mean(), args)

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 
 import mbt
 from tests.models import machines
@@ -63,3 +64,42 @@ def test_onnx_runtime_agrees_with_diagnose_at_any_batch_size(model, windows, tmp
 def test_a_model_that_is_no_such_network_says_so(tmp_path):
     with pytest.raises(mbt.InputError, match="compact"):
         mbt.load(STORED / "format1-svm.mbt").to_onnx(tmp_path / "model.onnx")
+
+
+def test_the_module_compiles_whole_for_a_gpu(model, monkeypatch):
+    """Traced on fake CUDA tensors, which take the GPU's branches."""
+    # torch's attention asks the card itself which kernel to use.
+    monkeypatch.setattr("mbt.nn.network.attend", lambda queries, keys, values: queries @ keys.mT @ values)
+    module, graphs = model.to_torch().requires_grad_(False), []
+    with FakeTensorMode():
+        weights = {name: torch.empty(each.shape, device="cuda") for name, each in module.named_parameters()}
+        batches = [torch.empty(count, 1024, device="cuda") for count in (2, 5)]
+        module.load_state_dict(weights, assign=True)
+        compiled = torch.compile(
+            module, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
+        )
+        assert [compiled(x).shape for x in batches] == [(2, 3), (5, 3)]
+    assert all("mbt.scalogram" in graph.code and "mbt.gated_patch_embed" in graph.code for graph in graphs)
+
+
+@pytest.mark.parametrize(
+    ("device", "how"),
+    [
+        ("cpu", {"backend": "aot_eager"}),
+        pytest.param("cuda", {"mode": "reduce-overhead"}, marks=pytest.mark.gpu),
+    ],
+)
+def test_the_compiled_module_has_the_plain_ones_logits_and_gradients(model, windows, device, how):
+    def step(module, x):
+        x = x.clone().requires_grad_()
+        logits = module(x)
+        return logits.detach().clone(), torch.autograd.grad(logits[:, 0].sum(), x)[0].clone()
+
+    torch._dynamo.reset()
+    plain = model.to_torch().to(device)
+    compiled = torch.compile(plain, fullgraph=True, **how)
+    for shift in range(4):  # A CUDA graph is warmed up, recorded, and only then replayed.
+        x = torch.tensor(windows, device=device).roll(shift, 0)
+        for found, wanted in zip(step(compiled, x), step(plain, x), strict=True):
+            assert (found - wanted).norm() < 1e-2 * wanted.norm()
+    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]

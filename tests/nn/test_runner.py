@@ -177,3 +177,12 @@ def test_training_converges_on_the_gpu_and_resamples_there(monkeypatch):
     model = mbt.train(signals(), list(RINGS), fs=FS, device="cuda")
     batch = torch.tensor(np.array([machine(label, 20000, 20000) for label in RINGS]), device="cuda")
     assert [result.label for result in mbt.diagnose(batch, fs=20000, model=model)] == list(RINGS)
+
+
+@pytest.mark.gpu
+def test_a_tensor_is_diagnosed_on_its_own_gpu_or_on_the_one_that_is_named(compact):
+    last = f"cuda:{torch.cuda.device_count() - 1}"
+    batch = torch.tensor(np.array([machine(label) for label in RINGS]), device=last)
+    for asked, used in {"auto": last, "cuda": last, "cuda:0": "cuda:0", "cpu": "cpu"}.items():
+        found = mbt.diagnose(batch, fs=FS, model=compact, device=asked)
+        assert [(each.label, each.device) for each in found] == [(label, used) for label in RINGS]

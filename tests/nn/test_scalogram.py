@@ -61,3 +61,16 @@ def test_a_wrong_length_is_refused_and_an_empty_batch_is_not():
 
 def test_the_package_loads_without_torch(fresh_python):
     assert fresh_python("import sys, mbt.nn; print('torch' in sys.modules)").strip() == "False"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [256, (31, 100)])
+def test_a_cuda_graph_holds_the_layer_and_its_gradient(size):
+    layer, (first, second) = mbt.nn.Scalogram(size=size), noise(2, 3, 1024).float().cuda()
+    graphed = torch.cuda.make_graphed_callables(layer, (first.clone().requires_grad_(),))
+    plain = mbt.nn.Scalogram(size=size)
+    for x in (second.clone().requires_grad_(), first.clone().requires_grad_()):
+        found, wanted = graphed(x), plain(x)
+        torch.testing.assert_close(found, wanted)
+        slopes = [torch.autograd.grad(images.square().sum(), x)[0] for images in (found, wanted)]
+        assert (slopes[0] - slopes[1]).norm() < 1e-3 * slopes[1].norm()

@@ -10,21 +10,27 @@ SIDE = 256  # pixels
 TOP, BOTTOM = 0.45, 1 / 240  # cycles a sample
 
 
-def row_scales(name: str) -> np.ndarray:
+def scale_count(height: int) -> int:
+    """One scale for each two rows of an image."""
+    return (height + 1) // 2
+
+
+def row_scales(name: str, height: int = SIDE) -> np.ndarray:
     """Scales that put a tone on the same row in every wavelet's view."""
-    return wavelet(name).peak / np.geomspace(TOP, BOTTOM, ROWS)
+    return wavelet(name).peak / np.geomspace(TOP, BOTTOM, scale_count(height))
 
 
-def source_rows() -> np.ndarray:
+def source_rows(height: int = SIDE) -> np.ndarray:
     """Where each image row lies among the scales, with pixel centres aligned."""
-    return np.clip((np.arange(SIDE) + 0.5) * ROWS / SIDE - 0.5, 0, ROWS - 1)
+    scales = scale_count(height)
+    return np.clip((np.arange(height) + 0.5) * scales / height - 0.5, 0, scales - 1)
 
 
-def frequencies(fs: float) -> np.ndarray:
+def frequencies(fs: float, height: int = SIDE) -> np.ndarray:
     """Hertz of each image row, falling."""
-    return fs * TOP * (BOTTOM / TOP) ** (source_rows() / (ROWS - 1))
+    return fs * TOP * (BOTTOM / TOP) ** (source_rows(height) / max(1, scale_count(height) - 1))
 
 
-def times(fs: float) -> np.ndarray:
+def times(fs: float, length: int = WINDOW, width: int = SIDE) -> np.ndarray:
     """Seconds from the window's first sample to the middle of each image column."""
-    return ((np.arange(SIDE) + 0.5) * WINDOW / SIDE - 0.5) / fs
+    return ((np.arange(width) + 0.5) * length / width - 0.5) / fs

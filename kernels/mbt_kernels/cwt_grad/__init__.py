@@ -12,18 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mbt_kernels.cwt import filters
-from mbt_kernels.cwt.geometry import BOTTOM, TOP
-
-
-def row_scales(name: str, height: int) -> np.ndarray:
-    """One scale for each two rows of an image."""
-    return filters.wavelet(name).peak / np.geomspace(TOP, BOTTOM, (height + 1) // 2)
-
-
-def source_rows(height: int) -> np.ndarray:
-    """Where each image row lies among the scales, with pixel centres aligned."""
-    scales = (height + 1) // 2
-    return np.clip((np.arange(height) + 0.5) * scales / height - 0.5, 0, scales - 1)
 
 
 def spectra(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype) -> np.ndarray:

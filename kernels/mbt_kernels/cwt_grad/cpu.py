@@ -18,7 +18,8 @@ from mbt_kernels._cpu.jit import helper, inlined, kernel
 from mbt_kernels._cpu.simd import LANES, absolute, empty, full, load, maximum, sqrt, store, total
 from mbt_kernels._cpu.threads import spread, thread_count
 from mbt_kernels.cwt import bank
-from mbt_kernels.cwt_grad import resize, row_scales, source_rows
+from mbt_kernels.cwt.geometry import row_scales, scale_count, source_rows
+from mbt_kernels.cwt_grad import resize
 
 Floats = np.ndarray
 _TINY = 1e-18  # A magnitude below it has no direction. Signals come scaled to about 1.
@@ -241,7 +242,7 @@ def _view_groups(wavelets: tuple[str, ...], length: int, height: int) -> list[_G
 
 def _views(x: Floats, wavelets: Sequence[str], height: int, width: int) -> tuple[Floats, list[_Group]]:
     """The pooled magnitudes, (n, wavelets * scales, width), and the groups that made them."""
-    scales, groups = (height + 1) // 2, _view_groups(tuple(wavelets), x.shape[1], height)
+    scales, groups = scale_count(height), _view_groups(tuple(wavelets), x.shape[1], height)
     out = np.zeros((len(x), len(wavelets) * scales, width), x.dtype)
     _share_out(lambda at, items: _pooled(x[items], groups[at], out[items]), len(groups), len(x))
     return out, groups
@@ -251,7 +252,7 @@ def images(x: Tensor, wavelets: Sequence[str], height: int, width: int) -> Tenso
     """In float32 alone, as is its adjoint."""
     sources, pooled = source_rows(height), _views(_array(x), wavelets, height, width)[0]
     out = x.new_empty(len(x), len(wavelets), height, width)
-    views, flat = pooled.reshape(-1, (height + 1) // 2, width), out.numpy().reshape(-1, height, width)
+    views, flat = pooled.reshape(-1, scale_count(height), width), out.numpy().reshape(-1, height, width)
     spread(lambda a, b: resize.forward(views[a:b], sources, flat[a:b]), len(views), grain=len(wavelets))
     return out
 
@@ -259,7 +260,7 @@ def images(x: Tensor, wavelets: Sequence[str], height: int, width: int) -> Tenso
 def images_adjoint(grad: Tensor, x: Tensor, wavelets: Sequence[str]) -> Tensor:
     signals, given, (height, width) = _array(x), _array(grad.flatten(0, 1)), grad.shape[2:]
     sources, (pooled, groups) = source_rows(height), _views(signals, wavelets, height, width)
-    views = pooled.reshape(-1, (height + 1) // 2, width)
+    views = pooled.reshape(-1, scale_count(height), width)
     spread(lambda a, b: resize.backward(given[a:b], sources, views[a:b]), len(views), grain=len(wavelets))
     out = np.zeros((len(groups), *x.shape), signals.dtype)
 

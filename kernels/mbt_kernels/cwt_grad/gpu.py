@@ -2,34 +2,56 @@
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mbt_kernels.cwt.filters import wavelet
-from mbt_kernels.cwt_grad import row_scales, spectra, to_images
+from mbt_kernels.cwt.geometry import row_scales
+from mbt_kernels.cwt_grad import spectra, to_images
 
 _CHUNK_POINTS = 1 << 25
 
 
+def _uploaded(rows: np.ndarray, device: torch.device) -> Tensor:
+    """A table to keep. It is made on another thread, out of the caller's inference mode and memory pool.
+
+    `mode="reduce-overhead"` warms up with its thread's memory drawn from the pool of its CUDA graphs, and
+    refuses a call that leaves anything there but its outputs.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(lambda: torch.from_numpy(rows).to(device)).result()
+
+
 @functools.lru_cache(maxsize=16)
 def _resident(
-    name: str, scales: bytes, stored: np.dtype, length: int, filters: str, double: bool, device: torch.device
+    name: str,
+    scales: bytes,
+    stored: np.dtype,
+    length: int,
+    filters: str,
+    real: np.dtype,
+    device: torch.device,
 ) -> Tensor:
-    rows = spectra(name, np.frombuffer(scales, stored), length, filters, np.dtype("f8" if double else "f4"))
-    with torch.inference_mode(False):  # It is kept, and may be wanted for a gradient later.
-        return torch.from_numpy(rows).to(device)
+    return _uploaded(spectra(name, np.frombuffer(scales, stored), length, filters, real), device)
 
 
-def _gains(name: str, scales: np.ndarray, filters: str, like: Tensor) -> Tensor:
-    double = like.dtype.to_real() == torch.float64
-    return _resident(name, scales.tobytes(), scales.dtype, like.shape[-1], filters, double, like.device)
+@functools.cache  # Never dropped, because a CUDA graph may hold their addresses.
+def _view_gains(name: str, height: int, length: int, real: np.dtype, device: torch.device) -> Tensor:
+    return _uploaded(spectra(name, row_scales(name, height), length, "exact", real), device)
+
+
+def _real_type(x: Tensor) -> np.dtype:
+    return np.dtype(np.float64 if x.dtype.to_real() == torch.float64 else np.float32)
 
 
 def adjoint(grad: Tensor, scales: np.ndarray, name: str, filters: str) -> Tensor:
     """A gradient on the coefficients, (n, scales, time), as one on the signal."""
-    gains = _gains(name, scales, filters, grad)
+    gains = _resident(
+        name, scales.tobytes(), scales.dtype, grad.shape[2], filters, _real_type(grad), grad.device
+    )
     sums = [
         torch.linalg.vecdot(gains, torch.fft.fft(part, gains.shape[1]), dim=-2)
         for part in grad.split(max(1, _CHUNK_POINTS // gains.numel()))
@@ -40,7 +62,7 @@ def adjoint(grad: Tensor, scales: np.ndarray, name: str, filters: str) -> Tensor
 def _images(x: Tensor, wavelets: Sequence[str], height: int, width: int) -> Tensor:
     magnitudes = []
     for name in wavelets:
-        gains = _gains(name, row_scales(name, height), "exact", x)
+        gains = _view_gains(name, height, x.shape[1], _real_type(x), x.device)
         size = gains.shape[1]
         if wavelet(name).is_real:
             rows = torch.fft.irfft(torch.fft.rfft(x, size)[:, None] * gains[:, : size // 2 + 1], size)

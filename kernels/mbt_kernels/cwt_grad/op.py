@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mbt_kernels import arrays
-from mbt_kernels.cwt import fast_path
+from mbt_kernels.cwt import cpu_scalogram
 from mbt_kernels.cwt.geometry import SIDE, WINDOW
+from mbt_kernels.cwt.gpu import scalogram_in_torch
 from mbt_kernels.cwt_grad import cpu, gpu, portable
 
 Map = Callable[[Tensor], Tensor]
@@ -66,10 +66,10 @@ def _scalogram(x: Tensor, wavelets: str, height: int, width: int, dtype: torch.d
     standard = (x.shape[1], height, width, dtype) == (WINDOW, SIDE, SIDE, torch.float32)
     if not len(x):
         return _shape(x, wavelets, height, width, dtype)
-    if standard and (x.is_cpu or (x.is_cuda and _HAS_CUPY)):
-        with arrays.torch_stream(x.device):
-            windows = arrays.from_tensor(x)
-            images = arrays.to_tensor(fast_path(windows).scalogram(windows, wavelets.split())[0])
+    if standard and x.is_cpu:
+        images = torch.from_numpy(cpu_scalogram.scalogram(x.numpy(force=True), wavelets.split())[0])
+    elif standard and x.is_cuda and _HAS_CUPY:
+        images, _ = scalogram_in_torch(x, wavelets.split())
     else:
         images = _path(x, dtype).images(_levelled(x, dtype)[0], wavelets.split(), height, width)
     # The kernels' clamps hide a NaN, which a layer must pass on. A GPU is not made to wait for the question,

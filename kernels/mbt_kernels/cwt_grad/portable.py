@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mbt_kernels.cwt.filters import wavelet
-from mbt_kernels.cwt_grad import row_scales, spectra, to_images
+from mbt_kernels.cwt.geometry import row_scales
+from mbt_kernels.cwt_grad import spectra, to_images
 
 _BLOCK = 32
 

@@ -5,26 +5,11 @@ height, patch width); bias (bands * dim,); position (tokens, dim). It returns (n
 order. There is one band for all patches, or one for each row of them.
 """
 
-import functools
-import subprocess
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mbt_kernels.patch_embed import cpu
-
-
-@functools.cache
-def has_triton() -> bool:
-    """Triton has no wheel for Windows, and builds its launchers with the machine's C compiler."""
-    try:
-        import triton
-
-        triton.runtime.driver.active.get_current_target()
-    except (ImportError, OSError, RuntimeError, subprocess.CalledProcessError):
-        return False
-    return True
+from mbt_kernels.patch_embed import cpu, op
 
 
 def summed(image: Tensor, pool: tuple[int, int]) -> Tensor:
@@ -39,10 +24,8 @@ def summed(image: Tensor, pool: tuple[int, int]) -> Tensor:
 
 
 def embed(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: Tensor) -> Tensor:
-    if not (image.is_cuda and has_triton()):
+    if not image.is_cuda or torch.compiler.is_exporting():
         return cpu.embed(image, gate, weight, bias, position)
-    from mbt_kernels.patch_embed import op
-
     if torch.is_autocast_enabled("cuda"):  # The weight's type is that of the products.
         weight = weight.to(torch.get_autocast_dtype("cuda"))
     return op.embed(image, gate, weight, bias, position)

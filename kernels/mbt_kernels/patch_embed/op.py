@@ -1,5 +1,7 @@
 """The fused embedding as the torch op `mbt::gated_patch_embed`, which trains and compiles whole."""
 
+import functools
+import subprocess
 from typing import Any
 
 import torch
@@ -15,8 +17,24 @@ def embed(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: T
     return cpu.embed(image, gate, weight, bias, position)
 
 
+@functools.cache
+def has_triton() -> bool:
+    """Triton has no wheel for Windows, and builds its launchers with the machine's C compiler."""
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
+    except (ImportError, OSError, RuntimeError, subprocess.CalledProcessError):
+        return False
+    return True
+
+
 @embed.register_kernel("cuda")
 def _on_gpu(image: Tensor, gate: Tensor, weight: Tensor, bias: Tensor, position: Tensor) -> Tensor:
+    if not has_triton():  # Asked inside the op, because `torch.compile` cannot trace the question.
+        operands = (each.to(weight.dtype) for each in (image, gate, weight, bias, position))
+        tokens = cpu.embed(*operands)
+        return tokens.to(position.dtype).contiguous()
     from mbt_kernels.patch_embed import gpu
 
     return gpu.embed(image, gate, weight, bias, position)
