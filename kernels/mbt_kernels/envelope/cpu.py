@@ -32,12 +32,11 @@ from mbt_kernels._cpu.simd import (
 )
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.arrays import read_only
-from mbt_kernels.envelope import bank
+from mbt_kernels.envelope import bank, by_angle
 from mbt_kernels.envelope.bank import BANDS, CLIP, CLIPPED_MEAN, ENVELOPES, FOURTH_ROOT_MEAN, ROWS, SIGNAL
 
 Floats = np.ndarray
 _SAMPLES_PER_THREAD = 16_000  # With fewer, one more thread costs more than it saves.
-_OVERSAMPLING = 8  # points for each bin, when envelopes are interpolated
 _RAMP = np.arange(LANES, dtype=np.float32) + np.float32(0.5)
 _CEILINGS = np.array([view.ceiling for view in bank.VIEWS.values()], np.float32)
 _SQUARED = np.array([view.squared for view in bank.VIEWS.values()])
@@ -93,9 +92,7 @@ def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = Non
         operands = carriers, plan, limits.empty, band_work, lines[item].reshape(ROWS, -1), means[item]
         jobs.together(_envelopes, operands, jobs.counters(0), range(team))
     if angle is not None:
-        points = fft.long_size(_OVERSAMPLING * bins)
-        times, work = bank.warp(angle, size, points) * points, workspace.floats("signal work", 3, 2 * points)
-        _by_angle(lines.reshape(-1, ROWS, 2 * bins), times, fft.long_plans([points]), work)
+        by_angle.resample(lines, grid, samples.shape[1], angle)
     _over_floors(lines, limits.least, block, snr, floors)
     return bank.Spectra(lines, snr, floors, means, power[:, :half], power_floors, scales)
 
@@ -258,46 +255,6 @@ def _envelopes(
         jobs.count(counters, jobs.DONE)
     if seat == 0:
         jobs.wait_for(counters, _PAIRS)
-
-
-@in_place
-def _by_angle(lines: Floats, times: np.ndarray, plans: fft.LongPlans, work: Floats) -> None:
-    """Take each row of `lines`, (n, ROWS, 2 * bins), into time, read it at `times`, and take it back."""
-    keep_small()
-    size, bins, source, series, spare = len(times), lines.shape[2] // 2, work[0], work[1], work[2]
-    for item in range(len(lines)):
-        for row in range(0, ROWS, 2):
-            # The last row has no partner, and stands in for one.
-            one, other = lines[item, row], lines[item, min(row + 1, ROWS - 1)]
-            for i in range(2 * size):
-                source[i] = 0
-            for k in range(1 - bins, bins):
-                at, side = plans.places[k % size // LANES] + k % LANES, 1 if k > 0 else -1
-                source[at] = one[abs(k)] - side * other[bins + abs(k)]
-                source[at + LANES] = other[abs(k)] + side * one[bins + abs(k)]
-            fft.inverse_long(plans, np.intp(0), source, series)
-            for part in range(0, POINT, LANES):
-                for point in range(size // LANES):
-                    store(spare, LANES + point * LANES, load(series, point * POINT + part))
-                spare[LANES - 1], spare[LANES + size], spare[LANES + size + 1] = (
-                    spare[LANES + size - 1],
-                    spare[LANES],
-                    spare[LANES + 1],
-                )
-                for i in range(size):  # A cubic through four points; written backwards in time.
-                    at = LANES + int(times[i])
-                    u, a, b, c, d = (
-                        np.float32(times[i] + LANES - at),
-                        spare[at - 1],
-                        spare[at],
-                        spare[at + 1],
-                        spare[at + 2],
-                    )
-                    bend = u * (u - 1) * ((a - 2 * b + c) * (2 - u) + (b - 2 * c + d) * (1 + u)) / 6
-                    to = size - i if i else 0
-                    source[plans.places[to // LANES] + to % LANES + part] = b + u * (c - b) + bend
-            fft.inverse_long(plans, np.intp(0), source, series)
-            _split(series, size, one, np.float32(1 / size), other, np.float32(1 / size))
 
 
 @in_place

@@ -8,7 +8,8 @@ from mbt.core import units
 from mbt.core.answer import DEEP, INCONCLUSIVE, NORMAL, Line
 from mbt.core.machine import PATTERNS
 from mbt.models.builtin import sidebands
-from mbt.models.builtin.measure import CLEAR, Cover, MeasuredComb, Measurement, is_smooth
+from mbt.models.builtin.measure import is_smooth
+from mbt.models.builtin.measurement import CLEAR_SCORE, Cover, MeasuredComb, Measurement
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
@@ -308,7 +309,7 @@ def _stands_out(measured: Measurement, comb: MeasuredComb, probability: float) -
         return True
     # With only a range for the speed, the network doubts every comb. Depth needs no speed.
     is_deep = measured.speed_is_open and comb.lines.depth - comb.cover.noise >= DEEP
-    return (comb.clarity >= CLEAR or is_deep) and comb.misfit < _FAINT_MISFIT and not comb.is_denser
+    return (comb.clarity >= CLEAR_SCORE or is_deep) and comb.misfit < _FAINT_MISFIT and not comb.is_denser
 
 
 def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Case:
@@ -328,7 +329,7 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
         index
         for index in (free, *range(free))
         if (index == free or combs[index].is_denser)
-        and combs[index].clarity >= CLEAR
+        and combs[index].clarity >= CLEAR_SCORE
         and not any(measured.same_rate(combs[index], combs[other]) for other in found)
     )
     stray = next(strays, None)

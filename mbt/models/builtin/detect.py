@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.models.builtin import sidebands
-from mbt.models.builtin.measure import MeasuredComb, Measurement
+from mbt.models.builtin.measurement import MeasuredComb, Measurement
 from mbt_kernels.encoder import cpu as encoder
 from mbt_kernels.encoder.weights import Weights
 

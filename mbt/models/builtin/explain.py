@@ -9,7 +9,8 @@ from mbt.core.bearing import PARTS
 from mbt.models.builtin import word
 from mbt.models.builtin.decide import Decision
 from mbt.models.builtin.evidence import Line, OrderEvidence, OrderMap
-from mbt.models.builtin.measure import Measurement, loudest_band
+from mbt.models.builtin.measure import loudest_band
+from mbt.models.builtin.measurement import Measurement
 from mbt.nn.relevance import as_shares, saliency
 from mbt_kernels.encoder import cpu as encoder
 from mbt_kernels.encoder.weights import Backward, Weights

@@ -9,7 +9,8 @@ from mbt.core.machine import Rate
 from mbt.core.recording import Block
 from mbt.models.builtin import decide, detect, sensor
 from mbt.models.builtin.decide import Decision, Stated
-from mbt.models.builtin.measure import Measurement, at_speed_of, measure
+from mbt.models.builtin.measure import at_speed_of, measure
+from mbt.models.builtin.measurement import Measurement
 from mbt.models.builtin.setting import Speed, fastest_order
 from mbt.models.builtin.stretches import Stretch
 from mbt_kernels.arrays import Array

@@ -7,7 +7,7 @@ import numpy as np
 
 from mbt.models.builtin import decide
 from mbt.models.builtin.decide import NAMED, SECOND, SUSPECT, Decision
-from mbt.models.builtin.measure import CLEAR, SMEARED, Cover, Measurement
+from mbt.models.builtin.measurement import CLEAR_SCORE, SMEARED, Cover, Measurement
 
 SAME_SPEED = 0.01  # Two axes whose speeds differ by less than this share have found one shaft.
 
@@ -39,7 +39,7 @@ def together(decisions: Sequence[Decision]) -> Decision:
     best = [max(searched, key=lambda each: _salience(each, index)) for index in range(most)]
     # Tones that beat can make a dim comb on one axis. Impacts make a clear one, or reach most axes.
     quiet = [each for each in voters if each.case.stray is None]
-    if 2 * len(quiet) > len(voters) and best[-1].case.measured.combs[-1].lines.score < CLEAR:
+    if 2 * len(quiet) > len(voters) and best[-1].case.measured.combs[-1].lines.score < CLEAR_SCORE:
         best[-1] = quiet[0]
     probabilities = [_probability(index, best[index], voters) for index in range(most)]
     sources = [each.case.measured for each in best]
@@ -67,7 +67,7 @@ def _cover(index: int, heard: Sequence[Measurement]) -> Cover:
 def _salience(decision: Decision, index: int) -> tuple[bool, bool, bool, float]:
     case = decision.case
     is_shown = index in decision.shown
-    is_clear = is_shown and case.measured.combs[index].lines.score >= CLEAR
+    is_clear = is_shown and case.measured.combs[index].lines.score >= CLEAR_SCORE
     is_unexplained = index in (case.masked, case.stray)
     return is_clear and index in case.named, is_clear, is_unexplained, case.probabilities[index]
 
@@ -80,6 +80,6 @@ def _probability(index: int, best: Decision, voters: Sequence[Decision]) -> floa
     """
     own = best.case.probabilities[index]
     mean = sum(each.case.probabilities[index] for each in voters) / len(voters)
-    if own >= SECOND and best.case.measured.combs[index].lines.score >= CLEAR:
+    if own >= SECOND and best.case.measured.combs[index].lines.score >= CLEAR_SCORE:
         return max(mean, own)
     return max(mean, SUSPECT) if own >= NAMED else mean

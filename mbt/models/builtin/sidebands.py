@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mbt.models.builtin.measure import CLEAR, Measurement
+from mbt.models.builtin.measurement import CLEAR_SCORE, Measurement
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.order_map import COLUMN
 
@@ -29,7 +29,7 @@ def bear_out(measured: Measurement, index: int) -> bool:
         (scores[COLUMN[f"{load} below"]] + scores[COLUMN[f"{load} above"]]) / 2
         for load in ("shaft", "cage", "second")
     )
-    if bearing is None or line < CLEAR:
+    if bearing is None or line < CLEAR_SCORE:
         return False
     if part == "ball":
         # Many a real element is loudest twice in a turn of the cage.

@@ -12,7 +12,8 @@ from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer, Comb, Finding
 from mbt.core.bearing import PARTS, span
 from mbt.core.spectra import PackedSpectra
 from mbt.models.builtin.decide import Case, Decision, Stated, hindrance, is_muffled, is_unheard
-from mbt.models.builtin.measure import MeasuredComb, Measurement, lines_found, loudest_band
+from mbt.models.builtin.measure import lines_found, loudest_band
+from mbt.models.builtin.measurement import MeasuredComb, Measurement
 from mbt_kernels.envelope import bank
 
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}

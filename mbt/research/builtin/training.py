@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 
 from mbt.models.builtin import BuiltinModel, detect
-from mbt.models.builtin.measure import MeasuredComb, Measurement, measure
+from mbt.models.builtin.measure import measure
+from mbt.models.builtin.measurement import MeasuredComb, Measurement
 from mbt.models.builtin.setting import Speed
 from mbt.nn import training
 from mbt.nn.architecture import Architecture
