@@ -33,7 +33,7 @@ def of_band(
     low, high = band_edges(grid.fs)[band].tolist()
     times = _impacts(lines, length / grid.size, rate_hz * grid.size / grid.fs) if rate_hz else np.empty(0)
     if angle is not None:
-        times = np.interp(times, np.arange(4096) / 4096, bank.warp(angle, grid.size, 4096))
+        times = np.interp(times * 4096, np.arange(4096), bank.warp(angle, length, grid.size, 4096)) / 4096
     frequencies = np.arange(grid.bins) * (grid.fs / grid.size)
     return Envelope((low, high), frequencies, amplitudes, times * (grid.size / grid.fs))
 

@@ -9,7 +9,7 @@ TURNS = np.cumsum(np.linspace(15, 30, 40_000)) / 10_000  # a 2:1 run-up at 10 kH
 def miss(tacho, pulses=1):
     """The largest error in turns, apart from where the count starts."""
     angle = speed.angle_between(*speed.from_tacho(tacho, pulses), slice(0, len(tacho)))
-    return np.ptp(angle - TURNS)
+    return np.ptp(np.interp(np.linspace(0, len(angle) - 1, len(TURNS)), np.arange(len(angle)), angle) - TURNS)
 
 
 @pytest.mark.parametrize("pulses", [1, 7])

@@ -119,12 +119,12 @@ def limits(size: int, fs: float) -> Limits:
     )
 
 
-def warp(angle: np.ndarray, size: int, points: int) -> np.ndarray:
-    """The times, as shares of `size` samples, of `points` even steps of the shaft. The zeros stay.
+def warp(angle: np.ndarray, length: int, size: int, points: int) -> np.ndarray:
+    """The times of `points` even steps of the shaft, counted in `points` to `size` samples. The zeros stay.
 
-    angle: (time,) at each sample, in any unit; it never falls.
+    angle: at even times from the first of `length` samples to the last, in any unit; it never falls.
     """
-    last = len(angle) - 1
-    even = np.arange(points) * (size / points)
-    times = np.interp(angle[0] + even * ((angle[-1] - angle[0]) / last), angle, np.arange(last + 1.0))
-    return np.where(even < last, times, even) / size
+    last, times = (length - 1) * points / size, np.arange(points, dtype=float)
+    inside, knots = times[: math.ceil(last)], np.arange(len(angle)) * (last / (len(angle) - 1))
+    inside[:] = np.interp(inside, (angle - angle[0]) * (last / (angle[-1] - angle[0])), knots)
+    return times

@@ -1,79 +1,154 @@
-"""Envelope spectra as they would be at a steady speed, on a CPU."""
+"""Envelope spectra as they would be at a steady speed, on a CPU.
+
+Each row goes into time, is read at even steps of the shaft, and comes back. A lane holds two rows, as its
+real and its imaginary part, so that reading between two points is plain arithmetic on vectors.
+"""
+
+import functools
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from mbt_kernels._cpu import fft, workspace
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper
-from mbt_kernels._cpu.simd import LANES, full, keep_small, load, mirrored, store
+from mbt_kernels._cpu.simd import LANES, full, keep_small, load, splat, store, turn_over
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import ROWS
 
 Floats = np.ndarray
-_OVERSAMPLING = 8  # points for each bin, when envelopes are interpolated
+# A B-spline through _TAPS points, at this many points for each bin, mirrors 4% of a line in the top bin,
+# and 0.2% of one at four fifths of that.
+_POINTS_PER_BIN, _TAPS = 2.5, 8
+_BEFORE = _TAPS // 2 - 1  # taps before the point that a time follows
+_TILE = LANES * LANES
+
+
+def _spline() -> Floats:
+    """(_TAPS, LANES): each tap's weight as a polynomial in a time's fraction, the highest power first."""
+    weights = np.zeros((_TAPS, LANES))
+    for tap in range(_TAPS):
+        for knot in range(_TAPS - tap):
+            piece = np.poly([tap + knot + 1 - _TAPS] * (_TAPS - 1))
+            weights[:, tap] += (-1) ** knot * math.comb(_TAPS, knot) * piece
+    return (weights / math.factorial(_TAPS - 1)).astype(np.float32)
+
+
+_SPLINE = _spline()
+
+
+class _Plan(NamedTuple):
+    transform: fft.Plan
+    places: np.ndarray  # where in the transform's input each point belongs
+    gains: Floats  # of each bin. They undo the spline's droop, and scale the two transforms and the split.
+    ones: Floats  # factors that change nothing
+
+
+@functools.lru_cache(maxsize=16)
+def _plan(points: int) -> _Plan:
+    transform = fft.plan(points)
+    places = np.empty(points, np.intp)
+    places[transform.order] = POINT * np.arange(points)
+    gains = 0.5 / points / np.sinc(np.arange(points // 2, dtype=np.float32) / points) ** _TAPS
+    return _Plan(transform, places, gains, np.tile(np.array([1, 0], np.float32), points))
+
+
+def quick_size(least: float) -> int:
+    """The next of four sizes in each octave, so that few plans serve and each has one odd pass at most."""
+    unit = 1 << max(4, math.ceil(least).bit_length() - 3)
+    return unit * math.ceil(least / unit)
 
 
 def resample(lines: Floats, grid: bank.Grid, length: int, angle: np.ndarray) -> None:
-    """`Spectra.lines` of stretches of `length` samples, in place."""
-    points = fft.long_size(_OVERSAMPLING * grid.bins)
-    times, work = bank.warp(angle, grid.size, points) * points, workspace.floats("by angle", 3, 2 * points)
-    _by_angle(lines.reshape(-1, ROWS, 2 * grid.bins), times, fft.long_plans([points]), work)
+    """`Spectra.lines` of stretches of `length` samples, in place. `angle` is as `bank.warp` takes it."""
+    points = quick_size(_POINTS_PER_BIN * grid.bins)
+    times = bank.warp(angle, length, grid.size, points)
+    work = workspace.floats("by angle", 2, (points + _TAPS) * POINT)
+    _by_angle(
+        lines.reshape(-1, ROWS, 2 * grid.bins),
+        times,
+        _plan(points),
+        work,
+        workspace.floats("tiles", 4 * _TILE),
+    )
 
 
 @helper
-def _split(both: Floats, size: int, first: Floats, first_scale: float, second: Floats, scale: float) -> None:
-    """Two real signals' spectra, each (2 * bins,), from the transform of the first plus i times the other."""
+def _join(rows: Floats, one: int, other: int, plan: _Plan, series: Floats, tiles: Floats) -> None:
+    """The whole spectrum of LANES rows from `one` on, plus i times as many from `other` on."""
     keep_small()
-    bins = len(first) // 2
-    for k in range(0, bins, LANES):
-        re = im = mirror_re = mirror_im = full(both, 0)
-        if 2 * k < size:
-            at, before = 2 * (size - k) if k else 0, 2 * (size - k - LANES)
-            re, im = load(both, 2 * k), load(both, 2 * k + LANES)
-            mirror_re = mirrored(load(both, at), load(both, before))
-            mirror_im = mirrored(load(both, at + LANES), load(both, before + LANES))
-        store(second, k, (im + mirror_im) * (scale / 2))
-        store(second, bins + k, (mirror_re - re) * (scale / 2))
-        store(first, k, (re + mirror_re) * (first_scale / 2))
-        store(first, bins + k, (im - mirror_im) * (first_scale / 2))
+    bins, places = rows.shape[1] // 2, plan.places
+    for k in range(bins, len(places) - bins + 1):
+        store(series, places[k], full(series, 0))
+        store(series, places[k] + LANES, full(series, 0))
+    for first in range(0, bins, LANES):
+        for part in range(4):
+            start = (2 * (one if part < 2 else other) + part % 2) * bins + first
+            turn_over(rows, start, 2 * bins, tiles, part * _TILE, LANES)
+        for k in range(first, first + LANES):
+            at, gain = (k - first) * LANES, plan.gains[k]
+            re, im = load(tiles, at) * gain, load(tiles, at + _TILE) * gain
+            other_re, other_im = load(tiles, at + 2 * _TILE) * gain, load(tiles, at + 3 * _TILE) * gain
+            store(series, places[k], re - other_im)
+            store(series, places[k] + LANES, other_re + im)
+            store(series, places[-k], re + other_im)
+            store(series, places[-k] + LANES, other_re - im)
+
+
+@helper
+def _read(series: Floats, times: np.ndarray, places: np.ndarray, out: Floats, weights: Floats) -> None:
+    """`series` starts _BEFORE points early, and ends as it began."""
+    for i in range(len(times)):
+        point = int(times[i])
+        fraction, each = np.float32(times[i] - point), load(_SPLINE, 0)
+        for power in range(1, _TAPS):
+            each = each * fraction + load(_SPLINE, power * LANES)
+        store(weights, 0, each)
+        re = im = full(series, 0)
+        for tap in range(_TAPS):
+            re += splat(weights, tap) * load(series, (point + tap) * POINT)
+            im += splat(weights, tap) * load(series, (point + tap) * POINT + LANES)
+        store(out, places[i], re)
+        store(out, places[i] + LANES, im)
+
+
+@helper
+def _split(both: Floats, points: int, rows: Floats, one: int, other: int, tiles: Floats) -> None:
+    """Undo `_join`. `both` comes from an inverse transform, which has the forward one's bin k at -k."""
+    keep_small()
+    bins = rows.shape[1] // 2
+    for first in range(0, bins, LANES):
+        for k in range(first, first + LANES):
+            at, back = (k - first) * LANES, (points - k if k else 0) * POINT
+            re, im = load(both, back), load(both, back + LANES)
+            mirror_re, mirror_im = load(both, k * POINT), load(both, k * POINT + LANES)
+            store(tiles, at, re + mirror_re)
+            store(tiles, at + _TILE, im - mirror_im)
+            store(tiles, at + 2 * _TILE, im + mirror_im)
+            store(tiles, at + 3 * _TILE, mirror_re - re)
+        for part in range(4):
+            start = (2 * (one if part < 2 else other) + part % 2) * bins + first
+            turn_over(tiles, part * _TILE, LANES, rows, start, 2 * bins)
 
 
 @in_place
-def _by_angle(lines: Floats, times: np.ndarray, plans: fft.LongPlans, work: Floats) -> None:
-    """Take each row of `lines`, (n, ROWS, 2 * bins), into time, read it at `times`, and take it back."""
+def _by_angle(lines: Floats, times: np.ndarray, plan: _Plan, work: Floats, tiles: Floats) -> None:
+    """lines: (n, ROWS, 2 * bins)."""
     keep_small()
-    size, bins, source, series, spare = len(times), lines.shape[2] // 2, work[0], work[1], work[2]
+    padded, resampled, period = work[0], work[1], len(times) * POINT
+    series = padded[_BEFORE * POINT :]
     for item in range(len(lines)):
-        for row in range(0, ROWS, 2):
-            # The last row has no partner, and stands in for one.
-            one, other = lines[item, row], lines[item, min(row + 1, ROWS - 1)]
-            for i in range(2 * size):
-                source[i] = 0
-            for k in range(1 - bins, bins):
-                at, side = plans.places[k % size // LANES] + k % LANES, 1 if k > 0 else -1
-                source[at] = one[abs(k)] - side * other[bins + abs(k)]
-                source[at + LANES] = other[abs(k)] + side * one[bins + abs(k)]
-            fft.inverse_long(plans, np.intp(0), source, series)
-            for part in range(0, POINT, LANES):
-                for point in range(size // LANES):
-                    store(spare, LANES + point * LANES, load(series, point * POINT + part))
-                spare[LANES - 1], spare[LANES + size], spare[LANES + size + 1] = (
-                    spare[LANES + size - 1],
-                    spare[LANES],
-                    spare[LANES + 1],
-                )
-                for i in range(size):  # A cubic through four points; written backwards in time.
-                    at = LANES + int(times[i])
-                    u, a, b, c, d = (
-                        np.float32(times[i] + LANES - at),
-                        spare[at - 1],
-                        spare[at],
-                        spare[at + 1],
-                        spare[at + 2],
-                    )
-                    bend = u * (u - 1) * ((a - 2 * b + c) * (2 - u) + (b - 2 * c + d) * (1 + u)) / 6
-                    to = size - i if i else 0
-                    source[plans.places[to // LANES] + to % LANES + part] = b + u * (c - b) + bend
-            fft.inverse_long(plans, np.intp(0), source, series)
-            _split(series, size, one, np.float32(1 / size), other, np.float32(1 / size))
+        for one in range(0, ROWS, 2 * LANES):
+            other = min(one + LANES, ROWS - LANES)  # The last rows overlap their partners.
+            _join(lines[item], one, other, plan, series, tiles)
+            fft.inverse(series, plan.ones, plan.transform, series, np.bool_(False))
+            for at in range(0, _TAPS * POINT, LANES):
+                if at < _BEFORE * POINT:
+                    store(padded, at, load(padded, period + at))
+                else:
+                    store(padded, period + at, load(padded, at))
+            _read(padded, times, plan.places, resampled, tiles)
+            fft.inverse(resampled, plan.ones, plan.transform, resampled, np.bool_(False))
+            _split(resampled, len(times), lines[item], one, other, tiles)

@@ -132,7 +132,7 @@ def spectra(samples: Array, grid: bank.Grid, angle: np.ndarray | None = None) ->
     xp, times = namespace(samples), None
     if angle is not None:
         points = 1 << (_OVERSAMPLING * grid.bins - 1).bit_length()
-        times = xp.asarray(bank.warp(angle, grid.size, points) * points)
+        times = xp.asarray(bank.warp(angle, samples.shape[1], grid.size, points))
     step = max(1, _CHUNK // grid.size)
     parts = [_on_device(samples[start : start + step], grid, times) for start in range(0, len(samples), step)]
     return bank.Spectra(*(to_host(xp.concatenate(each)) for each in zip(*parts, strict=True)))

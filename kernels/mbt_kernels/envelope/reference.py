@@ -18,9 +18,9 @@ def floor(power: np.ndarray, block: int, least: float) -> tuple[np.ndarray, np.n
     return 1 / np.interp(np.arange(len(power)) + 0.5, block * np.arange(len(edges)), 1 / edges), edges
 
 
-def _by_angle(lines: np.ndarray, grid: bank.Grid, angle: np.ndarray) -> np.ndarray:
+def _by_angle(lines: np.ndarray, grid: bank.Grid, length: int, angle: np.ndarray) -> np.ndarray:
     fine = np.fft.irfft(lines, 64 * grid.bins)
-    times = bank.warp(angle, grid.size, len(fine)) * len(fine)
+    times = bank.warp(angle, length, grid.size, len(fine))
     return np.fft.rfft(np.interp(times, np.arange(len(fine)), fine, period=len(fine)))[: grid.bins]
 
 
@@ -41,7 +41,7 @@ def _one(x: np.ndarray, grid: bank.Grid, angle: np.ndarray | None) -> tuple[np.n
         means.append(envelope.mean() + limits.empty[row])
         lines.append(np.fft.fft(envelope, norm="forward")[: grid.bins] / means[-1])
     lines.append(spectrum[: grid.bins])
-    rows = np.array(lines if angle is None else [_by_angle(each, grid, angle) for each in lines])
+    rows = np.array(lines if angle is None else [_by_angle(each, grid, len(x), angle) for each in lines])
     floors = [
         floor(np.abs(row) ** 2, grid.block, least) for row, least in zip(rows, limits.least, strict=True)
     ]
@@ -52,7 +52,7 @@ def _one(x: np.ndarray, grid: bank.Grid, angle: np.ndarray | None) -> tuple[np.n
 
 
 def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = None) -> bank.Spectra:
-    """samples: (n, time). angle: (time,) of the shaft; the spectra are then those at its mean speed."""
+    """samples: (n, time). With an `angle` for `bank.warp`, the spectra are those at the mean speed."""
     each = [_one(x, grid, angle) for x in np.asarray(samples, np.float64)]
     return bank.Spectra(*map(np.array, zip(*each, strict=True)))
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mbt.analysis import envelopes
+from mbt.analysis import speed as speeds
 from mbt.core.bearing import PARTS
 from mbt.models.builtin import word
 from mbt.models.builtin.decide import Decision
@@ -122,11 +123,8 @@ def gather(
     expected = fault_hz[target] if target and is_part else rate
     course = None
     if measured.angle is not None:
-        knots = np.linspace(0, chosen.length - 1, max(3, min(200, int(measured.revolutions / 2)))).astype(
-            np.intp
-        )
-        steps = np.diff(measured.angle[knots]) / np.diff(knots)
-        course = (first + (knots[1:] + knots[:-1]) / 2) / fs, steps / steps.mean() * shaft_hz * 60
+        moments, shares = speeds.shares_of_mean(measured.angle, min(200, int(measured.revolutions / 2)))
+        course = (first + moments * (chosen.length - 1)) / fs, shares * shaft_hz * 60
     evidence = OrderEvidence(
         samples=samples,
         fs=fs,

@@ -74,7 +74,7 @@ class Measurement(NamedTuple):
     cells: np.ndarray  # (candidates, harmonics times order_map.COLUMN, rows)
     amplitudes: np.ndarray  # (candidates + 1, 3, bands), as order_map.Maps has them
     lines: tuple[Line, ...]  # of the machine's other parts
-    angle: np.ndarray | None  # (time,) by which the envelopes were resampled
+    angle: np.ndarray | None  # by which the envelopes were resampled, as `bank.warp` takes it
     spectra: bank.Spectra | None  # of this stretch alone, if they were asked for
     packed_spectra: PackedSpectra | None = None  # likewise
 

@@ -182,10 +182,9 @@ class BuiltinModel(Model):
             return stretches.outcome(judged(together).joint)
 
         cuts, outcomes, waiting = [stretches.cut(axis) for axis in axes], list[Outcome](), all_stretches()
-        # A few at a time, since a stretch may carry an angle for each sample.
         while cuts[0].total > 1 and (some := list(itertools.islice(waiting, 4 * threads.thread_count()))):
             outcomes += threads.each(outcome, some) if device == "cpu" else map(outcome, some)
-        index, agreeing = stretches.spokesman(outcomes) if outcomes else (0, 1)
+        index, agreeing = stretches.representative(outcomes) if outcomes else (0, 1)
         chosen = next(itertools.islice(all_stretches(), index, None))
         joint, decisions, spectra = judged(chosen, explain)
         answers = []

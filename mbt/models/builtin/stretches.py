@@ -27,7 +27,7 @@ _STEADY_TURNS = 0.01  # An angle this near a straight line needs no resampling.
 class Stretch(NamedTuple):
     span: slice
     speed: Speed | None
-    angle: np.ndarray | None = None  # turns at each sample, where the speed is known to change
+    angle: np.ndarray | None = None  # turns at even times through the span, if the speed is known to change
 
 
 class Cut(NamedTuple):
@@ -45,12 +45,12 @@ def _spans(length: int, fs: float, rpm: float | None) -> list[slice]:
 
 
 def _by_angle(span: slice, angle: np.ndarray, fs: float, exact: bool) -> Stretch:
-    turns, last = float(angle[-1] - angle[0]), len(angle) - 1
-    rpm = turns / last * fs * 60
-    knots = np.linspace(0, last, max(2, min(256, int(turns / 2)))).astype(np.intp)
-    if not turns or np.ptp(angle[knots] - knots * (turns / last)) < _STEADY_TURNS:
+    turns = float(angle[-1] - angle[0])
+    rpm = turns / (span.stop - span.start - 1) * fs * 60
+    lead = angle - np.arange(len(angle)) * (turns / (len(angle) - 1))
+    if not turns or lead.max() - lead.min() < _STEADY_TURNS:
         return Stretch(span, Speed(rpm, rpm, exact))
-    shares = np.diff(angle[knots]) / np.diff(knots) * (last / turns)
+    _, shares = speeds.shares_of_mean(angle, min(256, int(turns / 2)))
     return Stretch(span, Speed(rpm, rpm, exact, speeds.swing(shares)), angle)
 
 
@@ -72,7 +72,7 @@ def cut(block: Block) -> Cut:
         notes = ("The tacho gives no regular pulses, so it is not used: check its channel.",)
     if isinstance(rpm, np.ndarray):
         spans = _spans(length, fs, float(rpm.mean()))
-        each = (_by_angle(span, np.cumsum(rpm[span]) / (60 * fs), fs, False) for span in spans)
+        each = (_by_angle(span, speeds.angle_from_rpm(rpm[span], fs), fs, False) for span in spans)
         return Cut(each, len(spans), notes)
     speed = None if rpm is None else Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
     spans = _spans(length, fs, speed and speed.high)
@@ -96,8 +96,8 @@ def outcome(decision: Decision) -> Outcome:
     return Outcome(decision.label, decision.stopped, comb.candidate.part or "stray", comb.lines.snr_db)
 
 
-def spokesman(outcomes: list[Outcome]) -> tuple[int, int]:
-    """The stretch that speaks for a recording, and how many agree with it: 0 if too few do, for a fault."""
+def representative(outcomes: list[Outcome]) -> tuple[int, int]:
+    """The stretch that stands for a recording, and how many agree with it: 0 if too few do, for a fault."""
 
     def clearest(alike: list[int]) -> int:
         return max(alike, key=lambda index: outcomes[index].clarity)

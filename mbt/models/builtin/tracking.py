@@ -36,11 +36,7 @@ def courses(spectra: bank.Spectra, measured: Sequence[Measurement]) -> dict[int,
         course = speeds.track(_series(spectra, item, chosen), each.revolutions) if _smeared(each) else None
         if course is None or not _LEAST_SWING <= np.ptp(course) <= _MOST_SWING:
             continue
-        turns = np.interp(
-            np.linspace(0, len(course), chosen.length),
-            np.arange(len(course) + 1),
-            np.r_[0, np.cumsum(course)],
-        )
+        turns = np.append(0, np.cumsum(course))
         tracked[item] = Tracked(turns, speeds.swing(course), _focus(spectra, item, chosen))
     return tracked
 
