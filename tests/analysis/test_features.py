@@ -26,6 +26,14 @@ def test_any_length_matches_the_table(dtype, length):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [512 * 513, 513 * 515, 515 * 518, 34 * 7919, 262_147])
+def test_a_long_row_matches_the_table_whatever_its_factors(dtype, length):
+    x = knocks(2, length) + np.sin(0.3 * np.arange(length))
+    assert_matches(x.astype(dtype))
+    assert_matches(x[:1].astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("gain", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e4), (1e-6, 1e-3), (1e6, -1e9)])
 def test_amplitude_and_offset_cost_no_precision(dtype, gain, offset):
     assert_matches((knocks(8, 4096) * gain + offset).astype(dtype))
@@ -55,6 +63,15 @@ def test_silent_and_constant_segments_have_defined_values():
     assert not silent.any()
     assert not constant[[1, 5, 6, *range(15, 23)]].any()
     np.testing.assert_allclose(constant[[0, 3, 7]], [0.1, 0.1, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_no_constant_leaves_rounding_noise(dtype):
+    rng = np.random.default_rng(0)
+    for length in rng.integers(4, 5000, 20):
+        x = (rng.standard_normal((3, 1)) * 10.0 ** rng.integers(-9, 9) * np.ones(length)).astype(dtype)
+        assert not mbt.features(x, fs=FS)[:, [1, 5, 6, *range(15, 23)]].any()
+        assert not mbt.features(x, fs=FS, centre=True).any()
 
 
 def test_centre_takes_the_offset_off():

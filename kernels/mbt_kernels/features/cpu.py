@@ -66,19 +66,19 @@ def _ratio(above: float, below: float) -> float:
 
 
 @kernel
-def _peak(x: np.ndarray, origin: float) -> float:
-    """The largest distance from `origin`. LLVM would not vectorise a plain loop that must respect NaN."""
+def _extremes(x: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest. LLVM would not vectorise a plain loop that must respect NaN."""
     ends, whole = np.full(2 * LANES, x[0]), len(x) - len(x) % LANES
     low = high = load(ends, 0)
     for i in range(0, whole, LANES):
         low, high = minimum(low, load(x, i)), maximum(high, load(x, i))
     store(ends, 0, low)
     store(ends, LANES, high)
-    peak = 0.0
+    least = most = np.float64(x[0])
     for rest in (ends, x[whole:].copy()):
         for value in rest:
-            peak = max(peak, abs(value - origin))
-    return peak
+            least, most = min(least, value), max(most, value)
+    return float(least), float(most)
 
 
 @kernel
@@ -86,7 +86,7 @@ def _mean(x: np.ndarray) -> float:
     first, total = np.float64(x[0]), 0.0
     for i in range(len(x)):
         total += x[i] - first
-    return first + total / len(x)  # Exact for a constant row.
+    return first + total / len(x)
 
 
 @kernel
@@ -97,9 +97,11 @@ def _signal_features(
     n = chunk.shape[1]
     for row in range(len(chunk)):
         x, level, p = chunk[row], levelled[row], out[row]
-        mean = _mean(x)
+        mean, (least, most) = _mean(x), _extremes(x)
+        if least == most and np.isfinite(mean):
+            mean = least  # The compiler may reorder the sum, which then rounds even for a constant row.
         origin = mean if centre else 0.0
-        peak = _peak(x, origin) if np.isfinite(mean) else np.nan
+        peak = max(most - origin, origin - least) if np.isfinite(mean) else np.nan
         unit = 2.0 ** np.ceil(np.log2(peak)) if peak > 1e-300 else 1.0  # A power of two scales exactly.
         scale, offset = 1 / unit, (mean - origin) / unit
         m2 = m3 = m4 = rectified = root = 0.0
@@ -126,32 +128,34 @@ def _signal_features(
 def _spectrum_features(
     magnitudes: np.ndarray, n: int, fs: float, units: np.ndarray, out: np.ndarray
 ) -> np.ndarray:
-    """Fill p12-p23, and return which rows float32 would spoil. Frequencies are counted in lines."""
+    """Fill p12-p23, and return which rows float32 would spoil. Frequencies are counted in lines.
+
+    `magnitudes` is overwritten.
+    """
     needs_double = np.empty(len(out), np.bool_)
     lines, step = n // 2 + 1, fs / n
-    s = np.empty(lines)
-    f = np.empty(lines)
-    for k in range(lines):
-        f[k] = k
     for row in range(len(magnitudes)):
-        z, p, unit = magnitudes[row], out[row], units[row]
-        for k in range(lines):
-            s[k] = z[k] * (2 / n)
-        s[0] = abs(p[0]) / unit
+        z, p, unit = magnitudes[row, 1:lines], out[row], units[row]
         if n % 2 == 0:
-            s[-1] /= 2
-        total = f1 = f2 = f4 = 0.0
-        for k in range(lines):
-            square = f[k] * f[k]
-            total += s[k]
-            f1 += f[k] * s[k]
-            f2 += square * s[k]
-            f4 += square * square * s[k]
+            z[-1] /= 2
+        steady = abs(p[0]) / unit  # the line at 0 Hz, which the FFT was spared
+        total, f, f1, f2, f4 = steady, 0.0, 0.0, 0.0, 0.0
+        for k in range(len(z)):
+            f += 1.0  # Counted apart from k, since AVX2 cannot convert a vector of 64-bit integers.
+            s, square = z[k] * (2 / n), f * f
+            total += s
+            f1 += f * s
+            f2 += square * s
+            f4 += square * square * s
         mean, middle = total / lines, _ratio(f1, total)
-        a2 = a3 = a4 = c2 = c3 = c4 = 0.0
-        for k in range(lines):
-            d, e = s[k] - mean, f[k] - middle
-            square, moment = d * d, e * e * s[k]
+        a2, a3, a4 = (steady - mean) ** 2, (steady - mean) ** 3, (steady - mean) ** 4
+        c2, c3, c4 = steady * middle**2, -steady * middle**3, steady * middle**4
+        f = 0.0
+        for k in range(len(z)):
+            f += 1.0
+            s = z[k] * (2 / n)
+            d, e = s - mean, f - middle
+            square, moment = d * d, e * e * s
             a2 += square
             a3 += square * d
             a4 += square * square

@@ -1,6 +1,6 @@
 """Magnitudes of the real FFT. Rows go abreast, one to a vector lane.
 
-A lone float32 row is dealt out to the lanes. Long rows and awkward lengths go to SciPy.
+A lone float32 row is dealt out to the lanes. Awkward lengths go to SciPy, and so do long rows, in pieces.
 """
 
 import functools
@@ -12,6 +12,7 @@ from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import kernel
 from mbt_kernels._cpu.simd import LANES, aligned, empty, load, splat, sqrt, store, turn_over
+from mbt_kernels.features import folded
 
 LONGEST = (1 << 19) // LANES  # A vector of longer rows would leave the cache.
 
@@ -50,6 +51,9 @@ class Transform:
         """Of the first `count` of `rows`: (count, at least n // 2 + 1). Later columns mean nothing."""
         if self._plan:
             _transform(self.rows[: count + -count % LANES], self._plan, self._z, self._out)
+        elif height := folded.height(self.rows.shape[1]):
+            for row, out in zip(self.rows[:count], self._out, strict=False):
+                folded.magnitudes(row.reshape(height, -1), out)
         else:
             import scipy.fft
 
