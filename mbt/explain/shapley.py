@@ -186,7 +186,8 @@ def _mean_worth(
     total = np.zeros(())
     for part in parts:
         masks = np.ascontiguousarray(coalitions[:, part.columns])
-        total = total + part.game.worth(part.prepare(rows), part.prepare(background), masks)
+        prepared = np.split(part.prepare(np.vstack([rows, background])), [len(rows)])
+        total = total + part.game.worth(prepared[0], prepared[1], masks)
     return total / len(parts)
 
 

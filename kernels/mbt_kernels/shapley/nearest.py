@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mbt_kernels._cpu.jit import helper, inlined
-from mbt_kernels._cpu.simd import LANES, maximum, smallest, sqrt, store
+from mbt_kernels._cpu.jit import helper, inlined, kernel
+from mbt_kernels._cpu.simd import LANES, empty, maximum, minimum, smallest, sqrt, store
 from mbt_kernels.shapley import links
 from mbt_kernels.shapley.lanes import (
     FAR,
@@ -203,31 +203,75 @@ def _nearest_of_four(rows: np.ndarray, lanes: np.ndarray, row: int, i: int) -> A
     return nearer(nearer(d0, d1), nearer(d2, d3))
 
 
-@helper
-def swap(tables: tuple, visits: np.ndarray, move: tuple, mask: int, best: np.ndarray) -> None:
-    """best[0] for background rows that take the features `present` from the row, best[1] the other way.
+@kernel
+def runs(row: np.ndarray, block: np.ndarray, leaves: np.ndarray, classes: np.ndarray) -> tuple:
+    """The points in runs of one class, those first that could be nearest to a mix of `row` and `block`.
 
-    `row_distances`, (leaves, 16), are over all features.
+    Returns each run's points (features, run), class, distances from `row`, and distances from `block`. A last
+    row of these is its floor: no mix is nearer than the one that takes the nearer value of every feature.
     """
-    (row_distances, background_table, leaves, classes), (present, slopes, offset) = tables, move
-    slopes, best = fixed(slopes), fixed(best)
+    count, features = len(leaves) * WIDTH, len(row)
+    both, keys = empty((count, 2, WIDTH), leaves), np.empty(count, np.float32)
+    of_row, visits = np.empty(count, np.float32), np.empty(count, np.uint32)
+    for point in range(count):
+        distance = floor = full(leaves, 0)
+        own = np.float32(0)
+        for j in range(features):
+            rolled()
+            value = leaves[point // WIDTH, j, point % WIDTH]
+            to_block, to_row = load(block, (j, 0)) - value, (row[j] - value) ** 2
+            distance += to_block * to_block
+            floor += minimum(to_block * to_block, to_row)
+            own += to_row
+        store(both, (point, 0, 0), distance)
+        store(both, (point, 1, 0), floor)
+        of_row[point], keys[point] = own, smallest(floor)
+    sort(keys, visits)
+
+    size = count // _ABREAST
+    points, tags = np.empty((size, features, _ABREAST), np.float32), np.empty(size, np.int32)
+    from_row, from_block = np.empty((size, _ABREAST), np.float32), empty((size, _ABREAST + 1, WIDTH), leaves)
+    places, opened = np.zeros(classes[-1] + 1, np.intp), 0  # each class's next, in the run that it has open
+    for visit in range(count):
+        point = np.intp(visits[visit])
+        tag = classes[point // WIDTH]
+        if places[tag] % _ABREAST == 0:
+            places[tag], tags[opened] = opened * _ABREAST, tag
+            store(from_block, (opened, _ABREAST, 0), full(leaves, _NONE_YET))
+            opened += 1
+        run, at = divmod(places[tag], _ABREAST)
+        places[tag] += 1
+        for j in range(features):
+            points[run, j, at] = leaves[point // WIDTH, j, point % WIDTH]
+        from_row[run, at] = of_row[point]
+        store(from_block, (run, at, 0), load(both, (point, 0, 0)))
+        floor = nearer(load(from_block, (run, _ABREAST, 0)), load(both, (point, 1, 0)))
+        store(from_block, (run, _ABREAST, 0), floor)
+    return points, tags, from_row, from_block
+
+
+@helper
+def swap(runs: tuple, move: tuple, mask: int, best: np.ndarray) -> None:
+    """best[0] for background rows that take the features `present` from the row, best[1] the other way."""
+    (all_points, tags, from_row, from_block), (present, slopes, offset) = runs, move
+    slopes, best, last = fixed(slopes), fixed(best), best.shape[1] - 1
     _clear(best)
-    for leaf in visits:
-        points, tag = fixed(leaves[leaf]), classes[leaf]
-        x, b = row_distances[leaf], fixed(background_table[leaf])
-        for i in range(0, WIDTH, _ABREAST):
-            m0 = m1 = m2 = m3 = m4 = m5 = m6 = m7 = offset
-            for j in present:
-                rolled()
-                slope = load(slopes, (j, 0))
-                m0, m1 = m0 + slope * points[j, i], m1 + slope * points[j, i + 1]
-                m2, m3 = m2 + slope * points[j, i + 2], m3 + slope * points[j, i + 3]
-                if _ABREAST == 8:
-                    m4, m5 = m4 + slope * points[j, i + 4], m5 + slope * points[j, i + 5]
-                    m6, m7 = m6 + slope * points[j, i + 6], m7 + slope * points[j, i + 7]
-            _try_both(best, x, b, i, (m0, m1, m2, m3), tag, mask)
+    for run in range(len(tags)):
+        points, tag, x, b = all_points[run], tags[run], from_row[run], fixed(from_block[run])
+        if not any_below(load(b, (_ABREAST, 0)), farther(load(best, (0, last, 0)), load(best, (1, last, 0)))):
+            continue
+        m0 = m1 = m2 = m3 = m4 = m5 = m6 = m7 = offset
+        for j in present:
+            rolled()
+            slope = load(slopes, (j, 0))
+            m0, m1 = m0 + slope * points[j, 0], m1 + slope * points[j, 1]
+            m2, m3 = m2 + slope * points[j, 2], m3 + slope * points[j, 3]
             if _ABREAST == 8:
-                _try_both(best, x, b, i + 4, (m4, m5, m6, m7), tag, mask)
+                m4, m5 = m4 + slope * points[j, 4], m5 + slope * points[j, 5]
+                m6, m7 = m6 + slope * points[j, 6], m7 + slope * points[j, 7]
+        _try_both(best, x, b, 0, (m0, m1, m2, m3), tag, mask)
+        if _ABREAST == 8:
+            _try_both(best, x, b, 4, (m4, m5, m6, m7), tag, mask)
 
 
 @inlined

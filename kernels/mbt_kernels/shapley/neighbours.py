@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mbt_kernels._cpu.jit import helper, kernel
-from mbt_kernels._cpu.simd import empty, smallest, store, total
+from mbt_kernels._cpu.simd import empty, store, total
 from mbt_kernels.shapley import links, nearest
 from mbt_kernels.shapley.lanes import (
     BACKGROUND_TILE,
@@ -69,22 +69,24 @@ class Neighbours:
         rows, background = rows[order], background[_clustered(self._placed(background))]
         placed, placed_background = self._placed(rows), self._placed(background)
         # `_worth_of_few` subtracts distances, which an outlier would swamp.
-        few = len(rows) <= _FEW_ROWS and max(np.abs(placed).max(), np.abs(placed_background).max()) < 10
+        no_outlier = max(np.abs(placed).max(), np.abs(placed_background).max()) < 10
+        few = len(rows) <= _FEW_ROWS and no_outlier and not self.referee
         queries, (leaves, classes), blurs = in_blocks(placed), self._leaves, _blurs(placed)
         rule = (self.k, self.by_distance, (1 << (self.link.outputs - 1).bit_length()) - 1)
         out = np.zeros((len(coalitions), 2, len(rows), self.link.outputs))
 
         def work(start: int, stop: int) -> Iterator[None]:
             for tile, (others, shares) in enumerate(background_tiles(placed_background)):
+                given = queries, others, shares, leaves, classes, rule, self.link
+                if few:
+                    for part in slices(start, stop, leaves.size * len(rows) * len(shares) // 4):
+                        yield _worth_of_few(*given, coalitions[part], out[part])
+                    continue
                 lanes, among = len(queries) * WIDTH, slice(tile * BACKGROUND_TILE, None)
                 cost = len(leaves) * WIDTH * (lanes * len(shares) + (lanes + len(shares)) * rows.shape[1])
-                given = queries, others, shares, leaves, classes, rule, self.link
                 both_blurs = blurs, _blurs(placed_background[among][:BACKGROUND_TILE])
                 for part in slices(start, stop, cost + 100 * lanes * len(shares)):
                     masks, into = coalitions[part], out[part]
-                    if few and not self.referee:
-                        yield _worth_of_few(*given, masks, into)
-                        continue
                     doubts = np.zeros((*into.shape[:3], len(shares) if self.referee else 0), bool)
                     yield _worth_of_many(*given, masks, into, both_blurs, doubts)
                     yield from self._settle(doubts, rows, background[among], masks, shares, into)
@@ -117,24 +119,36 @@ def _blurs(placed: np.ndarray) -> np.ndarray:
 
 
 def _clustered(rows: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """An order, group by group, in which each run of 16 rows lies close together.
-
-    Each round halves every cell along an estimate of its main axis.
-    """
-    cells = np.zeros(len(rows), int) if groups is None else groups
-    order = np.argsort(cells, kind="stable")
-    sizes = np.unique(cells, return_counts=True)[1]
-    while sizes.max() > WIDTH:
-        starts, cells = sizes.cumsum() - sizes, np.repeat(np.arange(len(sizes)), sizes)
-        centred = rows[order].astype(np.float32)
-        centred -= (np.add.reduceat(centred, starts) / sizes[:, None].astype(np.float32))[cells]
-        along = np.sign(np.einsum("ij,ij->i", centred, centred[starts][cells]))
-        along = np.einsum("ij,ij->i", centred, np.add.reduceat(centred * along[:, None], starts)[cells])
-        order = order[np.lexsort((along, cells))]
-        first = np.minimum(sizes, -(-sizes // (2 * WIDTH)) * WIDTH)
-        sizes = np.column_stack([first, sizes - first]).ravel()
-        sizes = sizes[sizes > 0]
+    """An order, group by group, in which each run of 16 rows lies close together."""
+    groups = np.zeros(len(rows), int) if groups is None else groups
+    order, ends = np.argsort(groups, kind="stable"), np.bincount(groups).cumsum().tolist()
+    singles, cells = np.ascontiguousarray(rows, np.float32), np.split(order, ends[:-1])
+    while cells:
+        if len(cell := cells.pop()) > WIDTH:
+            cell[:] = cell[_along_main_axis(singles, cell).argsort()]
+            first = -(-len(cell) // (2 * WIDTH)) * WIDTH
+            cells += cell[:first], cell[first:]
     return order
+
+
+@kernel
+def _along_main_axis(rows: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    """Where each of `rows[cell]` lies on an estimate of that axis: from one side of the mean to the other."""
+    features = rows.shape[1]
+    mean, axis, along = np.zeros(features), np.zeros(features), np.zeros(len(cell))
+    for row in cell:
+        for j in range(features):
+            mean[j] += rows[row, j] / len(cell)
+    for row in cell:
+        side = 0.0
+        for j in range(features):
+            side += (rows[row, j] - mean[j]) * (rows[cell[0], j] - mean[j])
+        for j in range(features):
+            axis[j] += np.sign(side) * (rows[row, j] - mean[j])
+    for at, row in enumerate(cell):
+        for j in range(features):
+            along[at] += (rows[row, j] - mean[j]) * axis[j]
+    return along
 
 
 @kernel
@@ -255,34 +269,18 @@ def _worth_of_few(
     Swapping a coalition's features between a row and a background row moves their distances to a point by
     the same amount in opposite directions. One short dot product so serves a coalition and its complement.
     """
-    features = leaves.shape[1]
-    row_table = empty((len(leaves), WIDTH + 1, WIDTH), leaves)
-    background_table, slopes = empty(row_table.shape, leaves), empty((features, WIDTH), leaves)
-    best, scores = empty((2, rule[0], WIDTH), row_table), empty((link.outputs, 2 * WIDTH), row_table)
-    every, order = np.empty(features, np.uint32), np.empty(features, np.uint32)
-    keys, visits = np.empty(len(leaves), np.float32), np.empty(len(leaves), np.uint32)
-    # One row's part of `row_table`, which is too sparse for the cache.
-    row_distances = empty((len(leaves), WIDTH), leaves)
-    tables = row_distances, background_table, leaves, classes
-    for j in range(features):
-        every[j] = j
-    nearest.tabulate(queries[0], leaves, every, row_table)
+    slopes, order = empty((leaves.shape[1], WIDTH), leaves), np.empty(leaves.shape[1], np.uint32)
+    best, scores = empty((2, rule[0], WIDTH), leaves), empty((link.outputs, 2 * WIDTH), leaves)
     for block in range(len(others)):
-        nearest.tabulate(others[block], leaves, every, background_table)
         for row in range(out.shape[2]):
-            for leaf in range(len(leaves)):
-                least = smallest(load(background_table, (leaf, WIDTH, 0)))
-                keys[leaf] = min(row_table[leaf, WIDTH, row], least)
-                for point in range(WIDTH):
-                    row_distances[leaf, point] = row_table[leaf, point, row]
-            nearest.sort(keys, visits)
+            runs = nearest.runs(queries[0, :, row], others[block], leaves, classes)
             for pair in range(len(coalitions)):
-                present, offset = split(coalitions[pair], 0, order)[0], full(row_table, 0)
+                present, offset = split(coalitions[pair], 0, order)[0], full(leaves, 0)
                 for j in present:
                     x, b = queries[0, j, row], load(others, (block, j, 0))
                     store(slopes, (j, 0), 2 * (b - x))
                     offset += (x - b) * (x + b)
-                nearest.swap(tables, visits, (present, slopes, offset), rule[2], best)
+                nearest.swap(runs, (present, slopes, offset), rule[2], best)
                 nearest.vote(best, rule, link, scores)
                 for side in range(2):
                     for c in range(len(scores)):
