@@ -15,7 +15,7 @@ from mbt_kernels.cwt.filters import wavelet
 __all__ = ["cwt", "scalogram"]
 
 Floats = np.ndarray
-_THREADED_OUTPUT = 1 << 18  # coefficients. Fewer take less time than waking a thread.
+THREADED_OUTPUT = 1 << 18  # coefficients. Fewer take less time than waking a thread.
 
 
 @helper
@@ -68,7 +68,7 @@ def cwt(x: np.ndarray, scales: np.ndarray, name: str, filters: str, dtype: np.dt
     x, (n, length) = read_only(x, dtype), x.shape
     out = aligned((n, scales.size, length), dtype if wavelet(name).is_real else np.result_type(dtype, 1j))
     plan, numbers = bank.plan(name, scales, length, filters, dtype), out.view(dtype)
-    shares = thread_count() if out.size > _THREADED_OUTPUT else 1
+    shares = thread_count() if out.size > THREADED_OUTPUT else 1
 
     def run(start: int, stop: int) -> None:
         for turn, bands in enumerate(plan):  # Shares rotate, so that odd jobs do not all fall to one thread.

@@ -15,9 +15,10 @@ from torch import Tensor
 from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper, inlined, kernel
-from mbt_kernels._cpu.simd import LANES, absolute, empty, full, load, maximum, sqrt, store, total
+from mbt_kernels._cpu.simd import LANES, absolute, empty, full, load, maximum, sqrt, store, total, turn_over
 from mbt_kernels._cpu.threads import spread, thread_count
 from mbt_kernels.cwt import bank
+from mbt_kernels.cwt.cpu import THREADED_OUTPUT
 from mbt_kernels.cwt.geometry import row_scales, scale_count, source_rows
 from mbt_kernels.cwt_grad import resize
 
@@ -54,10 +55,11 @@ def _groups(name: str, scales: np.ndarray, length: int, filters: str, dtype: Any
     """`first` is the output row of the first scale."""
     groups = []
     for bands in bank.plan(name, scales, length, filters, dtype):
-        rows, tables = np.full_like(bands.rows, -1), _tables(bands.spectra.shape[1], dtype)
-        used, lanes = np.unique(bands.rows, return_index=True)
-        rows.flat[lanes] = first + used
-        groups.append(_Group(rows, bands.halo, bands.hop, bands.spectra, bands.low, *tables))
+        rows, tables = bands.rows.ravel() + first, _tables(bands.spectra.shape[1], dtype)
+        rows[1:][rows[1:] == rows[:-1]] = -1  # A spare lane repeats the one before it.
+        groups.append(
+            _Group(rows.reshape(bands.rows.shape), bands.halo, bands.hop, bands.spectra, bands.low, *tables)
+        )
     return groups
 
 
@@ -122,25 +124,38 @@ def _add_block(sums: Floats, group: _Group, time: int, out: Floats) -> None:
 
 @kernel
 def _adjoint(grad: Floats, group: _Group, out: Floats) -> None:
-    """grad: (n, scales, time, 1 or 2 parts)."""
-    points, length = (len(group.places) * POINT,), out.shape[1]
-    gradient, sums = empty(points, out), empty(points, out)
+    """grad: (n, scales, time * parts), with the two parts of a complex coefficient side by side."""
+    size, length = len(group.places), out.shape[1]
+    parts = grad.shape[2] // length
+    gradient, sums = empty((size * POINT,), out), empty((size * POINT,), out)
+    strips = empty((LANES, parts * size + LANES), out)  # The spare vector keeps them out of one cache set.
+    targets = np.empty(parts * size, np.intp)  # of each number of a strip, in the FFT's input
+    for at in range(parts * (size - group.halo)):
+        targets[at] = group.places[group.halo + at // parts] + at % parts * LANES
     for item in range(len(out)):
         for time in range(0, length, group.hop):
             sums[:] = 0
-            places = group.places[group.halo : group.halo + min(group.hop, length - time)]
+            start, stop = parts * time, parts * min(time + group.hop, length)
             for band in range(len(group.rows)):
                 gradient[:] = 0
-                for part in range(2):
-                    # The second part is another real row, or else the same row's imaginary part.
-                    which = min(part, group.rows.shape[1] - 1)
-                    for lane, row in enumerate(group.rows[band, which]):
-                        if row >= 0:
-                            given, to = grad[item, row, time:, part - which], gradient[part * LANES + lane :]
-                            for t in range(len(places)):
-                                to[np.uintp(places[t])] = -given[t] if part else given[t]
+                for half, rows in enumerate(group.rows[band]):  # A second real row is the imaginary part.
+                    _gather(grad[item], rows, start, stop, strips)
+                    for at in range(0, stop - start, LANES):
+                        turn_over(strips, at, strips.shape[1], gradient, half * LANES, targets[at:])
+                for at in range(LANES, size * POINT, POINT):
+                    store(gradient, at, 0 - load(gradient, at))
                 _add_band(gradient, group.spectra[band].ravel(), group, sums)
             _add_block(sums, group, time, out[item])
+
+
+@helper
+def _gather(grad: Floats, rows: np.ndarray, start: int, stop: int, strips: Floats) -> None:
+    """Each lane's row from `start` to `stop`, and then a vector of zeros. A spare lane is all zeros."""
+    for lane, row in enumerate(rows):
+        given, strip = grad[row, start : stop if row >= 0 else start], strips[lane]
+        for at in range(len(given)):
+            strip[at] = given[at]
+        strip[len(given) : stop - start + LANES] = 0
 
 
 @kernel
@@ -224,10 +239,18 @@ def _array(tensor: Tensor) -> np.ndarray:
 def adjoint(grad: Tensor, scales: np.ndarray, name: str, filters: str) -> Tensor:
     """A gradient on the coefficients, (n, scales, time), as one on the signal."""
     (n, _, length), given = grad.shape, _array(grad)
-    parts = given[..., None].view(given.real.dtype)
-    groups = _groups(name, scales, length, filters, parts.dtype, 0)
-    out = np.zeros((len(groups), n, length), parts.dtype)
-    _share_out(lambda at, items: _adjoint(parts[items], groups[at], out[at, items]), len(groups), n)
+    numbers = given.view(given.real.dtype)
+    groups = _groups(name, scales, length, filters, numbers.dtype, 0)
+    out = np.zeros((len(groups), n, length), numbers.dtype)
+
+    def work(at: int, items: slice) -> None:
+        _adjoint(numbers[items], groups[at], out[at, items])
+
+    if given.size > THREADED_OUTPUT:
+        _share_out(work, len(groups), n)
+    else:
+        for at in range(len(groups)):
+            work(at, slice(n))
     return torch.from_numpy(out.sum(axis=0))
 
 
