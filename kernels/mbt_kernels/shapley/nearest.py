@@ -233,7 +233,7 @@ def runs(row: np.ndarray, block: np.ndarray, leaves: np.ndarray, classes: np.nda
     from_row, from_block = np.empty((size, _ABREAST), np.float32), empty((size, _ABREAST + 1, WIDTH), leaves)
     places, opened = np.zeros(classes[-1] + 1, np.intp), 0  # each class's next, in the run that it has open
     for visit in range(count):
-        point = np.intp(visits[visit])
+        point = int(visits[visit])
         tag = classes[point // WIDTH]
         if places[tag] % _ABREAST == 0:
             places[tag], tags[opened] = opened * _ABREAST, tag
