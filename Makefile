@@ -56,8 +56,9 @@ $(UV) pip install --python $(VERSIONS)/$1 $3 pip --editable ".[test]"
 NUMBA_CACHE_DIR=$(abspath $(VERSIONS))/$1/numba OMP_WAIT_POLICY=PASSIVE $(VERSIONS)/$1/bin/pytest $(TESTS)
 endef
 
+# ONLY="bench/test_cwt.py ..." runs those again and keeps the other results.
 bench: $(VENV)/.bench
-	$(BIN)/python -m bench.run cpu
+	$(BIN)/python -m bench.run cpu $(ONLY)
 
 # These five run from a bare checkout, on a Python that already has torch, Triton and CuPy.
 gpu:

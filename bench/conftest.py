@@ -1,7 +1,6 @@
 """The `race` fixture: time mbt and its peers in one run, and fail when a target is missed."""
 
 import gc
-import json
 import os
 import statistics
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from bench import machine
+from bench import machine, results
 
 ROWS = {}  # what each gate measured
 PATIENCE = 3.0  # seconds of timing, after which a race starts no further round
@@ -35,7 +34,8 @@ def typical(call, device, benchmark=None):
             0
         ]
     ]
-    while sum(times) < 0.15:
+    # One stall, as when a virtual machine is given fresh pages, must not be a short call's only timing.
+    while sum(times) < 0.15 or (len(times) < 3 and sum(times) < 1):
         times.append(machine.seconds(call, device)[0])
     return statistics.median(times)
 
@@ -44,7 +44,7 @@ def typical(call, device, benchmark=None):
 def race(benchmark):
     def run(
         ours, peers=None, *, check, target=None, limit_ms=None, peer_scale=1.0, work=None, device="cpu",
-        shown=None, rounds=3,
+        shown=None, rounds=3, job=None, reruns=None,
     ):  # fmt: skip
         """Time `ours` against the fastest of `peers`, a dict of name to callable.
 
@@ -53,6 +53,8 @@ def race(benchmark):
         peer_scale: multiplies the peers' times, where they are given a share of the job.
         work: {"flops": n} or {"bytes": n} of one call, to set against the machine's limit.
         shown: more peers, reported but not raced.
+        job: words for a row of the built-in model's table. Its `shown` peers are those with eight bands.
+        reruns: the share of the windows that reduced precision leaves to be run again in float32.
         """
         threads = torch.get_num_threads()
         cold, output = machine.seconds(ours, device)
@@ -72,6 +74,7 @@ def race(benchmark):
         own = statistics.median(mine)
 
         row = {"ms": own * 1e3, "cold_ms": cold * 1e3, "target": target, "limit_ms": limit_ms}
+        row |= {"peer_scale": peer_scale, "shown": list(shown or ()), "job": job, "reruns": reruns}
         row["peers_ms"] = {name: statistics.median(taken) * 1e3 for name, taken in times.items()}
         if peers:
             row["peer"] = min(peers, key=row["peers_ms"].get)
@@ -95,11 +98,10 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if call.when == "call" and not report.skipped and (benchmark := item.funcargs.get("benchmark")):
         row = {"ms": benchmark.stats.stats.median * 1e3} if benchmark.stats and benchmark.stats.stats else {}
-        ROWS[item.name.removeprefix("test_")] = row | benchmark.extra_info | {"passed": report.passed}
+        row |= benchmark.extra_info | {"passed": report.passed, "file": item.path.name}
+        ROWS[item.name.removeprefix("test_")] = row
         if path := item.config.getoption("--results"):
-            earlier = json.loads(path.read_text())["gates"] if path.exists() else {}
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(json.dumps({"machine": machine.describe(), "gates": earlier | ROWS}, indent=1))
+            results.write(path, results.merged(results.read(path), machine.describe(), ROWS))
     return report
 
 
@@ -108,12 +110,16 @@ def summary(row):
         return "; ".join(
             f"{name} {value:.3f}" if isinstance(value, float) else f"{name} {value}"
             for name, value in row.items()
-            if name != "passed"
+            if name not in ("passed", "file")
         )
     parts = [f"{row['ms']:.3f} ms (first call {row['cold_ms']:.0f})"]
     if "ratio" in row:
         parts.append(f"{row['ratio']:.2f}x" + (f" (target {row['target']:.3g}x)" if row["target"] else ""))
     parts += [f"{peer} {ms:.3f} ms" for peer, ms in row["peers_ms"].items()]
+    if row["peer_scale"] != 1:
+        parts.append(f"a peer's time is {row['peer_scale']:,} times that of one share")
+    if row["reruns"] is not None:
+        parts.append(f"{row['reruns']:.0%} of the windows run twice")
     return "; ".join(parts + [f"{share:.0%} of peak {kind}/s" for kind, share in row["of_limit"].items()])
 
 

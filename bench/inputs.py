@@ -5,10 +5,15 @@ import os
 from dataclasses import replace
 
 import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
 
 import mbt
 from mbt.analysis.noise import add_noise
+from mbt.core import devices
 from mbt.models.transformer.training import PRESETS
+from mbt.nn import int8
+from mbt.nn.runner import view
 from mbt.research.tasks import Data
 
 FS = 12000
@@ -53,7 +58,29 @@ def model(name):
         stand_in = mbt.train(recordings(), FAULTS, model=name, epochs=1, progress=False)
     finally:
         PRESETS[name] = preset
-    stand_in.weights["head.bias"][0] += 3  # A trained network is rarely undecided, and close calls run twice.
-    stand_in = stand_in.restore(*stand_in.state())
-    stand_in.calibrate(windows(6))
-    return stand_in
+    return with_fitted_head(stand_in)
+
+
+def with_fitted_head(model):
+    """Training `paper` takes an hour, but its head alone learns the faults from the other layers in seconds.
+
+    The margins between its logits are then real ones, and so is the share of close calls that run twice.
+    """
+    examples, layers = windows(48), model.network
+    with torch.no_grad():
+        tokens = (layers.embed(*view(four, model.wavelets, "cpu")) for four in np.split(examples, 12))
+        pooled = torch.cat([layers.norm(layers.blocks(each)).mean(1) for each in tokens])
+    head = LogisticRegression(C=10, max_iter=1000).fit(pooled.numpy(), FAULTS * 12)
+    assert tuple(head.classes_) == model.labels
+    weights = {"head.weight": np.float32(head.coef_), "head.bias": np.float32(head.intercept_)}
+    fitted = replace(model, weights=model.weights | weights)
+    fitted.calibrate(windows(12))
+    return fitted
+
+
+def reruns(model, windows, device="cpu"):
+    """The share of `windows` that are close calls, or None where the model runs in float32 anyway."""
+    runner = model.inference.runner(devices.resolve(device))
+    if not runner.close_call:
+        return None
+    return float(np.mean(int8.margins(runner.classify(windows)[0]) < runner.close_call))

@@ -1,21 +1,18 @@
-"""Rewrite the tables and the chart of docs/performance.md from what `bench.run` left in results/.
+"""Write the timings of README.md and docs/performance.md, and its chart, from the results of `bench.run`.
 
-A device with no results keeps the table that it has.
+Those results are copied to bench/published/, from where a later run of a few files takes the rest.
 """
 
-import json
 import re
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
-ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/performance.md"
-# Each row: its gate's name, in which * stands for anything, the job, and the peer.
+from bench.results import ROOT, latest, published, read, write
+
+PAGE, README = ROOT / "docs/performance.md", ROOT / "README.md"
+# Each row: its gate's name, in which * stands for anything, the job, and the peer. The built-in model's
+# gates have a table of their own, and each of them states its `job`.
 CPU_ROWS = [
-    ("builtin_diagnosis[inner-12000-*-10-*", "Built-in model, 10 s at 12 kHz", "SciPy's envelope spectra"),
-    ("builtin_diagnosis[outer-20480-*-1-*", "Built-in model, one record of 1 s", "SciPy's envelope spectra"),
-    ("builtin_batch[one-*", "Built-in model, 64 records of 1 s", "SciPy's envelope spectra"),
     (
         "diagnose_one_file_from_the_shell[csv]",
         "`mbt diagnose` on one CSV file, start-up included",
@@ -25,11 +22,14 @@ CPU_ROWS = [
     ("signal_to_class[compact-float32-*-1]", "`compact`, one window", "Stock pipeline"),
     ("signal_to_class[compact-float32-*-32]", "`compact`, 32 windows", "Stock pipeline"),
     ("signal_to_class[paper-int8-*-1]", "`paper`, one window", "Stock pipeline in int8"),
+    ("signal_to_class[paper-int8-*-32]", "`paper`, 32 windows", "Stock pipeline in int8"),
     ("scalogram_against_fcwt[32-*", "Scalograms of 32 windows", "fCWT"),
     ("cwt[1-1000000-*", "`cwt` of a million samples", "Fastest of three libraries"),
     ("features[512-8192-*", "23 features of 512 segments", "NumPy and SciPy"),
-    ("shapley[svm-500-*", "SHAP for an SVM, 500 rows", "shap"),
+    ("shapley[svm-500-*", "SHAP for an SVM, 500 rows", "`shap`"),
+    ("shapley[svm-1-*", "SHAP for an SVM, one row", "`shap`"),
 ]
+README_ROWS = [row for row in CPU_ROWS if row[1].startswith(("`compact`", "SHAP"))]
 GPU_ROWS = [
     (
         "latency_of_the_paper",
@@ -61,57 +61,92 @@ def measured(results, pattern):
     return next((row for row in found if "cold_ms" in row), None)
 
 
+def processor(machine):
+    return f"{machine['threads']} threads of an {machine['processor']} with {machine['vector unit']}"
+
+
 def hardware(machine):
     versions = ", ".join(f"{name} {version}" for name, version in machine["libraries"].items())
-    processor = f"{machine['threads']} threads of an {machine['processor']} with {machine['vector unit']}"
-    devices = " and ".join(filter(None, [machine["gpu"], processor]))
+    devices = " and ".join(filter(None, [machine["gpu"], processor(machine)]))
     return f"Measured on {devices}. Python {machine['python']}, {versions}."
 
 
 def verdict(results):
     failed = [f"`{name}`" for name, row in results["gates"].items() if not row["passed"]]
-    count = len(results["gates"])
-    return (
-        f"{count - len(failed)} of the run's {count} gates passed."
-        + f" These did not: {', '.join(failed)}." * bool(failed)
-    )
+    passed = f"{len(results['gates']) - len(failed)} of the {len(results['gates'])} gates that ran passed."
+    return f"{passed} These did not: {', '.join(failed)}." if failed else passed
 
 
-def cpu_table(results):
-    lines = ["| Job | mbt, ms | Peer | Peer, ms | Times faster | Target |", "|---|--:|---|--:|--:|--:|"]
-    for pattern, job, peer in CPU_ROWS:
+def marked(text, row):
+    return text if row["passed"] else f"{text} **(missed)**"
+
+
+def job_in_full(job, row):
+    return job if row["reruns"] is None else f"{job}, {row['reruns']:.0%} rerun in float32"
+
+
+def peer_in_full(peer, row):
+    return peer if row["peer_scale"] == 1 else f"{peer}, estimated: one row's time x {row['peer_scale']:,}"
+
+
+def table(heads, rows):
+    """A head that ends in a colon stands over numbers."""
+    rule = ["--:" if head.endswith(":") else "---" for head in heads]
+    return [f"| {' | '.join(cells)} |" for cells in ([head.rstrip(":") for head in heads], rule, *rows)]
+
+
+def builtin_rows(results):
+    return [row for row in results["gates"].values() if row.get("job")]
+
+
+def builtin_table(results):
+    rows = []
+    for row in builtin_rows(results):
+        eight = min(row["peers_ms"][name] for name in row["shown"]) / row["ms"]
+        same = marked(figure(row["ratio"]), row)
+        rows.append([row["job"], figure(row["ms"]), same, figure(row["target"]), figure(eight)])
+    heads = "A whole diagnosis", "ms:", "Times faster than the same 24 bands:", "Target:", "Than eight bands:"
+    return table(heads, rows or [["not measured", "", "", "", ""]])
+
+
+def others_table(results, wanted):
+    rows = []
+    for pattern, job, peer in wanted:
         if row := measured(results, pattern):
-            ratio = figure(row["ratio"]) + " **(missed)**" * (not row["passed"])
-            cells = (
-                figure(row["ms"]),
-                peer,
-                figure(row["peers_ms"][row["peer"]]),
-                ratio,
-                figure(row["target"]),
-            )
+            ours = job_in_full(job, row), figure(row["ms"])
+            theirs = peer_in_full(peer, row), figure(row["peers_ms"][row["peer"]])
+            rows.append([*ours, *theirs, marked(figure(row["ratio"]), row), figure(row["target"])])
         else:
-            cells = "not measured", peer, "", "", ""
-        lines.append(f"| {job} | {' | '.join(cells)} |")
-    return [*lines, "", verdict(results), hardware(results["machine"])]
+            rows.append([job, "not measured", peer, "", "", ""])
+    return table(("Job", "mbt, ms:", "Peer", "Peer, ms:", "Times faster:", "Target:"), rows)
 
 
-def gpu_table(results):
-    lines = ["| Job | Target | Result |", "|---|---|---|"]
+def cpu_block(results):
+    tables = *builtin_table(results), "", *others_table(results, CPU_ROWS)
+    return [*tables, "", verdict(results), hardware(results["machine"])]
+
+
+def readme_block(results):
+    lead = f"On {processor(results['machine'])}, beside each peer in the same run:"
+    return [lead, "", *builtin_table(results), "", *others_table(results, README_ROWS)]
+
+
+def gpu_block(results):
+    rows = []
     for pattern, job, target in GPU_ROWS:
-        result = "not measured"
-        if row := results and measured(results, pattern):
-            result = f"{figure(row['ms'])} ms" + (f", {figure(row['ratio'])}x" if "ratio" in row else "")
-            result += " **(missed)**" * (not row["passed"])
-        lines.append(f"| {job} | {target} | {result} |")
-    return [*lines, "", hardware(results["machine"]) if results else "**No GPU has run this code.**"]
+        if row := measured(results, pattern):
+            ratio = f", {figure(row['ratio'])}x" if "ratio" in row else ""
+            rows.append([job_in_full(job, row), target, marked(f"{figure(row['ms'])} ms{ratio}", row)])
+        else:
+            rows.append([job, target, "not measured"])
+    return [*table(("Job", "Target", "Result"), rows), "", hardware(results["machine"])]
 
 
 def chart(results):
-    shown = {
-        f"{job.replace('`', '')}\n{peer}": row
-        for pattern, job, peer in CPU_ROWS
-        if (row := measured(results, pattern))
-    }
+    shown = {f"Built-in model: {row['job']}\nThe same 24 bands": row for row in builtin_rows(results)}
+    for pattern, job, peer in CPU_ROWS:
+        if row := measured(results, pattern):
+            shown[f"{job}\n{peer_in_full(peer, row)}".replace("`", "")] = row
     ratios, targets = ([row[key] for row in shown.values()] for key in ("ratio", "target"))
     picture = Figure((8.5, 1 + 0.42 * len(shown)), layout="constrained")
     axes = picture.subplots()
@@ -128,20 +163,24 @@ def chart(results):
     picture.savefig(PAGE.parent / "images/speed.png", dpi=100)
 
 
-def with_table(text, device, lines):
-    block = "\n".join([f"<!-- {device} -->", *lines, f"<!-- end of {device} -->"])
-    return re.sub(f"<!-- {device} -->.*<!-- end of {device} -->", lambda _: block, text, flags=re.DOTALL)
+BLOCKS = {"cpu": {PAGE: cpu_block, README: readme_block}, "gpu": {PAGE: gpu_block}}
+
+
+def with_block(text, device, lines):
+    before, start, rest = text.partition(f"<!-- {device} -->\n")
+    _, end, after = rest.partition(f"\n<!-- end of {device} -->")
+    assert end, f"the page has no place for the {device}'s timings"
+    return before + start + "\n".join(lines) + end + after
 
 
 def main():
-    text = PAGE.read_text()
-    for device, table in {"cpu": cpu_table, "gpu": gpu_table}.items():
-        if (path := ROOT / "results" / f"{device}.json").exists():
-            results = json.loads(path.read_text())
-            text = with_table(text, device, table(results))
+    for device, blocks in BLOCKS.items():
+        if results := read(latest(device)) or read(published(device)):
+            for path, block in blocks.items():
+                path.write_text(with_block(path.read_text(), device, block(results)))
+            write(published(device), results)
             if device == "cpu":
                 chart(results)
-    PAGE.write_text(text)
 
 
 if __name__ == "__main__":

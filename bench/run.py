@@ -7,7 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from bench import results
+from bench.results import ROOT
+
 GPU_SECONDS = 470  # for the tests and the gates together
 GPU_TEST_SECONDS = 200
 
@@ -26,13 +28,22 @@ def pytest(*arguments, seconds=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "gpu"])
+    parser.add_argument(
+        "only", nargs="*", help="CPU bench files, or FILE::GATE, to run again; the rest are kept"
+    )
     parser.add_argument("--no-tests", action="store_true", help="on a GPU, skip the tests that run first")
     asked = parser.parse_args()
-    results = ROOT / "results" / f"{asked.device}.json"
-    results.unlink(missing_ok=True)
-    gates = ["--tb=line", "--benchmark-quiet", "--results", str(results)]
+    if asked.only and asked.device == "gpu":
+        parser.error("the GPU's gates are one file, which runs whole")
+    latest = results.latest(asked.device)
+    earlier = results.read(latest) or results.read(results.published(asked.device))
+    if asked.only and earlier:
+        results.write(latest, results.without(earlier, {Path(each).name for each in asked.only}))
+    else:
+        latest.unlink(missing_ok=True)
+    gates = ["--tb=line", "--benchmark-quiet", "--results", str(latest)]
     if asked.device == "cpu":
-        return not pytest("bench", "--ignore", "bench/test_gpu.py", *gates)
+        return not pytest(*asked.only or ["bench"], "--ignore", "bench/test_gpu.py", *gates)
     start = time.monotonic()
     tested = asked.no_tests or pytest("-m", "gpu", "tests", "--tb=short", seconds=GPU_TEST_SECONDS)
     raced = pytest("bench/test_gpu.py", *gates, seconds=GPU_SECONDS - (time.monotonic() - start))

@@ -69,7 +69,6 @@ def test_number_types(race, name, form):
         check=check,
         target=1 / 3,
         work=moved(name, given),
-        rounds=1,
     )
 
 

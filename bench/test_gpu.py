@@ -38,7 +38,8 @@ def signal_to_class(device, batch, *, explain=False):
             later = ours()
         agrees_with_stock(model, windows)(later)
 
-    return {"ours": ours, "check": check, "device": device, "work": {"flops": batch * flops(model.network)}}
+    work, reruns = {"flops": batch * flops(model.network)}, inputs.reruns(model, windows, device)
+    return {"ours": ours, "check": check, "device": device, "work": work, "reruns": reruns}
 
 
 def stock_pipeline(device, batch, dtype):

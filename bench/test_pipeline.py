@@ -72,6 +72,7 @@ def test_signal_to_class(race, name, precision, target, batch):
         check=agrees_with_stock(model, windows),
         target=target,
         work={"flops": batch * flops(model.network)},
+        reruns=inputs.reruns(model, windows),
     )
 
 
