@@ -9,6 +9,7 @@ from mbt.core import devices, extras
 from mbt.core.bearing import Bearing
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.errors import InputError, whole
+from mbt.core.options import READING
 from mbt.io import Unreadable, gathering
 from mbt.io.batch import Axes, Lot, lots, members
 from mbt.io.gathering import Gathering, Names
@@ -50,6 +51,7 @@ def diagnose(
     device: str = "auto",
     channel: str | int | None = None,
     encoding: str = "utf-8",
+    **reading: Any,
 ) -> Diagnoses:
     """Say which part of the bearing is failing, with one `Diagnosis` per recording.
 
@@ -72,6 +74,8 @@ def diagnose(
     device: "auto", "cpu", "cuda" or "cuda:N". Only "auto" falls back. N is by default the input's GPU.
     channel: which channel of a file to read. By default every signal channel gets an answer.
     encoding: of text files.
+    reading: for a file that does not explain itself: `header`, `separator`, `time_column`, `time_unit`,
+        `time_format`, `channel_column` and `ignore`. The manual's page on files describes them.
 
     A bad recording gets the label "bad-data" and the rest their answers. A wrong call raises `MbtError`.
     """
@@ -82,7 +86,7 @@ def diagnose(
     names = gathering.names(asset=asset, point=point, time=time)
     stream = lots(
         given, names, as_plant(plant), fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses,
-        iso_class=iso_class, sensitivity=sensitivity, channel=channel, encoding=encoding,
+        iso_class=iso_class, sensitivity=sensitivity, channel=channel, encoding=encoding, **reading,
     )  # fmt: skip
     results = diagnosed(stream, names, chosen, bool(explain), where)
     if results and all(result.model is None for result in results):
@@ -133,7 +137,8 @@ def train(
         "healthy", "ok" or the like; the model's `.healthy` says which.
     checkpoint: a file that is written after each epoch, and resumed from if it exists.
     options: for transformers, `patch`, `wavelets`, `gate` and the colour of the training `noise`;
-        for "svm" and "knn", `segment` in seconds and the `features` to use.
+        for "svm" and "knn", `segment` in seconds and the `features` to use;
+        for files, those that say how to read them, as in `diagnose`.
     """
     if not isinstance(model, str) or model not in _TRAINERS:
         raise InputError(f"model must be one of {', '.join(map(repr, _TRAINERS))}, not {model!r}.")
@@ -155,6 +160,7 @@ def train(
         fs=fs,
         channel=channel,
         encoding=encoding,
+        **{name: options.pop(name) for name in READING if name in options},
     )
     trainer = importlib.import_module(_TRAINERS[model])
     return trainer.fit(data, model, seed=seed, progress=progress is not False, **options)

@@ -2,6 +2,7 @@
 
 import codecs
 import numbers
+import re
 import unicodedata
 from collections.abc import Callable
 from datetime import date, datetime
@@ -20,6 +21,8 @@ from mbt_kernels.arrays import to_host
 
 Speed = float | tuple[float, float] | np.ndarray  # in rpm: steady, within (low, high), or (time,)
 Bearings = Bearing | tuple[Bearing, ...]  # A tuple holds two or more.
+
+NONE = "none"  # says that a file has no header or no such column, where None says nothing
 
 _ROUNDING = {"fs": 1e-3, "rpm": 5e-3}  # Nearer than this, two values differ by rounding alone.
 
@@ -43,6 +46,13 @@ class Options(NamedTuple):
     time: datetime | None = None
     sensitivity: Sensitivity | None = None
     mounting: Mounting | None = None  # from a plant
+    header: int | str | None = None  # the row of names, counted from 0 without blank rows; or NONE
+    separator: str | None = None
+    time_column: str | None = None  # one or several between commas; or NONE
+    time_unit: str | None = None  # one for each time column
+    time_format: str | None = None  # with the codes of strptime
+    channel_column: str | None = None  # one or several between commas; or NONE
+    ignore: str | None = None  # channels between commas, with * and ? as wildcards
 
     def under(self, other: "Options") -> "Options":
         """With all that `other` says in place of its own."""
@@ -75,6 +85,53 @@ def checked(keywords: dict[str, Any]) -> dict[str, Any]:
 def name_key(name: str) -> str:
     """Names of machines and points that differ only in letter case and spaces are one name."""
     return " ".join(name.casefold().split())
+
+
+def _channels(name: str, value: Any) -> str:
+    if value is False or str(value).strip().lower() == NONE:
+        return NONE
+    several = value if isinstance(value, list | tuple) else [value]
+    return ",".join(str(_channel(name, one)) for one in several)
+
+
+def _header(name: str, value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if text in (NONE, "false"):
+        return NONE
+    if not text.isdecimal():
+        raise InputError(f"{name} must be the number of a row, counted from 0, or 'none', not {value!r}.")
+    return int(text)
+
+
+def _separator(name: str, value: Any) -> str:
+    spelled = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+    mark = spelled.get(str(value).lower(), str(value))
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '.+-"\r\n':
+        raise InputError(f"{name} must be one mark, or comma, semicolon, tab or space, not {value!r}.")
+    return mark
+
+
+def _time_unit(name: str, value: Any) -> str:
+    several = [unit.strip().lower() for unit in _channels(name, value).split(",")]
+    if not units.CLOCK_SECONDS.keys() >= set(several):
+        raise InputError(f"{name} must be d, h, min, s, ms, us or ns, not {value!r}.")
+    return ",".join(several)
+
+
+def _time_format(name: str, value: Any) -> str:
+    codes = re.findall("%(.?)", _text(name, value))
+    parts = "".join(codes).translate(str.maketrans("ybBI", "YmmH"))
+    is_known = set(parts) <= set("YmdHMSfpzs") and len(set(parts)) == len(codes)
+    if not is_known or not (set(parts) >= set("Ymd") or parts == "s"):
+        raise InputError(
+            f"{name} needs a year, a month and a day, as in '%d-%m-%Y_%H%M', or else %s for Unix time. "
+            f"It may hold each of %Y %y %m %b %B %d %H %I %M %S %f %p %z once, but it is {value!r}."
+        )
+    return value
+
+
+def _one_or_more_channels(name: str, value: Any) -> str | int:
+    return _channels(name, value) if isinstance(value, list | tuple) else _channel(name, value)
 
 
 def _channel(name: str, value: Any) -> str | int:
@@ -121,7 +178,9 @@ def _tacho(name: str, value: Any) -> str | int | np.ndarray:
     if isinstance(value, str | numbers.Number):
         return _channel(name, value)
     value = getattr(value, "samples", value)  # A Recording
-    pulses = to_host(real_array(value * 1 if "bool" in str(getattr(value, "dtype", "")) else value, name))
+    if "bool" in str(getattr(value, "dtype", "")):
+        value = value * 1  # The one cast that NumPy, pandas and torch share
+    pulses = to_host(real_array(value, name))
     if pulses.size < 2 or not np.isfinite(pulses).all():
         raise InputError(f"{name} must be a channel's name or index, or a waveform of finite numbers.")
     return _waveform(pulses)
@@ -187,7 +246,7 @@ def as_time(name: str, value: Any) -> datetime:
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "channel": _channel,
+    "channel": _one_or_more_channels,
     "fs": _rate,
     "rpm": _speed,
     "bearing": _bearings,
@@ -201,9 +260,17 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "time": as_time,
     "sensitivity": as_sensitivity,
     "mounting": _mounting,
+    "header": _header,
+    "separator": _separator,
+    "time_column": _channels,
+    "time_unit": _time_unit,
+    "time_format": _time_format,
+    "channel_column": _channels,
+    "ignore": _channels,
 }
-# The options that describe a recording. The other two say how to read its file.
-FACTS = tuple(name for name in Options._fields if name not in ("channel", "encoding"))
+LAYOUT = ("encoding", "header", "separator", "time_column", "time_unit", "channel_column")  # to parse a file
+READING = (*LAYOUT, "time_format", "channel", "ignore")
+FACTS = tuple(name for name in Options._fields if name not in READING)  # These describe a recording.
 
 
 def settled(

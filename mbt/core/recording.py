@@ -14,6 +14,9 @@ from mbt.core.options import FACTS, Bearings, Speed, checked
 from mbt.core.sensitivity import Sensitivity, calibrated
 from mbt_kernels.arrays import Array
 
+# Opens the note on a channel that may be vibration and got no answer. A run with one does not exit with 0.
+UNSETTLED = "Passed over on its name alone: "
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:

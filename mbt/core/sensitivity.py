@@ -25,10 +25,14 @@ class Sensitivity(NamedTuple):
 
 def is_sensitivity(text: str) -> bool:
     match = _FORM.fullmatch(text)
-    return bool(match and units.quantity(match[2]) in units.RAW and units.quantity(match[3]) in units.MOTION)
+    if match is None:
+        return False
+    quantities = {units.quantity(match[2]), units.quantity(match[3])}
+    return not quantities.isdisjoint(units.RAW) and not quantities.isdisjoint(units.MOTION)
 
 
 def as_sensitivity(name: str, value: Any) -> Sensitivity:
+    """From "100 mV/g", or from the inverse that data sheets of digital sensors give, "0.061 mg/LSB"."""
     if isinstance(value, Sensitivity):
         return value
     match = _FORM.fullmatch(value) if isinstance(value, str) and is_sensitivity(value) else None
@@ -36,8 +40,11 @@ def as_sensitivity(name: str, value: Any) -> Sensitivity:
         raise InputError(f"{name} must be such as '100 mV/g' or '16384 counts/g', not {value!r}.")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[1]):
         raise InputError(f"The comma in the {name} {value!r} could mark decimals or thousands: leave it out.")
-    unit = match[3].removeprefix("(").removesuffix(")")
-    return Sensitivity(positive(name, float(match[1].replace(",", "."))), match[2], unit)
+    size = positive(name, float(match[1].replace(",", ".")))
+    above, below = match[2], match[3].removeprefix("(").removesuffix(")")
+    if units.quantity(above) in units.RAW:
+        return Sensitivity(size, above, below)
+    return Sensitivity(1 / size, below, above)
 
 
 def calibrated(samples: Array, unit: str | None, sensitivity: Sensitivity) -> Array:

@@ -1,6 +1,7 @@
 """What a unit's spelling means: the quantity that it measures, and its size in SI."""
 
 import functools
+import math
 import re
 import unicodedata
 from typing import NamedTuple
@@ -10,6 +11,30 @@ MOTION = (ACCELERATION, VELOCITY, DISPLACEMENT)
 VOLTAGE, COUNTS = "voltage", "counts"
 RAW = (VOLTAGE, COUNTS)  # A sensor's output before calibration, which may stand for anything.
 GRAVITY = 9.80665  # m/s²
+SI = {ACCELERATION: "m/s²", VELOCITY: "m/s", DISPLACEMENT: "m", VOLTAGE: "V"}
+# The size of each unit of time and of frequency, in lower case
+SECONDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds", "sek"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millis", "millisecond", "milliseconds"), 1e-3),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "micros", "microsecond", "microseconds"), 1e-6),
+    **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds"), 1e-9),
+    **dict.fromkeys(("min", "minutes"), 60.0),
+}
+# These mean time only in a column that is known to be a clock: "vib_h" is horizontal.
+CLOCK_SECONDS = SECONDS | {"h": 3600.0, "hr": 3600.0, "hours": 3600.0, "d": 86400.0, "days": 86400.0}
+SAMPLES_PER_SECOND = {
+    **dict.fromkeys(("sps", "s/s", "sa/s", "samples/s", "samples/sec"), 1.0),
+    **dict.fromkeys(("ks/s", "ksps", "ksa/s"), 1e3),
+    **dict.fromkeys(("ms/s", "msps", "msa/s"), 1e6),
+}
+RPM = {"rpm", "cpm", "1/min", "r/min", "u/min", "rev/min", "min-1", "tr/min"}
+HERTZ = {
+    **dict.fromkeys(("hz", "1/s", "rps", "rev/s"), 1.0),
+    **dict.fromkeys(RPM, 1 / 60),
+    **SAMPLES_PER_SECOND,
+    "khz": 1e3,
+    "rad/s": 1 / math.tau,
+}
 
 
 class Unit(NamedTuple):
@@ -32,7 +57,7 @@ _LENGTHS = _spelled(
 )
 _SIZES = {
     ACCELERATION: _spelled(
-        ("g gs gn grav gravity g-force", GRAVITY),
+        ("g gs gn grav gravity g-force gforce", GRAVITY),
         ("mg millig milli-g", 1e-3 * GRAVITY),
         ("ug microg micro-g", 1e-6 * GRAVITY),
         ("gal", 1e-2),
@@ -44,7 +69,7 @@ _SIZES = {
     | {name + per: size for name, size in _LENGTHS.items() for per in ("/s", "s-1", "_s")},
     DISPLACEMENT: _LENGTHS,
     VOLTAGE: _spelled(("v volt volts vac vdc", 1.0), ("mv millivolt millivolts", 1e-3), ("uv", 1e-6)),
-    COUNTS: _spelled(("count counts lsb adc digits eu", None)),
+    COUNTS: _spelled(("count counts lsb adc digit digits eu", None)),
     "current": _spelled(("a amps ampere amperes", 1.0), ("ma", 1e-3), ("ua", 1e-6), ("ka", 1e3)),
     "supply voltage": _spelled(("kv", 1e3)),
     "force": _spelled(("n newton newtons", 1.0), ("kn", 1e3), ("lbf lb lbs", 4.448222), ("kgf kg", GRAVITY)),

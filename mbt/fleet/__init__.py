@@ -42,11 +42,12 @@ def diagnose_files(
     client: Any = None,
     journal: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> Diagnoses:
     """One `Diagnosis` per signal channel of the files, folders and manifests, in the order given.
 
-    The options up to `device` are those of `mbt.diagnose`. A file that cannot be read, or that kills its
-    worker, gets a "bad-data" row with the cause.
+    The options up to `device`, and `reading`, are those of `mbt.diagnose`. A file that cannot be read, or
+    that kills its worker, gets a "bad-data" row with the cause.
 
     figures: keep each recording's figure, for `mbt.write_report`.
     workers: processes to use. The default is one per core; 1 means this process.
@@ -57,7 +58,7 @@ def diagnose_files(
     """
     entries = io.entries(
         paths, fs=fs, rpm=rpm, bearing=bearing, unit=unit, tacho=tacho, pulses=pulses, iso_class=iso_class,
-        sensitivity=sensitivity, plant=as_plant(plant), channel=channel, encoding=encoding,
+        sensitivity=sensitivity, plant=as_plant(plant), channel=channel, encoding=encoding, **reading,
     )  # fmt: skip
     runner = Runner(model, device=device, figures=figures, workers=workers, client=client, progress=progress)
     with contextlib.nullcontext() if journal is None else Journal(journal) as kept:

@@ -11,11 +11,12 @@ import numpy as np
 from mbt.core import extras
 from mbt.core.errors import InputError
 from mbt.core.options import Speed
+from mbt.core.sensitivity import Sensitivity
 
 MAX_BYTES = 4 << 30  # on disk, and again once unpacked
 MAX_PARSED_BYTES = 1 << 30  # of JSON or a workbook, which take ten times their size to parse
 MAX_PACKING = 100  # Recordings compress 3 to 20 times.
-_ANY_PACKING = 64 << 20  # Up to this size, even a flat signal is unpacked.
+ANY_PACKING = 64 << 20  # Up to this size, even a flat signal is unpacked.
 MAX_CHANNELS = 1024
 SHORTEST = 64  # Fewer values than this are settings or a summary, beside anything longer.
 
@@ -38,7 +39,11 @@ class Channel:
     fs: float | None = None
     rpm: Speed | None = None
     role: str = "signal"  # or "time", "index", "speed", "tacho", "text", "spectrum", "other", "spare"
+    by_name_alone: bool = False  # Nothing but its name says that it is no vibration.
+    sensitivity: Sensitivity | None = None  # the calibration that the file states
+    texts: Any = field(default=None, repr=False)  # (rows,), in Arrow's form, if it is a column of text
     resolution: float | None = None  # of a column parsed from timestamps, in seconds
+    unnamed_step: float | None = None  # of the rising column beside it, if that has no name or unit
     places: np.ndarray | None = None  # (rows,) on an even grid of samples, where the clock shows gaps
     dates: tuple[str, ...] = ()  # texts that may tell when it was recorded, the best first
     sheet: str | None = None  # Channels on different sheets share no clock.
@@ -56,7 +61,8 @@ def column(name: str, values: np.ndarray, *, utc: bool = False) -> Channel:
     tick = np.timedelta64(1, np.datetime_data(values.dtype)[0]) / np.timedelta64(1, "s")  # type: ignore[call-overload]
     first = values[:1] if not np.isnat(values[:1]).any() else values[~np.isnat(values)][:1]
     seconds = (values - (first if len(first) else values)) / np.timedelta64(1, "s")
-    dates = tuple(f"{start}{'Z' * utc}" for start in first) if values.dtype.kind == "M" else ()
+    zone = "Z" if utc else ""
+    dates = tuple(f"{start}{zone}" for start in first) if values.dtype.kind == "M" else ()
     return Channel(name, seconds, "s", resolution=float(tick), dates=dates)
 
 
@@ -69,20 +75,22 @@ def probed(samples: np.ndarray, count: int) -> np.ndarray:
     return samples[:: len(samples) // count | 1].astype(float)
 
 
+def is_whole(samples: np.ndarray) -> bool:
+    """Whether a channel holds whole numbers, as a converter's counts are."""
+    return len(samples) > 0 and samples.dtype.kind in "fiu" and not (probed(samples, 256) % 1).any()
+
+
 def within_limits(*, size: int = 0, channels: int = 0, most: int = MAX_BYTES) -> None:
     if size > most:
         raise Refusal(f"holds {size / 2**30:,.1f} GiB of data, and the limit is {most >> 30} GiB: split it.")
     if channels > MAX_CHANNELS:
-        raise Refusal(
-            f"has {channels:,} channels or more, and the limit is {MAX_CHANNELS:,}: "
-            "if its rows are the signals, transpose it."
-        )
+        raise Refusal(f"has {channels:,} channels or captures, and the limit is {MAX_CHANNELS:,}: split it.")
 
 
 def within_packing(size: int, packed: int, most: int = MAX_BYTES) -> None:
     """The limits on an archive of `packed` bytes that unpacks to `size`."""
     within_limits(size=size, most=most)
-    if size > max(_ANY_PACKING, MAX_PACKING * packed):
+    if size > max(ANY_PACKING, MAX_PACKING * packed):
         raise Refusal(
             f"unpacks to more than {MAX_PACKING} times its size, which is the limit: "
             "if it is a recording, unpack it yourself."
@@ -103,4 +111,5 @@ def library(name: str) -> ModuleType:
 
 def listed(names: Iterable[str], most: int = 12) -> str:
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

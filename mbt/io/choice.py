@@ -1,6 +1,9 @@
 """Which channels of a file the user means, and how to name the others."""
 
-from mbt.io import words
+from fnmatch import fnmatchcase
+
+from mbt.core.recording import UNSETTLED
+from mbt.io import headers
 from mbt.io.channel import SPECTRUM, Channel, Refusal, listed
 
 PASSED_OVER = "Passed over: "
@@ -11,12 +14,11 @@ _ROLES = {
 
 
 def shown(channel: Channel, channels: list[Channel]) -> str | None:
-    """The channel's name; None for a lone one without, and with its index where names repeat."""
+    """The channel's name: None for a lone one without, and with its index where name and date repeat."""
     if len(channels) == 1 and channel.name == "0":
         return None
-    if sum(other.name == channel.name for other in channels) > 1:
-        return f"{channel.name} #{channels.index(channel)}"
-    return channel.name
+    twins = [one for one in channels if one.name == channel.name and one.dates == channel.dates]
+    return f"{channel.name} #{channels.index(channel)}" if len(twins) > 1 else channel.name
 
 
 def menu(channels: list[Channel]) -> str:
@@ -24,69 +26,84 @@ def menu(channels: list[Channel]) -> str:
     return listed(str(i) if name == str(i) else f"{i} or {name!r}" for i, name in signals) or "none"
 
 
-def _described(channel: Channel) -> str:
-    return f"{channel.name!r} is {_ROLES.get(channel.role) or channel.quantity}"
+def _described(channels: list[Channel]) -> str:
+    return listed(f"{one.name!r} is {_ROLES.get(one.role) or one.quantity or 'left out'}" for one in channels)
 
 
-def signals(channels: list[Channel], tacho: Channel | None) -> list[Channel]:
+def signals(channels: list[Channel], left_out: list[Channel]) -> list[Channel]:
     """Every vibration channel."""
-    if found := [channel for channel in channels if channel.role == "signal" and channel is not tacho]:
-        return found
+    if chosen := [channel for channel in channels if channel.role == "signal" and channel not in left_out]:
+        return chosen
     if any(channel.role == "spectrum" for channel in channels):
         raise Refusal(SPECTRUM)
-    reasons = listed(
-        "the one signal is the tacho" if one.role == "signal" else _described(one) for one in channels
-    )
-    others = any(channel.role in ("other", "tacho") for channel in channels)
-    raise Refusal(
-        f"has no signal channel: {reasons or 'it is empty'}."
-        + " If one of them is vibration after all, name it with `channel`." * others
-    )
+    problem = f"has no signal channel: {_described(channels) or 'it is empty'}."
+    if any(channel.role in ("other", "tacho") for channel in channels):
+        problem += " If one of them is vibration after all, name it with `channel`."
+    raise Refusal(problem)
 
 
-def passed_over(channels: list[Channel], tacho: Channel | None) -> list[str]:
-    """A note on the measured channels that get no answer."""
-    others = [
-        one
-        for one in channels
-        if (one.role in ("other", "tacho", "spectrum") and one is not tacho)
-        or (one.role == "text" and (one.unit or words.split_unit(one.name)[1]))  # Numbers were meant.
-    ]
-    if not others:
-        return []
-    note = f"{PASSED_OVER}{listed(map(_described, others))}."
-    if tacho is None and (unused := next((one for one in others if one.role == "tacho"), None)):
-        note += f" To take the speed from it, give `tacho` as {shown(unused, channels)!r}."
-    return [note]
-
-
-def named(channels: list[Channel], wanted: str | int) -> Channel:
-    """The channel with this name or index."""
-    matches: list[Channel] = []
-    if isinstance(wanted, str):  # The exact name first, then without its case, its unit or its struct.
-        loose = words.words(wanted)
-        for same in (
-            lambda channel: wanted in (channel.name, channel.alias, shown(channel, channels)),
-            lambda channel: words.words(channel.name) == loose,
-            lambda channel: words.words(words.split_unit(channel.name)[0]) == loose,
-            lambda channel: _last_words(channel.name) == loose,
-            lambda channel: _last_words(words.split_unit(channel.name)[0]) == loose,
-        ):
-            matches = matches or [channel for channel in channels if same(channel)]
-    if not matches and str(wanted).isdecimal() and int(wanted) < len(channels):
-        matches = [channels[int(wanted)]]
-    if len(matches) != 1:
-        problem = "several channels called" if matches else "no channel"
-        raise Refusal(f"has {problem} {wanted!r}. Its signal channels are: {menu(channels)}.")
-    if matches[0].role == "spectrum":
-        raise Refusal(SPECTRUM)
-    if matches[0].role in ("time", "index", "text"):
-        what = _ROLES[matches[0].role]
-        raise Refusal(
-            f"has {what} in channel {wanted!r}, not a signal. Its signal channels are: {menu(channels)}."
+def passed_over(channels: list[Channel], left_out: list[Channel]) -> list[str]:
+    """Notes on the measured channels that get no answer, unless the user has `left_out` them."""
+    others = [one for one in channels if one.role in ("other", "tacho", "spectrum") and one not in left_out]
+    notes = []
+    if certain := [one for one in others if not one.by_name_alone]:
+        notes.append(f"{PASSED_OVER}{_described(certain)}.")
+    if doubtful := [one for one in others if one.by_name_alone]:
+        notes.append(
+            f"{UNSETTLED}{_described(doubtful)}. If that is right, list such channels in `ignore`; "
+            "if not, list the vibration channels in `channel`."
         )
-    return matches[0]
+    tachos = [one for one in channels if one.role == "tacho"]
+    if tachos and set(tachos).isdisjoint(left_out):
+        notes[-1] += f" To take the speed from {shown(tachos[0], channels)!r}, give `tacho`."
+    return notes
 
 
-def _last_words(name: str) -> list[str]:
-    return words.words(name.replace("/", ".").rpartition(".")[2])
+def _matching(channels: list[Channel], wanted: str | int) -> list[Channel]:
+    """By the exact name first, then without its case, its unit or its struct, and last by the index."""
+    if isinstance(wanted, str):
+        exact = [one for one in channels if wanted in (one.name, one.alias, shown(one, channels))]
+        if exact:
+            return exact
+        for spelling in zip(*map(_spellings, channels), strict=True):
+            loose = [
+                one for one, words in zip(channels, spelling, strict=True) if words == headers.words(wanted)
+            ]
+            if loose:
+                return loose
+    return channels[int(wanted) :][:1] if str(wanted).isdecimal() else []
+
+
+def _spellings(channel: Channel) -> list[list[str]]:
+    names = [channel.name, headers.split_unit(channel.name)[0], channel.alias or channel.name]
+    names += [name.replace("/", ".").rpartition(".")[2] for name in names]
+    return [headers.words(name) for name in names]
+
+
+def several(channels: list[Channel], wanted: str | int) -> list[Channel]:
+    """The channels with this name or index, or with any of those between its commas."""
+    if matches := _matching(channels, wanted):
+        return matches
+    if "," not in str(wanted):
+        names = listed(repr(channel.name) for channel in channels)
+        raise Refusal(f"has no channel {wanted!r}. Its channels are, from index 0: {names}.")
+    return [channel for name in str(wanted).split(",") for channel in several(channels, name.strip())]
+
+
+def ignored(channels: list[Channel], patterns: str | None) -> list[Channel]:
+    """Those that `ignore` names. It is often given for a whole folder, so a name need not be in the file."""
+    names = [name.strip() for name in patterns.split(",")] if patterns else []
+    wild = [name.lower() for name in names if "*" in name or "?" in name]
+    matches = [channel for name in names if name.lower() not in wild for channel in _matching(channels, name)]
+    return matches + [one for one in channels if any(fnmatchcase(one.name.lower(), name) for name in wild)]
+
+
+def named_signals(channels: list[Channel], wanted: str | int) -> list[Channel]:
+    matches = several(channels, wanted)
+    for channel in matches:
+        if channel.role == "spectrum":
+            raise Refusal(SPECTRUM)
+        if channel.role in ("time", "index", "text"):
+            what = _ROLES[channel.role]
+            raise Refusal(f"has {what} in channel {wanted!r}. Its signal channels are: {menu(channels)}.")
+    return matches

@@ -22,161 +22,102 @@ class Timeline(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def rate_of(step: float, tolerance: float = 5e-6) -> float:
+    """The rate in hertz of a rounded time step: the shortest number within `tolerance` of its inverse."""
+    rate = 1 / step
+    shortest = (float(f"{rate:.{digits}g}") for digits in range(1, 18))
+    return next(tidy for tidy in shortest if abs(tidy - rate) <= tolerance * rate)
+
+
 def is_ramp(values: np.ndarray) -> bool:
     """Whether a column runs one way, as times and counters do and vibration does not."""
-    if len(values) < 8:
-        steps = np.diff(values.astype(float))
-        return len(steps) > 1 and steps[0] != 0 and bool(np.allclose(steps, steps[0], rtol=1e-3, atol=0))
     # An odd stride over the whole column, so that a slow wave or one locked to the rate shows its turns.
-    steps = np.concatenate(
-        [np.diff(part.astype(float)) for part in (values[:256], values[:: len(values) // 256 | 1])]
-    )
-    rises, falls = sorted((int((steps > 0).sum()), int((steps < 0).sum())), reverse=True)
-    return rises >= 3 and falls <= max(1, 0.03 * rises) and rises > 4 * falls
-
-
-def is_even(values: np.ndarray) -> bool:
-    """Whether a ramp mostly keeps one pace, unlike a rising temperature."""
-    steps = np.diff(values[:: max(1, len(values) // 12)].astype(float))
-    usual = np.sort(steps)[len(steps) // 2]
-    return bool(usual) and float(np.mean(np.abs(steps - usual) < 0.2 * abs(usual))) > 0.6
+    parts = (values[:256], values[:: len(values) // 256 | 1])
+    steps = np.concatenate([np.diff(part.astype(float)) for part in parts])
+    falls, rises = sorted((np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)))
+    return bool(rises >= 4 and falls <= 0.03 * rises + 1 and rises > 4 * falls)
 
 
 def timeline(times: np.ndarray, name: str, resolution: float | None = None) -> Timeline:
-    """The even grid behind some stamps, which may be rounded, even to repeats, or shared by a packet.
+    """The even grid behind some stamps, which may be rounded, or shared by a packet of samples.
 
-    Raises a Refusal that names the row where they repeat or are out of order.
+    Raises a Refusal that names the row where they repeat or go back.
     """
-    if (times[-1] > times[0]) and _is_plain(times, pace := float(times[-1] - times[0]) / (len(times) - 1)):
+    pace = (float(times[-1]) - float(times[0])) / max(1, len(times) - 1)
+    if pace > 0 and _is_plain(times, pace):
         rounding = max(resolution or 0.0, _rounding(times[-_PROBE:]))
         return Timeline(pace, max(min(rounding, pace / 2) / (pace * (len(times) - 1)), 1e-8))
-    times = times.astype(np.int64) if times.dtype.kind in "iu" else times
-    steps = np.diff(times)
-    if not np.isfinite(least := steps.min()):
-        return timeline(_completed(times, name), name, resolution)
-    if least < 0:
-        raise _broken(name, steps, int((steps < 0).argmax()))
-    ticks = np.flatnonzero(steps > 0)  # the last row of each run of equal stamps
-    if len(ticks) < 3:
-        raise Jitter(f"has times in column {name!r} that are too coarse to give a sampling rate")
-    run = int(np.median(np.diff(ticks[:999])))
-    if run > 1 and ticks[0] < run and len(steps) - ticks[-1] <= run and (np.diff(ticks) == run).all():
-        return _of_packets(times, np.r_[0, ticks + 1], run, name, resolution)
-    if run >= 8:  # Packets of varying size. A stamp may be off by a whole one.
-        tick = float(np.median(steps[ticks[:999]]))
-        resolution = max(resolution or 0.0, 1.5 * tick * (_rounding(times[ticks[:_PROBE]]) < tick / 2))
-    return _of_rounded(times, steps, ticks, name, resolution or 0.0)
+    rows, stamps = _new_stamps(times, name)
+    steps, spans = np.diff(stamps), np.diff(rows)
+    rounding = max(resolution or 0.0, _rounding(stamps[:_PROBE]), _rounding(stamps[-_PROBE:]))
+    some = slice(None, None, len(steps) // 999 | 1)
+    if np.median(steps[some]) > 4 * rounding and np.ptp(spans[some]) == 0:
+        pace = float(np.median(steps[some] / spans[some]))
+    else:  # Long strides survive rounding, and their median survives a few gaps.
+        stride = max(1, len(steps) // 16)
+        pace = float(np.median(np.diff(stamps[::stride]) / np.diff(rows[::stride])))
+    excess, slack = steps - pace * spans, pace * float(np.median(spans[some])) / 2
+    if np.count_nonzero(np.abs(excess) > slack) > max(3, MISSING_SHARE * len(steps)):
+        slack = max(slack, 1.05 * min(rounding, pace))  # Rounding makes many odd steps, and losses a few.
+    gaps, early = np.flatnonzero(excess > slack), np.flatnonzero(excess < -slack)
+    if len(early):
+        if len(gaps) >= len(early) / 2 and excess.max() < 20 * slack:
+            raise Jitter(f"has times in column {name!r} that are too uneven to give a sampling rate")
+        raise _out_of_step("repeats a time", name, rows[early[0]])
 
-
-def _completed(times: np.ndarray, name: str) -> np.ndarray:
-    """Times for the rows that have none: most rows, where only a packet's first carries one, or a few."""
-    known = np.flatnonzero(np.isfinite(times))
-    if len(known) < 2:
-        raise Jitter(f"has too few times in column {name!r} to give a sampling rate")
-    rows = np.arange(len(times))
-    if len(known) < 0.6 * len(times):
-        return times[known[np.maximum(np.searchsorted(known, rows, "right") - 1, 0)]]
-    pace = np.median(np.diff(times[known[:999]]))
-    return np.interp(rows, known, times[known]) + pace * (rows - np.clip(rows, known[0], known[-1]))
-
-
-def _of_packets(
-    times: np.ndarray, firsts: np.ndarray, size: int, name: str, resolution: float | None
-) -> Timeline:
-    """Runs of `size` rows with one stamp each. `firsts` are their first rows."""
-    stamps = times[firsts]
-    step, tolerance, places, notes = timeline(stamps, name, resolution)
-    if (
-        np.ptp(np.diff(stamps[:_PROBE])) < step / size
-    ):  # Equal packets at exact times fix the rate to a sample.
-        tolerance = min(tolerance, 0.5 / len(times))
-    if places is not None:
-        lost = (places - np.arange(len(places))) * size
-        places = np.arange(len(times)) + np.repeat(lost, np.diff(np.r_[firsts, len(times)]))
-    return Timeline(step / size, tolerance, places, notes)
-
-
-def _of_rounded(
-    times: np.ndarray, steps: np.ndarray, ticks: np.ndarray, name: str, resolution: float
-) -> Timeline:
-    """`timeline` for stamps with uneven steps: rounding explains them, or else samples are lost."""
-    gaps, rounding = _gaps(times, steps, ticks, name, resolution)
-    edges = np.r_[0, gaps + 1, len(times)]
-
-    # A stamp that repeats is right at the middle of its run. The first and last runs may be partial.
-    runs = (
-        np.arange(1, len(ticks))
-        if len(ticks) < _PIECE
-        else np.random.default_rng(0).integers(1, len(ticks), _PIECE)
-    )
-    middles, stamps = (ticks[runs - 1] + ticks[runs]) / 2, (times[ticks[runs]] - times[0]).astype(float)
-    stretch = np.searchsorted(gaps, ticks[runs])  # They share a slope, and each has its own start.
-    counts = np.bincount(stretch)[stretch]
-    middles, stamps = (each - np.bincount(stretch, each)[stretch] / counts for each in (middles, stamps))
-    uneven = Refusal(f"is not evenly sampled: column {name!r} loses samples or changes its rate.")
-    if not middles.any():
-        raise uneven
-    slope = float(middles @ stamps / (middles @ middles))
-    longest = np.argsort(-np.diff(edges))[:_PROBE]
-    drift = max(_drift(times[edges[i] : edges[i + 1]], slope) for i in longest)
-    fit_error, length = 3 / np.sqrt(len(runs)), np.diff(edges).max()
-    tolerance = max(min(rounding, 2 * drift, slope) / slope / length * min(1, 1.4 * fit_error), 1e-8)
+    step, scatter, longest = _fitted(rows, stamps, gaps)
+    tolerance = max(min(scatter, step) / step / longest * min(1, 5 / np.sqrt(min(len(rows), _PIECE))), 1e-8)
     notes: tuple[str, ...] = ()
-    if drift > rounding + slope * (0.1 + fit_error + (rounding < slope / 2)):
-        if drift > rounding + slope * MISSING_SHARE * length:
-            raise uneven
-        tolerance = max(tolerance, 2 * (drift - rounding) / slope / length)
+    if scatter > 2 * slack + step * MISSING_SHARE * longest:
+        raise Refusal(f"loses samples or changes its rate in column {name!r}. {_WITHOUT_CLOCK}")
+    if scatter > 1.2 * step and rounding > step / 2:
+        tolerance = max(tolerance, 2 * scatter / step / longest)
         notes = (
             f"A few samples are missing, but the times in column {name!r} are too coarse to show where.",
         )
     if not len(gaps):
-        return Timeline(slope, tolerance, None, notes)
-    tick = np.delete(steps[ticks], np.searchsorted(ticks, gaps)).mean()  # what the step would have been
-    lost = np.clip(np.round((steps[gaps] - tick) / slope), 1, 2**40).astype(np.int64)
-    places = np.arange(len(times)) + np.repeat(np.r_[0, np.cumsum(lost)], np.diff(edges))
-    return Timeline(slope, tolerance, places, notes)
+        return Timeline(step, tolerance, None, notes)
+    lost = np.zeros(len(times), np.int64)
+    lost[rows[gaps + 1]] = np.clip(np.round(steps[gaps] / step - spans[gaps]), 1, 2**40)
+    return Timeline(step, tolerance, np.arange(len(times)) + np.cumsum(lost), notes)
 
 
-def _gaps(
-    times: np.ndarray, steps: np.ndarray, ticks: np.ndarray, name: str, resolution: float
-) -> tuple[np.ndarray, float]:
-    """The rows after which samples are missing, and how coarsely the stamps are rounded."""
-    marks = ticks[:: max(1, len(ticks) // 16)]
-    pace = float(np.median(np.diff(times[marks]) / np.diff(marks)))  # survives rounding and a few gaps
-    if (usual := float(np.median(steps[:: len(steps) // 999 | 1]))) > 4 * _rounding(times[ticks[:_PROBE]]):
-        pace = usual  # Fine stamps show it directly, however many gaps there are.
-
-    # Formats that keep a fixed number of digits round later stamps more coarsely, so each piece is probed.
-    ends = np.linspace(0, len(ticks), min(64, len(ticks) // _PROBE + 1) + 1).astype(int)[1:]
-    probed = [_rounding(times[ticks[max(0, end - _PROBE) : end] + 1]) for end in (_PROBE, *ends)]
-    roundings = np.maximum(np.maximum(probed[:-1], probed[1:]), resolution)
-    allowed = np.maximum(1.01 * roundings, pace / 2)
-    edges = np.array([0, *ticks[ends[:-1] - 1] + 1, len(steps)])
-    shortest, longest = (extreme.reduceat(steps, edges[:-1]) for extreme in (np.minimum, np.maximum))
-    if (np.maximum(longest - pace, pace - shortest) > allowed).any():
-        odd = np.flatnonzero(np.abs(steps - pace) > np.repeat(allowed, np.diff(edges)))
-    else:  # One sample may be the very size of the rounding, which would make many odd steps, evenly spread.
-        usual = np.median(steps[:999])
-        odd = np.flatnonzero(np.abs(steps - usual) > 0.6 * pace) if usual else ticks[:0]
-        if len(odd) > 3 and (
-            len(odd) > MISSING_SHARE * len(steps) or np.ptp(np.diff(odd)) < 0.2 * np.diff(odd).mean()
-        ):
-            odd = odd[:0]
-    if len(early := odd[steps[odd] < pace]):
-        if len(odd) - len(early) >= len(early) / 2 and longest.max() < 10 * pace:
-            raise Jitter(f"has times in column {name!r} that are too uneven to give a sampling rate")
-        raise _broken(name, steps, int(early[0]))
-    return odd, float(roundings.max())
+_WITHOUT_CLOCK = "To read the rows as they stand, give `time_column` as 'none', and `fs`."
 
 
-def _drift(times: np.ndarray, step: float) -> float:
-    """How far stamps stray from an even pace."""
-    even = step * np.arange(min(_PIECE, len(times)))
-    extremes = []
-    for start in range(0, len(times), _PIECE):
-        part = (times[start : start + _PIECE] - times[0]) - even[: len(times) - start]
-        extremes += [part.min() - step * start, part.max() - step * start]
-    return float(np.ptp(extremes))
+def _out_of_step(problem: str, name: str, row: int) -> Refusal:
+    return Refusal(
+        f"{problem} in column {name!r} after data row {row + 1}. If a column tells its channels apart, give "
+        f"it as `channel_column`. If the clock is in parts, list them as `time_column`. {_WITHOUT_CLOCK}"
+    )
+
+
+def _new_stamps(times: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows at which the time changes, and their times. Only there is a rounded or shared stamp right."""
+    is_new = np.r_[True, times[1:] != times[:-1]] & (times == times)  # NaN equals nothing.
+    rows = np.flatnonzero(is_new)
+    if len(rows) > 4 and len(rows) < 0.99 * len(times):
+        rows = rows[1:]  # The first stamp may have stood for a while before the recording began.
+    stamps = times[rows] if times.dtype.kind == "f" else times[rows].astype(np.int64)
+    if (goes_back := stamps[1:] < stamps[:-1]).any():
+        raise _out_of_step("goes back in time", name, rows[goes_back.argmax() + 1] - 1)
+    if len(rows) < 4:
+        raise Jitter(f"has too few different times in column {name!r} to give a sampling rate")
+    return rows, stamps
+
+
+def _fitted(rows: np.ndarray, stamps: np.ndarray, gaps: np.ndarray) -> tuple[float, float, int]:
+    """The step that the stretches between gaps share, how far stamps stray from it, and the most rows."""
+    some = np.arange(len(rows))
+    if len(rows) > _PIECE:
+        some = np.random.default_rng(0).integers(len(rows), size=_PIECE)
+    stretch = np.searchsorted(gaps, some)
+    counts = np.bincount(stretch)[stretch]
+    x, y = rows[some].astype(float), (stamps[some] - stamps[0]).astype(float)
+    x, y = (values - np.bincount(stretch, values)[stretch] / counts for values in (x, y))
+    step = float(x @ y / (x @ x))
+    longest = np.diff(np.r_[0, rows[gaps + 1], rows[-1] + 1]).max()
+    return step, float(np.ptp(y - step * x)), int(longest)
 
 
 def _is_plain(times: np.ndarray, pace: float) -> bool:
@@ -194,8 +135,8 @@ def _rounding(stamps: np.ndarray) -> float:
     """The grid that rising stamps lie on: a power of ten, or the spacing of their floating-point type."""
     noise = 0.0
     if stamps.dtype.kind == "f":
-        single = np.array_equal(stamps.astype(np.float32), stamps) and (stamps % 1).any()
-        noise = float(np.spacing(np.abs(stamps).max().astype(np.float32 if single else float)))
+        is_single = np.array_equal(stamps.astype(np.float32), stamps) and (stamps % 1).any()
+        noise = float(np.spacing(np.abs(stamps).max().astype(np.float32 if is_single else float)))
     # Where the probe crosses a power of ten, the stamps beyond it may have a decimal less.
     beyond = stamps[stamps >= 10.0 ** np.floor(np.log10(max(stamps[-1], 1e-9)))]
     steps = np.diff(beyond if len(beyond) > 1 else stamps).astype(float)
@@ -203,10 +144,3 @@ def _rounding(stamps: np.ndarray) -> float:
     offsets = np.abs(steps - np.round(steps / grids) * grids)
     fits = (offsets <= np.clip(2 * noise, 1e-4 * grids, 0.05 * grids)).all(axis=1)
     return max(float(grids[fits.argmax(), 0]) if fits.any() else 0.0, 2 * noise)
-
-
-def _broken(name: str, steps: np.ndarray, at: int) -> Refusal:
-    where = f"in column {name!r} after data row {at + 1}"
-    if steps[at] < 0:
-        return Refusal(f"goes back in time {where}: sort it, or split it into one file per recording.")
-    return Refusal(f"repeats a time {where}: remove the repeated rows.")

@@ -3,11 +3,12 @@
 import functools
 import re
 
-from mbt.io import words
+from mbt.io import headers
 
-_XYZ = re.compile(r"((^|[\W_])a?|acc(el(eration)?)?)[xyz]([\W_]*axis)?$", re.IGNORECASE)
+_XYZ = re.compile(r"(?:(?:^|[\W_])a?|acc(?:el(?:eration)?)?)([xyz])(?:[\W_]*axis)?$", re.IGNORECASE)
 _WORDS = "horizontal|horiz|hor|vertical|vert|ver|axial|ax|radial|rad|tangential|tan"
-_SURE = re.compile(r"(^|[\W_]+)(h|horizontal|vertical|axial|radial|tangential)[)\]]?$", re.IGNORECASE)
+_SPELLED = "horizontal|vertical|axial|radial|tangential"
+_SURE = re.compile(rf"(^|[\W_]+)(h|{_SPELLED})[)\]]?$", re.IGNORECASE)
 # Where a direction may stand in a name: "DE (H)", "IH", "H1", "x_motor". `rest` and `more` name the sensor.
 _FORMS = tuple(
     re.compile(form, re.IGNORECASE)
@@ -17,7 +18,8 @@ _FORMS = tuple(
     )
 )
 _INPUT = re.compile(r"^(ch|chan|channel|ai|input)[\W_]*\d+[\W_]+(?=\w)", re.IGNORECASE)
-_DIRECTION = re.compile(rf"{_WORDS}|[hvaxyz]", re.IGNORECASE)
+_DIRECTION = re.compile(rf"{_WORDS}|[hvaxyzrt]", re.IGNORECASE)
+_LETTER = re.compile(rf"{_XYZ.pattern}|(?:^|[\W_])([hvart]|{_SPELLED})$", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -31,9 +33,10 @@ def sensor(channel: str | None, beside: tuple[str, ...] = ()) -> str | None:
         return None
     # A logger numbers its inputs, as in "Ch1 X", "Ch2 Y". The numbers name sensors only where a name repeats.
     bare = tuple(_INPUT.sub("", one) for one in beside)
-    if len(set(bare)) == len(beside) > 1 and bare != beside and channel in beside:
+    are_distinct = len(bare) > 1 and len(set(bare)) == len(bare)
+    if are_distinct and bare != beside and channel in beside:
         return sensor(bare[beside.index(channel)], bare)
-    name = words.split_unit(channel)[0]
+    name = headers.split_unit(channel)[0]
     for spelling in (channel, name):
         if _XYZ.search(spelling):
             return _XYZ.sub("", spelling)
@@ -43,18 +46,25 @@ def sensor(channel: str | None, beside: tuple[str, ...] = ()) -> str | None:
             continue
         ways = {way} | {other for own, other in (_split(form, one) for one in beside) if own == stem}
         if len(ways) > 1:
-            if all(_DIRECTION.fullmatch(each) for each in ways):
+            # Without a radial beside it, "T" is more often a temperature.
+            if all(map(_DIRECTION.fullmatch, ways)) and ("t" not in ways or "r" in ways):
                 return stem
             if _SURE.search(name):  # The "H" of "A" to "H"
                 return None
     return _SURE.sub("", name) if _SURE.search(name) else None
 
 
+def letter(name: str) -> str | None:
+    """The axis in which a channel's or a file's name ends, such as "x" or "h"."""
+    match = _LETTER.search(name)
+    return (match[1] or match[2])[0].lower() if match else None
+
+
 @functools.lru_cache(maxsize=4096)
 def _split(form: re.Pattern[str], channel: str) -> tuple[str | None, str]:
     """The sensor's name and the would-be direction."""
     # In "DE (V)" and "DE_A" the letter reads as volts or amperes, but it may be a direction too.
-    name, unit = words.split_unit(channel)
+    name, unit = headers.split_unit(channel)
     match = form.fullmatch(channel.strip() if unit in ("V", "A") else name)
     if match is None:
         return None, ""

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mbt.core.errors import InputError
-from mbt.core.options import Options, checked, settled
+from mbt.core.options import LAYOUT, Options, checked, settled
 from mbt.core.recording import Recording
-from mbt.io import choice, dates, directions, formats, gaps, source, words
-from mbt.io.axes import SECONDS_DEDUCED
+from mbt.io import calibration, choice, dates, directions, formats, gaps, source, tachos, timing
 from mbt.io.channel import Channel, Refusal
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class Unreadable:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """A file to read: named by the user, found in a folder or an archive, or listed in a manifest."""
+    """A file to read: named by the user, results in a folder or an archive, or listed in a manifest."""
 
     path: Path  # absolute, so that a worker in another folder finds it; it may lead into an archive
     source: str  # as the user would write it
@@ -105,31 +104,38 @@ class Entry:
         return self.option("encoding") or "utf-8"
 
     @property
+    def listed_time(self) -> datetime | None:
+        """When it was recorded, as far as is known without opening it."""
+        in_name, _ = dates.recorded((), self.path, self.option("time_format"))
+        return self.given.time or in_name or self.for_all.time
+
+    @property
     def stored(self) -> Path:
         """The file on disk: `path`, or the archive that it leads into."""
         return source.stored(self.path)
 
     def unreadable(self, reason: str, channel: str | None = None, sensor: str | None = None) -> Unreadable:
         """Its row in the results, when it gives no recording. `reason` follows the file's name."""
+        if channel is None and self.channel is not None:
+            channel = str(self.channel)
+            sensor = directions.sensor(channel)
         return Unreadable(
             reason=" ".join((self.source, reason, *self.notes)),
             source=self.source,
-            channel=channel or (None if self.channel is None else str(self.channel)),
-            sensor=sensor
-            if channel
-            else directions.sensor(self.channel if isinstance(self.channel, str) else None),
+            channel=channel,
+            sensor=sensor,
             asset=self.asset,
             point=self.option("point"),
-            time=self.given.time or dates.recorded((), self.path)[0] or self.for_all.time,
+            time=self.listed_time,
         )
 
     def read(self) -> list[Recording]:
         """One recording per signal channel."""
-        found = next(outcomes([self]))
-        for failure in found:
+        results = next(outcomes([self]))
+        for failure in results:
             if isinstance(failure, Unreadable):
                 raise InputError(failure.reason)
-        return [recording for recording in found if isinstance(recording, Recording)]
+        return [recording for recording in results if isinstance(recording, Recording)]
 
 
 def is_table(thing: Any) -> bool:
@@ -141,7 +147,8 @@ def read(path: Any, **options: Any) -> Recording:
 
     channel: a name, or a 0-based index among the file's columns or channels. Needed if it has several.
     fs, rpm, unit: used in place of what the file states, with a warning if they differ from it.
-    bearing, sensitivity, tacho, pulses, iso_class, encoding: as for `mbt.diagnose`.
+    bearing, sensitivity, tacho, pulses, iso_class, and the options that say how to read a file:
+        as for `mbt.diagnose`.
     asset, point, time: the machine, the place on it, and a datetime or ISO text.
 
     What neither the file nor the call states is None, never a guess.
@@ -165,7 +172,7 @@ def read(path: Any, **options: Any) -> Recording:
 def warn(recording: Recording, stacklevel: int) -> None:
     """Tell a file's notes to a caller who gets no result that carries them."""
     for note in recording.notes:
-        if not note.startswith((SECONDS_DEDUCED, choice.PASSED_OVER)):
+        if not note.startswith((timing.SECONDS_DEDUCED, calibration.CALIBRATED, choice.PASSED_OVER)):
             warnings.warn(f"{recording.source}: {note}", FileWarning, stacklevel=stacklevel)
 
 
@@ -181,9 +188,10 @@ def outcomes(entries: Iterable[Entry], *, need_rate: bool = False) -> Iterator[l
     channels: list[Channel] = []
     for entry in entries:
         try:
-            if entry.problem or (entry.path, entry.encoding) != held:
+            reading = entry.path, [entry.option(name) for name in LAYOUT]
+            if entry.problem or reading != held:
                 held, channels = None, []  # Frees the last file before the next is read.
-                held, channels = (entry.path, entry.encoding), _channels(entry)
+                held, channels = reading, _channels(entry)
             chosen = _chosen(entry, channels)
         except Refusal as refusal:
             yield [entry.unreadable(str(refusal))]
@@ -194,19 +202,23 @@ def outcomes(entries: Iterable[Entry], *, need_rate: bool = False) -> Iterator[l
 def _channels(entry: Entry) -> list[Channel]:
     if entry.problem:
         raise Refusal(entry.problem)
-    return formats.channels_of(entry.path, entry.encoding, entry.content)
+    return formats.channels_of(entry.path, entry.for_all.under(entry.given), entry.content)
 
 
 def _tacho(entry: Entry, channels: list[Channel]) -> Channel | None:
     wanted = entry.option("tacho")
-    return choice.named(channels, wanted) if isinstance(wanted, str | int) else None
+    return choice.several(channels, wanted)[0] if isinstance(wanted, str | int) else None
+
+
+def _left_out(entry: Entry, channels: list[Channel]) -> list[Channel]:
+    tacho = _tacho(entry, channels)
+    return choice.ignored(channels, entry.option("ignore")) + ([tacho] if tacho else [])
 
 
 def _chosen(entry: Entry, channels: list[Channel]) -> list[Channel]:
-    tacho = _tacho(entry, channels)
-    return (
-        choice.signals(channels, tacho) if entry.channel is None else [choice.named(channels, entry.channel)]
-    )
+    if entry.channel is None:
+        return choice.signals(channels, _left_out(entry, channels))
+    return choice.named_signals(channels, entry.channel)
 
 
 def _outcome(
@@ -238,14 +250,18 @@ def _point_of(entry: Entry, plant: "Plant", channel: Channel, channels: list[Cha
 
 
 def _sensor(channel: Channel, channels: list[Channel]) -> str | None:
-    signals = tuple(one.name for one in channels if one.role == "signal")
+    signals = tuple(dict.fromkeys(one.name for one in channels if one.role == "signal"))
     return directions.sensor(choice.shown(channel, channels), signals)
 
 
 def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recording:
     if channel.problem:
         raise Refusal(channel.problem)
-    time, no_time = (None, None) if entry.given.time else dates.recorded(channel.dates, entry.path)
+    name, sensor = choice.shown(channel, channels), _sensor(channel, channels)
+    is_one_of_all = entry.channel is None and channel.role == "signal"
+    others = choice.passed_over(channels, _left_out(entry, channels)) if is_one_of_all else []
+    time, no_time = dates.recorded(channel.dates, entry.path, entry.option("time_format"))
+    channel = calibration.applied(channel, entry.option("unit"), entry.option("sensitivity"))
     stated = {"fs": channel.fs, "rpm": channel.rpm, "unit": channel.unit, "time": time}
     try:
         stated |= checked(channel.names)
@@ -254,39 +270,22 @@ def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recor
             raise Refusal(f"states a bearing that cannot be used. {error}") from None
         stated |= checked(channel.names | {"bearing": None})
     facts, contradictions = settled(stated, "file", entry.given, entry.for_all)
+    timing.check_rate(channel, facts.get("fs"))
     if tacho := _tacho(entry, channels):
         del facts["tacho"]
-        facts.update(from_tacho(tacho, channel))
+        facts.update(tachos.facts(tacho, channel, facts))
     beside = {name: v for name, v in facts.items() if getattr(v, "shape", None) == channel.samples.shape}
     samples, beside, mending = gaps.mended(np.ascontiguousarray(channel.samples), channel.places, beside)
     facts.update(beside)
-    others = choice.passed_over(channels, tacho) if entry.channel is None and channel.role == "signal" else []
     try:
         return Recording(
             samples,
             **facts,
             source=entry.source,
-            channel=choice.shown(channel, channels),
-            sensor=_sensor(channel, channels),
+            channel=name,
+            sensor=sensor,
             no_time=None if "time" in facts else entry.no_time or no_time,
             notes=(*entry.notes, *channel.notes, *mending, *contradictions, *others),
         )
     except InputError as error:
         raise Refusal(f"does not fit the options: {error}") from None
-
-
-def from_tacho(tacho: Channel, signal: Channel) -> dict[str, np.ndarray]:
-    """The `tacho` or, where the channel holds speeds and not pulses, the `rpm`, at the signal's rows."""
-    if tacho.problem:
-        raise Refusal(tacho.problem)
-    values = tacho.samples
-    if len(values) != len(signal.samples) and tacho.fs and signal.fs:
-        own, wanted = (
-            np.arange(len(one.samples)) if one.places is None else one.places for one in (tacho, signal)
-        )
-        values = np.interp(wanted / signal.fs, own / tacho.fs, gaps.bridged(values))
-    if tacho.role != "speed":
-        return {"tacho": values}
-    if not (fact := words.stated(tacho.name, 1.0, tacho.unit) or words.stated("rpm", 1.0, tacho.unit or "?")):
-        raise Refusal(f"has speeds in {tacho.name!r}, but no unit for them: add (rpm) or (Hz) to its name.")
-    return {"rpm": values * fact[1]}

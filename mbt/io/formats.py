@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mbt.io import axes, source
+from mbt.core.options import Options
+from mbt.io import source, timing
 from mbt.io.channel import Channel, Refusal
 from mbt.io.source import Source
 
@@ -17,7 +18,11 @@ _BINARY = (
     # Version 4 has no signature, but a type, two lengths, a flag, and a name with its length.
     (rb"[\0\n\x14\x1e(23]\0\0\0.{8}[\0\1]\0\0\0.\0\0\0[A-Za-z]\w*\0", "MAT", "variables.read_mat"),
     (rb"\x93NUMPY", "NPY", "variables.read_npy"),
-    (rb"(RIFF|RIFX|RF64).{4}WAVE", "WAV", "instruments.read_wav"),
+    (
+        rb"(RIFF|RIFX|RF64).{4}WAVE|riff\x2e\x91|fLaC|FORM.{4}AIF|caff\0|\.snd\0|OggS|ID3[\2-\4]",
+        "sound",
+        "sound.read_sound",
+    ),
     (rb"TDSm", "TDMS", "instruments.read_tdms"),
     (rb"PAR1", "Parquet", "tables.read_parquet"),
     (rb"\xd0\xcf\x11\xe0", "a workbook", "workbooks.read_workbook"),
@@ -38,28 +43,24 @@ _OTHERS = (
     (rb"version https://git-lfs", "a Git LFS pointer, not the data: run `git lfs pull`"),
     (rb"%PDF|\x89PNG|\xff\xd8\xff", "a picture or a PDF, not a recording"),
     (rb"\x80[\x02-\x05]", "a Python pickle, which is never loaded: save it as NPY or Parquet"),
-    (rb"ID3|fLaC|OggS", "compressed audio: convert it to WAV"),
 )
-_SUFFIXES = {
-    **{".mat": "MAT", ".npy": "NPY", ".npz": "NPZ", ".wav": "WAV", ".tdms": "TDMS"},
-    **{".parquet": "Parquet", ".uff": "UFF", ".unv": "UFF"},
-}
+_SUFFIXES = {".mat", ".npy", ".npz", ".wav", ".flac", ".tdms", ".parquet", ".uff", ".unv"}
 
 
-def channels_of(path: Path, encoding: str, content: Any = None) -> list[Channel]:
+def channels_of(path: Path, options: Options, content: Any = None) -> list[Channel]:
     """Every channel of a file, or of its `content`: bytes or a table. Raises a Refusal."""
     with source.reading("a recording"):
         if content is None:
             with source.opened(path) as (stream, size, on_disk):
-                channels = _read(Source(stream, size, encoding, on_disk), path.suffix)
+                channels = _read(Source(stream, size, options, on_disk), path.suffix)
         elif isinstance(content, bytes):
-            channels = _read(Source(io.BytesIO(content), len(content), encoding), path.suffix)
+            channels = _read(Source(io.BytesIO(content), len(content), options), path.suffix)
         else:
-            channels = _reader("tables.read_frame")(content)
-        axes.interpret(channels)
+            channels = _reader("tables.read_frame")(content, options.channel_column)
+        timing.interpret(channels, options)
     if any("\ufffd" in f"{channel.name}{channel.unit}{channel.common_unit}" for channel in channels):
         for channel in channels:
-            channel.notes += (source.garbled(encoding),)
+            channel.notes += (source.garbled(options.encoding or "utf-8"),)
     return channels
 
 
@@ -69,8 +70,8 @@ def _read(file: Source, suffix: str) -> list[Channel]:
     for start, module in _COMPRESSED:
         if re.match(start, head):
             with source.reading(module), importlib.import_module(module).open(file.stream) as stream:
-                content = source.drained(stream, file.size)
-            file, head = Source(io.BytesIO(content), len(content), file.encoding), content[:512]
+                content = source.drained(stream, file.stream)
+            file, head = Source(io.BytesIO(content), len(content), file.options), content[:512]
             break
     if not head:
         raise Refusal("is empty.")
@@ -109,12 +110,7 @@ def _identify(head: bytes, encoding: str, suffix: str) -> tuple[str, str]:
     for opening, name, reader in _TEXT:
         if re.match(opening, text):
             return name, reader
-    named = _SUFFIXES.get(suffix.lower())
-    if named:
-        content = (
-            "is damaged or of another format"
-            if b"\0" in head
-            else "holds text: rename it to .csv if it is a table"
-        )
-        raise Refusal(f"is named as a {named} file but is not one. It {content}.")
+    if suffix.lower() in _SUFFIXES:
+        content = "is damaged or of another format" if b"\0" in head else "holds text: rename it to .csv"
+        raise Refusal(f"is named as a {suffix[1:].upper()} file but is not one. It {content}.")
     return "text", "text.read_text"

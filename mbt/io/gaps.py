@@ -27,7 +27,8 @@ def mended(
         raise Refusal("has a channel with no number in any of its cells.")
     notes = []
     if blank_end := len(samples) - 1 - rows[-1]:
-        notes.append(f"The channel ends {blank_end:,} row{'s' * bool(blank_end > 1)} before the file does.")
+        count = "1 row" if blank_end == 1 else f"{blank_end:,} rows"
+        notes.append(f"The channel ends {count} before the file does.")
 
     known = places[rows]
     length = known[-1] + 1
@@ -35,9 +36,7 @@ def mended(
     if length - len(known) > max(1, MISSING_SHARE * length):
         start, stop = _longest_stretch(known)
         if stop - start < min(SHORTEST, len(known)):
-            raise Refusal(
-                f"lacks {1 - len(known) / length:.1%} of its samples, and no stretch of it is whole."
-            )
+            raise Refusal(f"lacks {1 - len(known) / length:.1%} of its samples, and no stretch is whole.")
         notes.append(
             f"{length - len(known):,} samples are missing, which is over {MISSING_SHARE:.1%}, so only the "
             f"longest stretch is used: data rows {np.searchsorted(places, start) + 1:,} to "
@@ -49,13 +48,10 @@ def mended(
     if len(missing := np.flatnonzero(np.isnan(signal))):
         signal[missing] = _predicted(signal, missing)
         count = "1 missing sample was" if len(missing) == 1 else f"{len(missing):,} missing samples were"
-        notes.append(
-            f"{count} filled in, first at data row {np.searchsorted(places, start + missing[0]) + 1:,}."
-        )
+        first = np.searchsorted(places, start + missing[0]) + 1
+        notes.append(f"{count} filled in, first at data row {first:,}.")
     grid = np.arange(start, stop)
-    beside = {
-        name: np.interp(grid, places, bridged(values)[: len(places)]) for name, values in beside.items()
-    }
+    beside = {name: np.interp(grid, places, bridged(wave)[: len(places)]) for name, wave in beside.items()}
     return signal, beside, notes
 
 
@@ -98,18 +94,17 @@ def _predicted(signal: np.ndarray, missing: np.ndarray) -> np.ndarray:
     whitener = np.r_[-np.linalg.solve(covariance[:-1, :-1], covariance[:-1, -1]), 1]
     weights = np.correlate(whitener, whitener, "full")  # of the lags -order to order
 
-    before = np.arange(-_MARGIN * (missing[0] < order), 0)
-    after = len(signal) + np.arange(_MARGIN * (missing[-1] >= len(signal) - order))
+    before = np.arange(-_MARGIN if missing[0] < order else 0, 0)
+    after = len(signal) + np.arange(_MARGIN if missing[-1] >= len(signal) - order else 0)
     unknown = np.r_[before, missing, after]
     pull = np.zeros(len(unknown))
     for lag, weight in enumerate(weights, -order):
         inside = (unknown + lag >= 0) & (unknown + lag < len(signal))
-        pull -= weight * inside * np.nan_to_num(signal.take(unknown + lag, mode="clip").astype(float) - mean)
+        pull[inside] -= weight * np.nan_to_num(signal[unknown[inside] + lag].astype(float) - mean)
     bands = np.zeros((min(order + 1, len(unknown)), len(unknown)))
     by_lag = np.r_[weights[order:], 0]
     for k in range(len(bands)):
-        bands[k, : len(unknown) - k] = by_lag[
-            np.minimum(unknown[k:] - unknown[: len(unknown) - k], order + 1)
-        ]
+        lags = unknown[k:] - unknown[: len(unknown) - k]
+        bands[k, : len(lags)] = by_lag[np.minimum(lags, order + 1)]
     bands[0] *= 1 + 1e-12
     return mean + solveh_banded(bands, pull, lower=True)[len(before) :][: len(missing)]

@@ -1,11 +1,8 @@
-"""Formats that state their own rate: WAV, TDMS, UFF 58 and LVM."""
+"""Formats that state their own rate: TDMS, UFF 58 and LVM."""
 
-import io
 import math
 import re
-import struct
 import tempfile
-import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mbt.core import units
-from mbt.io import clock, dates, settings, words
+from mbt.io import clock, headers, settings
 from mbt.io.channel import Channel, Refusal, column, cut_short, library, within_limits
 from mbt.io.source import Source, decoded
 
@@ -25,59 +22,7 @@ _UFF_QUANTITIES = {
     **{11: units.VELOCITY, 12: units.ACCELERATION, 13: "force", 15: "pressure", 16: "mass"},
     **{19: "speed", 21: "sound", 22: "sound", 23: "sound"},
 }
-_UFF_DIRECTIONS = ("", "X", "Y", "Z", "RX", "RY", "RZ")
-_STREAMED = 0x7FFF0000  # A recorder that streams leaves at least this in place of a size.
-_UNFINISHED = (
-    "Its recorder never wrote the sizes into its header, so the samples are read to the end of the file."
-)
-
-
-def read_wav(source: Source) -> list[Channel]:
-    from scipy.io import wavfile
-
-    header = source.stream.read(28)
-    layout = {b"RIFF": "<4xI", b"RIFX": ">4xI", b"RF64": "<20xQ"}[header[:4]]
-    declared = struct.unpack_from(layout, header)[0]
-    if source.size < declared < _STREAMED:
-        raise cut_short(f"it should have {declared + 8:,} bytes and has {source.size:,}")
-    finished = header[:4] != b"RF64" and _finished(source, layout[0], declared)
-    source.stream.seek(0)
-    with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):  # about metadata chunks
-        fs, samples = wavfile.read(finished or source.stream)
-    samples = samples if samples.ndim == 2 else samples[:, None]
-    within_limits(channels=samples.shape[1])
-    channels = []
-    for i, track in enumerate(samples.T):
-        if track.dtype.kind != "f":  # Full scale is 1, so that 16 and 24 bits read alike.
-            scale = np.float32(2.0 ** (1 - 8 * track.itemsize))
-            track = np.multiply(track, scale, dtype=np.float32) - np.float32(track.dtype.kind == "u")
-        track = np.require(track, requirements="W")
-        channels.append(Channel(str(i), track, fs=float(fs) or None, notes=(_UNFINISHED,) * bool(finished)))
-    return channels
-
-
-def _finished(source: Source, order: str, declared: int) -> io.BytesIO | None:
-    """A copy with the right sizes, if the recorder stopped before it went back to write them."""
-    stream, frame = source.stream, 1
-    stream.seek(12)
-    while len(tag := stream.read(8)) == 8:
-        name, size = struct.unpack(f"{order}4sI", tag)
-        start = stream.tell()
-        if name == b"fmt ":
-            frame = struct.unpack(f"{order}12xH", stream.read(14))[0] or 1
-        if name == b"data":
-            left = source.size - start
-            size_unknown = size > left or (size == 0 < left and declared + 8 != source.size)
-            if not (size_unknown or declared + 8 <= start) or left < size < _STREAMED:
-                return None
-            size = left - left % frame if size_unknown else size
-            stream.seek(0)
-            content = bytearray(stream.read(start + size))
-            struct.pack_into(f"{order}I", content, 4, start + size - 8)
-            struct.pack_into(f"{order}I", content, start - 4, size)
-            return io.BytesIO(content)
-        stream.seek(start + size + size % 2)
-    return None
+_UFF_DIRECTIONS = {1: "+X", 2: "+Y", 3: "+Z", -1: "-X", -2: "-Y", -3: "-Z", 4: "+RX", 5: "+RY", 6: "+RZ"}
 
 
 def read_tdms(source: Source) -> list[Channel]:
@@ -85,11 +30,11 @@ def read_tdms(source: Source) -> list[Channel]:
     with nptdms.TdmsFile.open(source.stream) as file:
         if file.file_status.incomplete_final_segment:
             raise cut_short("its last segment is incomplete")
-        found = [(group, one) for group in file.groups() for one in group.channels() if len(one)]
-        within_limits(size=sum(len(one) * one.dtype.itemsize for _, one in found), channels=len(found))
-        repeated = Counter(one.name for _, one in found)
+        filled = [(group, one) for group in file.groups() for one in group.channels() if len(one)]
+        within_limits(size=sum(len(one) * one.dtype.itemsize for _, one in filled), channels=len(filled))
+        repeated = Counter(one.name for _, one in filled)
         channels = []
-        for group, one in found:
+        for group, one in filled:
             name = f"{group.name}/{one.name}" if repeated[one.name] > 1 else one.name
             if one.dtype.kind not in "fiucM":
                 channels.append(Channel(name, np.empty(0), role="text"))
@@ -97,30 +42,27 @@ def read_tdms(source: Source) -> list[Channel]:
             channel = column(name, one[:], utc=True)
             about = one.properties
             channel.unit = channel.unit or about.get("unit_string") or about.get("NI_UnitDescription") or None
-            _apply_axis(
-                channel,
-                about.get("wf_increment"),
-                about.get("wf_xunit_string", ""),
-                about.get("wf_xname", ""),
-            )
+            axis = about.get("wf_xunit_string", ""), about.get("wf_xname", "")
+            _apply_axis(channel, about.get("wf_increment"), *axis)
             for owner in (one, group, file):
                 # Times in TDMS are UTC.
                 values = {
                     k: f"{v}Z" if isinstance(v, np.datetime64) else v for k, v in owner.properties.items()
                 }
-                settings.apply(values, [channel])
+                settings.apply(values.items(), [channel])
             channels.append(channel)
     return channels
 
 
 def _apply_axis(channel: Channel, step: float | None, unit: str, name: str, tolerance: float = 5e-6) -> None:
     """The rate of an evenly spaced axis, whose unit is seconds unless it says otherwise."""
-    unit = words.unit_text(unit).lower()
-    if unit in words.HERTZ or words.kind(name) == "frequency":
+    unit = headers.unit_text(unit).lower()
+    if unit in units.HERTZ or headers.kind(name) == "frequency":
         channel.role = "spectrum"
-    elif step and 0 < step < math.inf and (step != 1 or (unit in words.SECONDS and unit != "s")):
-        # LabVIEW writes a step of 1 for data that was given none.
-        channel.fs = words.rate_of(step * words.SECONDS.get(unit, 1.0), tolerance)
+    elif step and step > 0 and math.isfinite(step):
+        seconds = step * units.SECONDS.get(unit, 1.0)
+        if seconds != 1:  # LabVIEW writes a step of 1 for data that was given none.
+            channel.fs = clock.rate_of(seconds, tolerance)
 
 
 def _apply_times(channel: Channel, times: np.ndarray, unit: str, name: str) -> None:
@@ -133,7 +75,7 @@ def _apply_times(channel: Channel, times: np.ndarray, unit: str, name: str) -> N
         else:
             channel.notes += notes
             # LabVIEW may round the header's step to one or two digits, and then the times know better.
-            seconds = step * words.SECONDS.get(words.unit_text(unit).lower(), 1.0)
+            seconds = step * units.SECONDS.get(headers.unit_text(unit).lower(), 1.0)
             if channel.fs is None or abs(seconds * channel.fs - 1) > max(1e-4, 3 * tolerance):
                 _apply_axis(channel, step, unit, name, max(tolerance, 5e-6))
 
@@ -163,27 +105,18 @@ def _read_uff(path: Path) -> list[Channel]:
             key: "" if isinstance(v, str) and v == "NONE" else v for key, v in file.read_sets(i).items()
         }
         node, direction = about["rsp_node"], about["rsp_dir"]
-        sense = "" if not direction else "-" if direction < 0 else "+"
-        places.append(
-            f"{node} {sense}{_UFF_DIRECTIONS[abs(direction) % 7]}".strip() if node or direction else ""
-        )
+        places.append(f"{node} {_UFF_DIRECTIONS.get(direction, '')}".strip() if node or direction else "")
         name = about["rsp_ent_name"] or about["id1"] or places[-1] or str(len(channels))
         channel = column(name, about["data"][: about["num_pts"]])
-        channel.quantity, channel.dates = (
-            _UFF_QUANTITIES.get(about["ordinate_spec_data_type"]),
-            (about["id3"],),
-        )
-        channel.unit = words.unit_text(about["ordinate_axis_units_lab"]) or None
+        channel.quantity = _UFF_QUANTITIES.get(about["ordinate_spec_data_type"])
+        channel.dates = (about["id3"],)
+        channel.unit = headers.unit_text(about["ordinate_axis_units_lab"]) or None
         axis = about["abscissa_axis_units_lab"], about["abscissa_axis_lab"] or "time"
-        if (
-            about["func_type"] not in _UFF_TIME_FUNCTIONS
-            or about["abscissa_spec_data_type"] in _UFF_FREQUENCY_AXES
-        ):
+        is_of_time = about["func_type"] in _UFF_TIME_FUNCTIONS
+        if not is_of_time or about["abscissa_spec_data_type"] in _UFF_FREQUENCY_AXES:
             channel.role = "spectrum"
         elif len(channel.samples) < about["num_pts"]:
-            raise cut_short(
-                f"{name!r} should have {about['num_pts']:,} samples and has {len(channel.samples):,}"
-            )
+            raise cut_short(f"{name!r} has {len(channel.samples):,} of its {about['num_pts']:,} samples")
         elif about["abscissa_spacing"]:
             _apply_axis(channel, about["abscissa_inc"], *axis)
         else:
@@ -217,7 +150,7 @@ def read_lvm(source: Source) -> list[Channel]:
 
     def about(segment: dict[str, Any], key: str, column: int, default: Any = "") -> Any:
         # Header rows leave out the first column, which the table has only if it stores times.
-        values = segment.get(key, [])[column - (names[0] == "X_Value") :]
+        values = segment.get(key, [])[column - 1 if names[0] == "X_Value" else column :]
         return values[0] if values else default
 
     channels = []
@@ -227,14 +160,11 @@ def read_lvm(source: Source) -> list[Channel]:
         if name == "X_Value":
             times = values
             continue
-        channel = Channel(name, values, words.unit_text(about(first, "Y_Unit_Label", i)) or None)
+        channel = Channel(name, values, headers.unit_text(about(first, "Y_Unit_Label", i)) or None)
         axis = about(first, "X_Unit_Label", i), about(first, "X_Dimension", i) or "Time"
         _apply_axis(channel, about(first, "Delta_X", i, None), *axis)
-        owners = [
-            [about(first, key, i) for key in ("Date", "Time")],
-            [file.get(key, "") for key in ("Date", "Time")],
-        ]
-        channel.dates = tuple(map(dates.joined, owners))
+        own_date = f"{about(first, 'Date', i)} {about(first, 'Time', i)}"
+        channel.dates = (own_date, f"{file.get('Date', '')} {file.get('Time', '')}")
         if times is not None:
             known = np.flatnonzero(np.isfinite(times))  # A shorter channel leaves its last times empty.
             _apply_times(channel, times[: known[-1] + 1 if len(known) else 0], *axis)

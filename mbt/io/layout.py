@@ -1,33 +1,21 @@
 """How a text table is laid out: its separator, decimal mark, title rows, names and units."""
 
 import csv
+import itertools
 import re
 import statistics
 from dataclasses import dataclass
 
-from mbt.io import dates, words
+from mbt.core.options import NONE, Options
+from mbt.io import headers, settings
 from mbt.io.channel import Refusal, within_limits
+from mbt.io.headers import cell_type, is_value
+from mbt.io.tables import column_type
 
-EMPTY = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--")
-NO_NUMBERS = "holds no rows of numbers."
+NO_NUMBERS = "holds no rows of numbers. If it does, give its `separator` and `header`."
 _SEPARATORS = ",;\t| "
-_NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?|[iI]nf)")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
-_DATE = r"\d{1,4}[-./ ](?:\d\d?|[A-Za-z]{3})[-./ ]\d{2,4}"
-_TIME = re.compile(
-    rf"(?:(?:{_DATE}|\d+ days?)[T_ ]+)?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M|Z|UTC|[-+][\d:]+)?"
-)
-_UNITS = "|".join(
-    unit for unit in sorted({*words.HERTZ, *words.SECONDS}, key=len, reverse=True) if unit != "rpm"
-)
-_SETTING = re.compile(
-    r"([^\d:=,;|]{1,60}?)[ :=,;|]{1,6}(\d(?:[\d.,']| \d{3}\b)*(?:e[-+]?\d+)?)"  # a name and a number
-    rf"(?:[ ,;|(\[]*({_UNITS}|rpm(?![ :=,;]*\d))\b[)\]]?)?",  # "rpm" before a number names the next setting
-    re.IGNORECASE,
-)
-_DATED = re.compile(r"([^\W\d][^\d:=,;|\t]{0,30}?)[ :=,;|\t]+((?:[A-Z][a-z]{2,8}\.? )?\d(?:[^,;|\t]|, ?\d)*)")
-# The first cell of the row that names the channels, where each row of a title describes them in one way.
-_NAMES_ROW = re.compile(r"legend|(channel|signal)?(name|label|title)s?")
+_SPOILT = re.compile(r"#[A-Z/0]+[!?]|(?:[^\W\d]+\. )?[^\w#]?\d+[.,\uff0e]\d+\W?")  # "#DIV/0!", "<0.5"
 
 
 @dataclass
@@ -36,268 +24,208 @@ class Layout:
     decimal: str
     start: int  # lines above the first row of data
     types: list[str]  # per column: "number", "time" or "text"
-    first: list[str]  # the cells of the first row of data
     names: list[str]
-    units: list[str | None]
-    common_unit: str | None  # of every signal
-    date: str  # what the title rows say of when it was recorded
-    settings: dict[str, float]  # "fs" and "rpm", where the title rows state them
+    own_settings: list[list[settings.Setting]]  # per column, such as its unit
+    settings: list[settings.Setting]
 
 
 def cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = " ".join(line.split())
-    split = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        if '"' in line
-        else line.split(separator)
-    )
-    return [cell.strip() for cell in split]
+    if '"' in line:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    return [cell.strip() for cell in line.split(separator)]
 
 
-def cell_type(cell: str) -> str:
-    if cell in EMPTY:
-        return "empty"
-    if len(cell) > 64:
-        return "text"
-    return "number" if _NUMBER.fullmatch(cell) else "time" if _TIME.fullmatch(cell) else "text"
+def is_blank(line: str) -> bool:
+    return not line.strip(_SEPARATORS + '"\x1a')
 
 
-def is_value(cell: str) -> bool:
-    return cell_type(cell) in ("number", "time")
-
-
-def _is_blank(line: str) -> bool:
-    return not line.strip(_SEPARATORS + '"')
-
-
-def detect(lines: list[str], separator: str | None = None) -> Layout:
+def detect(lines: list[str], options: Options) -> Layout:
     """The layout, from the first lines of a file. The last of them are taken to be data."""
-    filled = [line for line in lines if not _is_blank(line)]
+    filled = [line for line in lines if not is_blank(line)]
     # Two stretches, so that neither a long title nor a footer decides.
     sample = filled[len(filled) // 2 :][:8] + filled[-8:] if len(filled) > 16 else filled
-    within_limits(channels=max((line.count(mark) for line in sample for mark in ",;\t|"), default=0) // 2)
-    separator = max(separator or _SEPARATORS, key=lambda mark: _understood(sample, mark))
-    rows = [cells(line, separator) for line in sample]
-    rows = [row for row in rows if any(map(is_value, row))]
+    separator = options.separator or _separator(sample, filled)
+    rows = [row for line in sample if any(map(is_value, row := cells(line, separator)))]
     if not rows:
         raise Refusal(NO_NUMBERS)
-    if len(rows[-1]) == 1 and any("," in row[0] for row in rows) and _commas_separate(filled):
-        separator, rows = ",", [row[0].split(",") for row in rows]
     width = statistics.mode([len(row) for row in reversed(rows)])
     within_limits(channels=width)
     rows = [row for row in rows if len(row) == width]
-    types = [
-        statistics.mode(
-            [found for cell in column if (found := cell_type(cell)) != "empty"][::-1] or ["empty"]
-        )
-        for column in zip(*rows, strict=True)
-    ]
+    types = [column_type(list(column)) for column in zip(*rows, strict=True)]
+
+    start, given_names = _first_data_line(lines, separator, types), None
+    if isinstance(options.header, int):
+        start, given_names = _below_header(lines, options.header, separator, width)
     # Oscilloscopes write their settings beside the first rows, in columns that are empty further down.
-    start = _first_data_line(lines, separator, ["text" if kind == "empty" else kind for kind in types])
-    first_rows = [cells(line, separator) for line in lines[start : start + 64]]
-    for i, kind in enumerate(types):
-        if kind == "empty":
-            types[i] = (
-                "text" if any(cell_type(row[i]) == "text" for row in first_rows if row[i:]) else "number"
-            )
-    rows += first_rows
-    _refuse_thousands([row for row in rows if len(row) == width])
-    numbers = [
-        cell for row in rows for cell in row if ("," in cell or "." in cell) and cell_type(cell) == "number"
-    ]
-    commas = sum("," in cell for cell in numbers)
-    # Where the first rows are all whole numbers, semicolons are the sign of decimal commas further down.
-    decimal = "," if 2 * commas > len(numbers) or (not numbers and separator == ";" and width > 1) else "."
+    first_rows = [row for line in lines[start : start + 64] if len(row := cells(line, separator)) == width]
+    for i in (i for i, kind in enumerate(types) if kind == "empty"):
+        types[i] = "text" if any(cell_type(row[i]) == "text" for row in first_rows) else "number"
+    decimal = _decimal_mark(rows + first_rows, separator)
 
-    above = [line for line in lines[:start] if not _is_blank(line)]
-    settings = settings_in(above, decimal if numbers or separator == "," else None)
-    names, units, common_unit = _header(
-        [line for line in above if not settings_in([line], ".")], separator, width
+    above = [re.sub(r"^\s*(#+|%+|//)\s*", "", line) for line in lines[:start] if not is_blank(line)]
+    headings = [row for line in above if (row := _heading(line, separator, width))]
+    if options.header == NONE:
+        headings = []
+    names, own_settings = _names_and_settings(headings, given_names, width)
+    stated = settings.in_lines(above)
+    filled_width = max(i + 1 for row in rows for i, cell in enumerate(row) if cell)
+    for upper, lower in itertools.pairwise(above):  # Names in one row, and their values below
+        pairs = list(zip(cells(upper, separator), cells(lower, separator), strict=False))
+        is_of_columns = [name for name, _ in pairs[:filled_width]] == names[:filled_width]
+        are_names = not any(is_value(name) for name, _ in pairs) and not settings.is_stated_in(upper)
+        if len(pairs) > 1 and are_names and any(is_value(value) for _, value in pairs):
+            stated += pairs[filled_width:] if is_of_columns else pairs
+    given = {name for name, value in stated if is_value(str(value))}
+    names[filled_width:] = ["" if name in given else name for name in names[filled_width:]]
+    names = [name or str(i) for i, name in enumerate(names)]
+    return Layout(separator, decimal, start, types, names, own_settings, stated)
+
+
+def _separator(sample: list[str], lines: list[str]) -> str:
+    """The mark that leaves the most characters in cells that are numbers or times."""
+    marks = [mark for mark in _SEPARATORS if mark == ";" or any(mark in line for line in sample)]
+    values = {mark: [c for line in sample for c in cells(line, mark) if is_value(c)] for mark in marks}
+    separator = max(marks, key=lambda mark: sum(map(len, values[mark])))
+    pairs = [re.fullmatch(r"\s*(-?[1-9]\d*|0),(-?[1-9]\d*|0)\s*", line) for line in lines if is_value(line)]
+    if not (pairs and all(pairs) and any(is_value(line) for line in sample)):
+        return separator
+    # Rows such as "12,34" are two numbers below two names, and one number below one name.
+    header = lines[: lines.index(next(filter(is_value, lines)))][-1:]
+    if header and not settings.is_stated_in(header[0]):
+        return "," if len(cells(header[0], ",")) == 2 and not headers.split_unit(header[0])[1] else ";"
+    raise Refusal(
+        f"has rows such as {sample[-1].strip()!r}: give `separator` as 'comma' if they hold two numbers, "
+        "or as 'semicolon' if they hold one with a decimal comma."
     )
-    first = cells(lines[start], separator)
-    return Layout(
-        separator, decimal, start, types, first, names, units, common_unit, date_in(above), settings
-    )
 
 
-def date_in(lines: list[str]) -> str:
-    """The values of title rows such as "Date: 3/26/2024" and "Time: 15:22", the date first."""
-    values = [
-        value.strip(" ,;|\t")
-        for line in lines
-        for name, value in _DATED.findall(line[:300].replace('"', ""))
-        if dates.is_key(name)
-    ]
-    return dates.joined(values)
-
-
-def _refuse_thousands(rows: list[list[str]]) -> None:
-    """Read as a decimal, the "1,921" among whole numbers would be a thousand times too small."""
+def _decimal_mark(rows: list[list[str]], separator: str) -> str:
+    numbers = []
     for column in zip(*rows, strict=True):
-        whole = next((cell for cell in column if cell.lstrip("-").isdigit() and len(cell) > 2), None)
-        marked = whole and [cell for cell in column if "," in cell or "." in cell]
-        if marked and all(_GROUPED.fullmatch(cell) for cell in marked):
+        marked = [cell for cell in column if ("," in cell or "." in cell) and cell_type(cell) == "number"]
+        whole = [cell for cell in column if cell.lstrip("-").isdigit() and len(cell) > 2]
+        # Read as a decimal, the "1,921" among whole numbers would be a thousand times too small.
+        if whole and marked and all(_GROUPED.fullmatch(cell) for cell in marked):
             raise Refusal(
-                f"has {marked[0]!r} in a column of whole numbers such as {whole!r}, so its mark may "
+                f"has {marked[0]!r} in a column of whole numbers such as {whole[0]!r}, so its mark may "
                 "group thousands: save the numbers without a thousands separator."
             )
+        numbers += marked
+    if not numbers:  # Semicolons are then the sign of decimal commas further down.
+        return "," if separator == ";" and len(rows[0]) > 1 else "."
+    return "," if 2 * sum("," in cell for cell in numbers) > len(numbers) else "."
 
 
-def _understood(lines: list[str], separator: str) -> int:
-    """How many characters lie in cells that are numbers or times, if `separator` divides them."""
-    if not any(separator in line for line in lines) and separator != ";":  # ";" stands in for one column.
-        return -1
-    return sum(len(cell) for line in lines for cell in cells(line, separator) if is_value(cell))
-
-
-def _commas_separate(lines: list[str]) -> bool:
-    """Whether rows such as "12,34" are two whole numbers, not one with a decimal comma."""
-    rows = [line.strip() for line in lines[:2000] if cell_type(line.strip()) == "number"]
-    if not rows:  # The numbers are quoted, or stand among blanks.
-        return False
-    pairs = [row.partition(",") for row in rows]
-    if any(
-        left == "-0" or not right.isdigit() or (right[0] == "0" and right != "0") for left, _, right in pairs
-    ):
-        return False
-    header = lines[: next(i for i, line in enumerate(lines) if line.strip() == rows[0])][-1:]
-    if header and not settings_in(header, ","):
-        return len(cells(header[0], ",")) == 2 and not words.split_unit(header[0])[1]
-    counts = [int(left) for left, _, _ in pairs if left.isdigit()]
-    if len(counts) == len(pairs) and counts == sorted(set(counts)):  # The first of the two is an index.
-        return True
-    raise Refusal(
-        f"has rows such as {rows[0]!r}, which could be one number with a decimal comma or two numbers: "
-        "add a first line that names the columns."
-    )
+def _below_header(lines: list[str], header: int, separator: str, width: int) -> tuple[int, list[str]]:
+    """The first line of data below the row that the user names, and that row's cells."""
+    below = [i for i, line in enumerate(lines) if not is_blank(line)][header:]
+    start = next((i for i in below[1:] if is_value(next(filter(None, cells(lines[i], separator))))), None)
+    if len(below) < 2:
+        raise Refusal(f"has no data below row {header}: give another `header`, counted from 0.")
+    names = cells(lines[below[0]].lstrip("#% "), separator) + [""] * width
+    return below[1] if start is None else start, names[:width]
 
 
 def _first_data_line(lines: list[str], separator: str, types: list[str]) -> int:
     def agreement(line: str) -> tuple[int, int]:
-        """Of the cells that should be numbers or times, how many are, and how many are words."""
+        """Of the cells that should be numbers or times, how many are, and how many are something else."""
         row = cells(line, separator)
-        found = [cell_type(cell) for cell, wanted in zip(row, types, strict=False) if wanted != "text"]
-        if any(row[len(types) :]) or (len(row) == 1 < len(types)):
+        if any(row[len(types) :]) or (len(row) == 1 and len(types) > 1):
             return 0, 0
-        fitting = sum(cell_type(cell) == wanted != "text" for cell, wanted in zip(row, types, strict=False))
-        return fitting, len(found) - fitting - found.count("empty")
+        pairs = [(cell_type(cell), kind) for cell, kind in zip(row, types, strict=False)]
+        fits = [own == kind for own, kind in pairs if kind in ("number", "time") and own != "empty"]
+        return fits.count(True), fits.count(False)
 
-    def is_header(line: str) -> bool:
-        fitting, wrong = agreement(line)
-        return wrong > 0 and not fitting
+    def is_spoilt(line: str) -> bool:
+        row = cells(line, separator)
+        is_gone = all((cell in headers.EMPTY and cell[:1] != "-") or _SPOILT.fullmatch(cell) for cell in row)
+        return len(row) == len(types) and is_gone and bool(line.strip(_SEPARATORS))
 
     for i, line in enumerate(lines):
         fitting, wrong = agreement(line)
-        if not fitting or settings_in([line], "."):
-            continue
-        # A row with words in it may belong to a list of events, well above the header.
-        following = [line for line in lines[i + 1 : i + (64 if wrong else 4)] if not _is_blank(line)]
         row = cells(line, separator)
-        # A row of words and numbers is data with a bad cell, unless it opens with a name as title rows do.
-        if wrong and not is_value(row[0]):
-            measured = any(cell_type(cell) == "number" and not cell.isdigit() for cell in row)
-            if not (measured and i and is_header(lines[i - 1]) and re.search(r"^#|\d", row[0])):
-                continue
-        if len(types) > 1 and any(is_header(line) and agreement(line)[1] > 1 for line in following):
+        # A title row opens with a name, unlike a row of data with a bad cell.
+        is_title = wrong and cell_type(row[0]) == "text" and not re.search(r"^#[A-Z/0]+[!?]|\d$", row[0])
+        if not fitting or is_title or (types[0] != "text" and settings.is_stated_in(line)):
             continue
-        counting = [cell for cell in row if cell] == [str(n) for n in range(len(row) - (not row[0]))]
-        if (
-            counting
-            and len(row) > 1
-            and following
-            and not any(map(str.isdigit, cells(following[0], separator)[not row[0] :]))
-        ):
-            continue  # pandas names unnamed columns 0, 1, 2.
-        while i and _is_lost_row(lines[i - 1], separator, len(types), i > 1):
+        below = [line for line in lines[i + 1 : i + (64 if wrong else 4)] if not is_blank(line)]
+        if any(fitting == 0 and wrong > 1 for fitting, wrong in map(agreement, below)):  # The names follow.
+            continue
+        numbered = [cell for cell in row if cell]  # pandas names unnamed columns 0, 1, 2.
+        is_counting = len(row) > 1 and numbered == list(map(str, range(len(numbered))))
+        if is_counting and below and not any(map(str.isdigit, cells(below[0], separator)[-len(numbered) :])):
+            continue
+        if row == ["0"] and i == 0 and _stays_clear_of_zero(lines[1:]):  # and a lone column 0
+            continue
+        while i and is_spoilt(lines[i - 1]):
             i -= 1
         return i
     raise Refusal(NO_NUMBERS)
 
 
-def _is_lost_row(line: str, separator: str, width: int, below_another: bool) -> bool:
-    """Whether a line just above the numbers is a row of data gone wrong, which must not pass for a header."""
-    row = cells(line, separator)
-    if len(row) != width or not line.strip(_SEPARATORS) or settings_in([line], "."):
-        return False
-    word = r"(?:[^\W\d]+\.? )?" if below_another else ""
-    garbled = rf"#[A-Z/0]+[!?]|{word}[^\w#]?\d+[.,\uff0e]\d+\W?"
-    return all((cell in EMPTY and cell[:1] != "-") or re.fullmatch(garbled, cell) for cell in row)
+def _stays_clear_of_zero(lines: list[str]) -> bool:
+    return len({line.startswith("-") for line in lines}) == 1 and "0" not in lines
 
 
-def settings_in(lines: list[str], decimal: str | None) -> dict[str, float]:
-    """The rate and speed in title rows such as "Sample rate: 25.6 kHz". One stated two ways is dropped."""
-    found: dict[str, set[float]] = {}
-    for line in lines:
-        for name, value, unit in _SETTING.findall(" ".join(line[:300].replace('"', "").split())):
-            try:
-                fact = words.stated(name, words.number(value.rstrip(".,"), decimal), unit)
-            except ValueError:
-                continue
-            if fact:
-                found.setdefault(fact[0], set()).add(fact[1])
-    return {what: values.pop() for what, values in found.items() if len(values) == 1}
-
-
-def _header(lines: list[str], separator: str, width: int) -> tuple[list[str], list[str | None], str | None]:
-    """Names, units and a unit for every signal, from the rows above the data that are as wide as it is."""
-    rows: list[list[str]] = []
-    units, common_unit, keyed = [""] * width, None, None
-    for distance, line in zip(range(len(lines), 0, -1), lines, strict=True):
-        line = re.sub(r"^\s*(#+|%+|//)\s*", "", line)
-        stated = re.fullmatch(r'"?([^:=,;\t|"]+)"?\s*[:=,;\t|]\s*"?([^,;\t|"]+)"?[\s,;|]*', line)
-        if stated and words.kind(stated[1]) == "unit":  # "Unit: g" speaks for every signal.
-            common_unit = words.unit_text(stated[2])
-        elif row := _header_cells(line, separator, width):
-            if width > 2 and words.kind(row[0]) == "unit":
-                units = ["", *row[1:]]
-            elif width > 2 and _NAMES_ROW.fullmatch("".join(words.words(row[0]))) and distance > 1:
-                keyed = ["", *row[1:]]
-            elif distance <= 6:
-                rows.append(row)
-    if rows and _are_units(rows[-1], rows[-2] if len(rows) > 1 else keyed):
-        units = rows.pop()
-    # A row of gains or switches has measured numbers or repeats, where names have neither.
-    naming = [row for row in rows if not _describes(row)]
-    is_headed = rows and any(words.kind(cell) or words.split_unit(cell)[1] for cell in rows[-1][:1])
-    names = (rows[-1] if is_headed else keyed) or (naming or rows or [[""] * width])[-1]
-    return (
-        [name or str(i) for i, name in enumerate(names)],
-        [words.unit_text(unit) if unit not in EMPTY else None for unit in units],
-        common_unit,
-    )
-
-
-def _are_units(row: list[str], above: list[str] | None) -> bool:
-    labels = [cell for cell in row if cell]
-    if any(words.kind(cell) == "time" and words.split_unit(cell)[0] for cell in labels):
-        return False
-    if any(len(cell) == 1 and cell.isupper() and not words.is_unit(cell) for cell in labels):
-        return False  # "H", "V" and "A" are directions.
-    sure = [cell for cell in labels if words.is_surely_unit(cell) or cell[0] in "[("]
-    if above and sure:  # Below a row of names, "A" and "N" are units too.
-        return 2 * sum(cell in sure or words.is_unit(cell) for cell in labels) >= len(labels)
-    return len(sure) == len(labels)
-
-
-def _describes(row: list[str]) -> bool:
-    values = [cell for cell in row[1:] if cell]
-    return len(set(values)) < len(values) or any(is_value(cell) and not cell.isdigit() for cell in values)
-
-
-def _header_cells(line: str, separator: str, width: int) -> list[str] | None:
+def _heading(line: str, separator: str, width: int) -> list[str] | None:
+    """The cells of a line above the data, if it has one for each column."""
     splits = [cells(line, separator)]
     if separator == " ":  # Names may hold spaces, and NumPy's users write their header with commas.
-        splits += [
-            re.split(pattern, line.strip()) for pattern in (r"\s+(?![\s(\[])", r"\s{2,}|\t", r"\s*,\s*")
-        ]
+        splits += [re.split(mark, line.strip()) for mark in (r"\s+(?![\s(\[])", r"\s{2,}|\t", r"\s*,\s*")]
     for row in splits:
-        if len(row) == width - 1 > 1 and separator != " " and all(row):  # No name above a trailing separator
-            return [*row, ""]
-        if (
-            len(row) >= width
-            and not any(row[width:])
-            and (width == 1 or sum(map(bool, row)) >= min(2, width - 1))
-        ):
+        if width > 2 and len(row) == width - 1 and separator != " " and all(row):
+            row = [*row, ""]  # No name stands above a trailing separator.
+        labels = [cell for cell in row[:width] if cell]
+        # An oscilloscope goes on beyond its columns with "Start" and "Increment", and their values below.
+        has_more = any(row[width:]) and not any(headers.kind(c) == "step" or is_value(c) for c in row[2:])
+        is_setting = len(labels) <= 2 and settings.is_stated_in(line) and not row[2:3]
+        if len(row) >= width and not has_more and not is_setting and len(labels) >= min(2, width - 1):
             return row[:width]
     return None
+
+
+def _names_and_settings(
+    rows: list[list[str]], names: list[str] | None, width: int
+) -> tuple[list[str], list[list[settings.Setting]]]:
+    """A row is of units, of names, or of the setting that its first cell names, as in "Gain,1.5,0.1"."""
+    own: list[list[settings.Setting]] = [[] for _ in range(width)]
+    naming: list[list[str]] = []
+    titled = None  # the row that calls itself that of the names
+    for row in rows:
+        values = [cell for cell in row[1:] if cell]
+        is_unit_row = headers.kind(row[0]) == "unit" and any(map(headers.is_unit, values))
+        if is_unit_row or _are_units(row, is_below_names=bool(naming or titled)):
+            for column, cell in zip(own, row, strict=True):
+                if (
+                    cell not in headers.EMPTY
+                    and not is_value(cell)
+                    and headers.kind(cell) not in ("unit", "index")
+                ):
+                    column.append(("unit", cell))
+        elif width > 2 and row is not rows[-1] and re.fullmatch(r"(?i)legend|.*(name|label|title)s?", row[0]):
+            titled = ["", *row[1:]]
+        elif len(set(values)) < len(values) or any(re.match(r"[-\d]+[.,]\d", cell) for cell in values):
+            naming.insert(0, row)  # Names seldom repeat or have decimals, so it is the last choice.
+        else:
+            naming.append(row)
+        for column, cell in zip(own[1:], row[1:], strict=True):
+            if is_value(headers.split_quantity(cell)[0]):
+                column.append((row[0].replace(".", " "), cell))
+    last = rows[-1] if rows else [""] * width
+    if last in naming and (headers.kind(last[0]) in ("time", "index") or headers.split_unit(last[0])[1]):
+        titled = last
+    return names or titled or (naming[-1] if naming else [""] * width), own
+
+
+def _are_units(row: list[str], is_below_names: bool) -> bool:
+    labels = [cell for cell in row if cell and not is_value(cell)]
+    if any(headers.kind(cell) == "time" and headers.split_unit(cell)[0] for cell in labels):
+        return False
+    if any(len(cell) == 1 and cell.isupper() and not headers.is_unit(cell) for cell in labels):
+        return False  # "H", "V" and "A" are directions.
+    sure = [cell for cell in labels if headers.is_surely_unit(cell) or cell[0] in "[("]
+    if is_below_names and sure:  # Below a row of names, "A" and "N" are units too.
+        return 2 * sum(cell in sure or headers.is_unit(cell) for cell in labels) >= len(labels)
+    return bool(sure) and sure == labels

@@ -1,6 +1,7 @@
 """Expand the paths that a user gives (files, folders, ZIP archives and manifests) into entries."""
 
 import dataclasses
+import glob
 import os
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from mbt.core.errors import InputError
 from mbt.core.options import Options
 from mbt.core.outputs import is_results
-from mbt.io import manifest, source
+from mbt.io import headers, manifest, source
 from mbt.io.channel import SHORTEST, Refusal
 from mbt.io.entry import Entry, absolute
 from mbt.io.planting import planted
@@ -46,34 +47,53 @@ def entries(
     options = Options.of(**keywords)
     if any(getattr(value, "ndim", 0) for value in options):
         raise InputError("A waveform belongs to one recording: give `tacho` as a channel of the files.")
-    found = expanded([paths] if isinstance(paths, str | os.PathLike) else paths, options, only)
-    return planted(found, plant) if plant else found
+    listing = expanded([paths] if isinstance(paths, str | os.PathLike) else paths, options, only)
+    return planted(listing, plant) if plant else listing
 
 
 def expanded(
     paths: Iterable[str | os.PathLike[str]], options: Options, only: Container[Path] | None = None
 ) -> list[Entry]:
-    found: list[Entry] = []
-    for given in paths:
+    listing: list[Entry] = []
+    for given in (match for path in paths for match in _matches(path)):
         whole = Entry(path=absolute(given), source=os.fspath(given), for_all=options)
         if whole.path.is_dir():
             files = _described(_walk(whole, set(), only))
-            found += files if only is not None else _some(files, whole)
+            listing += files if only is not None else _some(files, whole)
         elif (members := _members(whole)) is not None:
-            found += _some(_described(members), whole)
+            listing += _some(_described(members), whole)
         elif header := manifest.header(whole):
-            found += manifest.read(whole, header)
+            listing += manifest.read(whole, header)
         else:
-            found.append(Entry(path=whole.path, source=whole.source, given=options))
+            listing.append(Entry(path=whole.path, source=whole.source, given=options))
     # A manifest speaks for the files that it lists, though its folder or a shell's `*` names them too.
-    listed = {os.path.normpath(entry.path) for entry in found if entry.manifest}
-    return [entry for entry in found if entry.manifest or os.path.normpath(entry.path) not in listed]
+    listed = {_identity(entry) for entry in listing if entry.manifest}
+    return [entry for entry in listing if entry.manifest or not listed or _identity(entry) not in listed]
 
 
-def _some(found: list[Entry], folder: Entry) -> list[Entry]:
-    if not found:
+def _matches(path: str | os.PathLike[str]) -> list[Any]:
+    """What a pattern such as "*.csv" stands for. The shells of Windows leave that to the program."""
+    if not re.search(r"[*?\[]", str(path)) or os.path.lexists(source.stored(absolute(path))):
+        return [path]
+    names = glob.glob(os.fspath(Path(path).expanduser()), recursive=True)  # noqa: PTH207 - it may be absolute
+    if not names and re.search(r"[*?]", str(path)):
+        raise InputError(f"No file matches {path}.")
+    return sorted(names) or [path]
+
+
+def _identity(entry: Entry) -> Any:
+    """The same for "pump.csv" and "Pump.csv" where the file system takes them for one file."""
+    try:
+        about = entry.path.stat()
+    except (OSError, ValueError):
+        return os.path.normpath(entry.path)
+    return os.path.normpath(entry.path).casefold(), about.st_dev, about.st_ino
+
+
+def _some(listing: list[Entry], folder: Entry) -> list[Entry]:
+    if not listing:
         raise InputError(f"The folder {folder.source} holds no recordings.")
-    return found
+    return listing
 
 
 def _described(files: Iterable[Entry]) -> list[Entry]:
@@ -91,19 +111,30 @@ def _described(files: Iterable[Entry]) -> list[Entry]:
         if suffix in (".csv", ".tsv") and (header := manifest.header(entry)):
             if set(header.columns) - {None, "file"}:  # A bare list, such as one of checksums, adds nothing.
                 described += manifest.read(entry, header)
-        elif suffix not in (".json", ".jsonl") or _has_samples(entry):
+        elif suffix not in (".json", ".jsonl", ".csv", ".tsv") or not _holds_only_settings(entry, suffix):
             others.append(entry)
     unique = {(entry.path, entry.given, entry.label, entry.problem): entry for entry in described}
     return [*unique.values(), *others]
 
 
-def _has_samples(entry: Entry) -> bool:
-    """Whether a JSON file is more than settings, which often lie beside recordings."""
+def _holds_only_settings(entry: Entry, suffix: str) -> bool:
+    """Whether a JSON file or a table is one of the small ones that describe the recordings beside them."""
     try:
         text, _ = source.decoded(source.beginning(entry.path, 1 << 16), entry.encoding)
     except Refusal:
-        return True  # Its row will give the cause.
-    return len(text) >= 1 << 15 or len(re.findall(r'[\[,:]\s*"?-?\d', text)) >= 4 * SHORTEST
+        return False  # Its row will give the cause.
+    if len(text) >= 1 << 15 or len(re.findall(r'[\[,:;\t\n ]"?-?\d', text)) >= 4 * SHORTEST:
+        return False
+    if suffix.startswith(".json"):
+        return True
+    # A recording that broke off has rows of numbers alone, or names a clock or a unit.
+    table = [re.split(r'"?\s*[,;\t]\s*"?', line.strip('"')) for line in text.splitlines() if line.strip()]
+    has_words = all(any(headers.cell_type(cell) == "text" for cell in row) for row in table)
+    if len(table) < 2 or not has_words or len({len(row) for row in table}) > 1 or len(table[0]) < 2:
+        return False
+    return not any(
+        headers.kind(cell) == "time" or headers.split_unit(cell)[1] for cell in table[0] + table[-1][:1]
+    )
 
 
 def _below(folder: Entry, name: str) -> Entry:
@@ -152,6 +183,6 @@ def _members(archive: Entry) -> list[Entry] | None:
     return members
 
 
-def paths_read(found: list[Entry]) -> set[Path]:
+def paths_read(listing: list[Entry]) -> set[Path]:
     """The recordings, archives and manifests on disk behind some entries."""
-    return {source.stored(path) for entry in found for path in (entry.path, entry.manifest) if path}
+    return {source.stored(path) for entry in listing for path in (entry.path, entry.manifest) if path}

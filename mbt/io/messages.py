@@ -9,10 +9,9 @@ import orjson
 from mbt.core.errors import InputError
 from mbt.core.options import FACTS, Options, settled
 from mbt.core.recording import Recording
-from mbt.io import choice, dates, roles
+from mbt.io import choice, dates, roles, tachos
 from mbt.io.batch import NO_RATE
 from mbt.io.channel import Channel, Refusal
-from mbt.io.entry import from_tacho
 
 if TYPE_CHECKING:
     from mbt.plant import Plant
@@ -47,7 +46,7 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
     if isinstance(stated.get("rpm"), list) and len(stated["rpm"]) == 2:
         stated["rpm"] = tuple(stated["rpm"])
     if isinstance(stated.get("time"), int | float):
-        stated["time"] = dates.found(f"{stated['time']:.0f}") or stated["time"]
+        stated["time"] = dates.parse(f"{stated['time']:.0f}") or stated["time"]
     if stated.get("rpm") == 0:  # A gateway sends it with no tacho, or at rest, which the samples show.
         del stated["rpm"]
     own = Options.of(**stated)
@@ -63,27 +62,32 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
     if "fs" not in facts:
         raise InputError(NO_RATE)
     wanted = message.get("channel", for_all.channel)
+    ignore = Options.of(ignore=message.get("ignore")).ignore or for_all.ignore
     axes = _axes(message.get("samples"))
     if axes[0][0] is not None:
-        return _of_channels([Channel(name or "", samples) for name, samples in axes], wanted, facts)
+        return _of_channels([Channel(name or "", samples) for name, samples in axes], wanted, ignore, facts)
     if not isinstance(facts.get("tacho"), np.ndarray):  # A channel's name means nothing here.
         facts.pop("tacho", None)
     name = wanted if isinstance(wanted, str) and len(axes) == 1 else None
     return [Recording(samples, **facts, channel=name) for _, samples in axes]
 
 
-def _of_channels(channels: list[Channel], wanted: Any, facts: dict[str, Any]) -> list[Recording]:
+def _of_channels(channels: list[Channel], wanted: Any, ignore: Any, facts: dict[str, Any]) -> list[Recording]:
     """Named lists are told apart as a file's columns are."""
     roles.assign(channels)
     try:
-        tacho = choice.named(channels, facts["tacho"]) if isinstance(facts.get("tacho"), str | int) else None
-        chosen = choice.signals(channels, tacho) if wanted is None else [choice.named(channels, wanted)]
+        tacho = (
+            choice.several(channels, facts.pop("tacho")) if isinstance(facts.get("tacho"), str | int) else []
+        )
+        left_out = tacho + choice.ignored(channels, ignore)
+        chosen = (
+            choice.signals(channels, left_out) if wanted is None else choice.named_signals(channels, wanted)
+        )
+        facts |= tachos.facts(tacho[0], chosen[0], facts) if tacho else {}
     except Refusal as refusal:
         raise InputError(f"It {refusal}") from None
-    if tacho:
-        del facts["tacho"]
-        facts |= from_tacho(tacho, chosen[0])
     unit = facts.pop("unit", None)
+    facts["notes"] = tuple(choice.passed_over(channels, left_out)) if wanted is None else ()
     return [Recording(one.samples, **facts, unit=one.unit or unit, channel=one.name) for one in chosen]
 
 

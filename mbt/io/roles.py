@@ -1,23 +1,23 @@
-"""What a channel is, in any format: by its stated quantity or unit first, then its name, then its shape."""
+"""What a channel is, in any format: by its stated unit first, then its values, and last its name."""
 
 import re
 
 import numpy as np
 
 from mbt.core import units
-from mbt.io import clock, directions, words
+from mbt.io import clock, directions, headers
 from mbt.io.channel import SHORTEST, Channel, probed
 
 TACHO = "a tacho"
 _SETTING = "a label or setting"
 
 
-def _named(*rows: tuple[str, str]) -> dict[str, str]:
-    return {word: quantity for quantity, names in rows for word in names.split()}
+def _by_word(*rows: tuple[str, str]) -> dict[str, str]:
+    return {word: quantity for quantity, words in rows for word in words.split()}
 
 
-# Quantities that can swing about zero as vibration does, so their names must be believed.
-_ALTERNATING = _named(
+# Quantities that can swing about zero as vibration does
+_ALTERNATING = _by_word(
     (TACHO, "tach tacho tachometer tachy keyphasor keyphaser phasor encoder 键相 转速脉冲"),
     (
         "current",
@@ -28,17 +28,18 @@ _ALTERNATING = _named(
     ("strain", "strain"),
     ("pressure", "pressure druck pression presión presion 压力 圧力"),
     ("sound", "mic microphone"),
-    ("rate of turn", "gyro gyroscope"),
-    ("magnetic field", "magnetometer flux"),
+    ("rate of turn", "gyr gyro gyroscope gyrx gyry gyrz gyrox gyroy gyroz angular"),
+    ("magnetic field", "magnetometer magnetic flux"),
+    ("a spectrum", "spectrum spectra psd fft"),
 )
 # Quantities that keep one sign. Where the values swing, the word names a run: "no_load", "inner_fault".
-_STEADY = _named(
+_STEADY = _by_word(
     ("temperature", "temp temperature temperatur température temperatura thermocouple rtd температура 温度"),
     (_SETTING, "humidity battery power flow load speed rpm angle setpoint rssi"),
 )
 _LABELS = {"label", "labels", "class", "fault", "status", "id", "target"}
 # These mean it only as the whole name: LabVIEW adds "(Trigger)" to the names of signals.
-_WHOLE_NAMES = _named(
+_WHOLE_NAMES = _by_word(
     (TACHO, "kp kph kø key opr ttl pulse pulses onceperrev speedpulse"),
     ("a trigger", "trigger trig sync"),
     ("current", "ia ib ic iu iv iw"),
@@ -46,133 +47,129 @@ _WHOLE_NAMES = _named(
     ("magnetic field", "magx magy magz"),
     ("supply voltage", "mains supply supplyvoltage linevoltage phasevoltage motorvoltage busvoltage"),
 )
+_BESIDE_ACCELERATION = _by_word(("rate of turn", "gx gy gz wx wy wz"), ("magnetic field", "mx my mz"))
 _VIBRATION = {"accel", "acc", "acceleration", "accelerometer", "vib", "vibration", "velocity", "vel"}
-_PLACES = {"side", "end", "seite"}  # "tach side", "load end"
+_PLACES = {"side", "end", "seite", "mill", "pump", "fan"}  # "tach side", "hammer mill", "pressure pump"
 _SENSOR_VOLTS = 30  # No sensor's output reaches this.
+_FEW_LEVELS = 16
 _PULSES_SEEN = 1 << 18  # samples in which a pulse train must show itself
 
 
 def assign(table: list[Channel]) -> None:
     """Give each channel of one length its unit and role."""
-    _units_from_names(table)
-    names = tuple(channel.name for channel in table)
-    for channel in table:
-        if channel.role != "signal":
-            continue
+    undecided = [channel for channel in table if channel.role == "signal"]
+    _units_from_names(undecided)
+    names = tuple(channel.name for channel in undecided)
+    for channel in undecided:
         channel.quantity = channel.quantity or units.quantity(channel.unit)
-        channel.role = _role(channel)
-        if channel.quantity == "current" and not channel.unit and _is_inboard(channel.name, names):
-            channel.role, channel.quantity = "signal", None
-        if channel.role == "signal" and not channel.unit and channel.common_unit:
-            channel.unit = channel.common_unit
-            if units.is_foreign(channel.unit):
-                channel.role, channel.quantity = "other", units.quantity(channel.unit)
-
-
-def _is_inboard(name: str, beside: tuple[str, ...]) -> bool:
-    """Beside "IH", the names "IV" and "IA" are directions at the inboard bearing, and no phases' currents."""
-    return name.lower() in ("iv", "ia") and directions.sensor(name, beside) is not None
+        channel.role = _role(channel, names)
+    signals = [channel for channel in table if channel.role == "signal"]
+    for i in range(3, len(signals)):
+        *axes, last = (channel.samples[:SHORTEST].astype(float) for channel in signals[i - 3 : i + 1])
+        if np.ptp(last) > 0 and np.abs(np.linalg.norm(axes, axis=0) - last).max() < 0.1 * last.std():
+            signals[i].role, signals[i].quantity = "other", "the magnitude of three axes"
+    if any(channel.role == "spectrum" for channel in undecided):  # One is an axis of frequencies.
+        # A saved workspace holds the signal beside its transform: t, x, f and fft(x).
+        is_workspace = any(one.role == "time" or one.samples.dtype.kind == "c" for one in table)
+        for channel in signals:
+            if not is_workspace or abs(channel.samples.mean()) > 0.5 * channel.samples.std():
+                channel.role = "spectrum"
 
 
 def _units_from_names(table: list[Channel]) -> None:
     """In "DE (H)", "DE (V)" and "DE (A)" the letters are directions, not volts and amperes."""
-    letters = {one: re.fullmatch(r"(.*?)[\s_(\[]+([A-Z])[)\]]?", one.name) for one in table}
-    lettered = {match[1] for match in letters.values() if match and not units.parse(match[2])}
-    for channel, match in letters.items():
-        is_direction = match and (
-            match[1] in lettered
-            or (units.is_foreign(match[2]) and (_VIBRATION | {"de", "nde"}) & {*words.words(match[1])})
-        )
-        if not channel.unit and not (is_direction and not _by_name(channel, swings=False)):
-            channel.unit = words.split_unit(channel.name)[1]
+    matches = {channel: re.fullmatch(r"(.*?)[\s_(\[]+([A-Z])[)\]]?", channel.name) for channel in table}
+    lettered = {match[1] for match in matches.values() if match and not units.parse(match[2])}
+    for channel, match in matches.items():
+        if match and not named_quantity(channel.name, swings=False):
+            is_sensor = not (_VIBRATION | {"de", "nde"}).isdisjoint(headers.words(match[1]))
+            if match[1] in lettered or (is_sensor and units.is_foreign(match[2])):
+                continue
+        channel.unit = channel.unit or headers.split_unit(channel.name)[1]
 
 
-def _role(channel: Channel) -> str:
+def _role(channel: Channel, beside: tuple[str, ...]) -> str:
     if channel.resolution is not None:
         return "time"
     if channel.quantity == units.ACCELERATION:
         return "signal"
-    if channel.quantity == "speed":
-        return "speed"
     if channel.quantity not in (None, *units.MOTION, *units.RAW):
-        return "other"
-    # A few samples of vibration can run one way, as a clock does.
-    if (len(channel.samples) >= SHORTEST or not channel.fs) and (axis := _as_axis(channel)):
-        return axis
+        return "speed" if channel.quantity == "speed" else "other"
     probe = np.sort(probed(channel.samples, 512))
-    kind, unit = words.kind(channel.name), (channel.unit or "").lower()
     if not len(probe):  # An empty column with no name is a trailing separator.
-        if kind == "time" or channel.name.isdigit():
-            return "time" if kind else "spare"
-        if not kind and not _by_name(channel, swings=False):
-            return "signal"
-        channel.quantity = "not readable as numbers" if channel.problem else "empty"
-        return "other"
-    levels = int(np.count_nonzero(np.diff(probe))) + 1
-    swings = bool(probe[0] < 0 < probe[-1]) and levels > 4
-    if not swings:
-        if (kind == "time" and words.words(channel.name) != ["value"]) or unit in words.SECONDS:
-            return "time"
-        if kind in ("fs", "step") or (kind == "rpm" and not channel.quantity) or unit in words.RPM:
-            return "tacho" if _is_pulse_train(channel.samples, probe) else "speed"
-    if channel.quantity in units.MOTION:  # "Belt speed (m/s)" keeps one sign.
-        named = None if swings else _by_name(channel, swings, only=_SETTING)
-    else:
-        named = _by_name(channel, swings) or (_SETTING if not swings and _is_label(channel, levels) else None)
-        if named in (None, _SETTING):
-            named = _by_shape(channel, probe) or named
-    if named is None:
+        is_spare = channel.name.isdigit() or headers.kind(channel.name) or named_quantity(channel.name, False)
+        return "spare" if is_spare and not channel.problem else "signal"
+    levels = np.count_nonzero(np.diff(probe)) + 1
+    swings = bool(probe[0] < 0 < probe[-1] and levels > 4)
+    if role := _as_axis(channel, swings):
+        return "tacho" if role == "speed" and _is_pulse_train(channel.samples, probe) else role
+    if channel.quantity in units.MOTION:
         return "signal"
-    channel.quantity = named
-    return "tacho" if named == TACHO else "other"
+    quantity = _by_values(channel, probe)
+    named = named_quantity(channel.name, swings, beside)
+    if not quantity and not swings and levels <= _FEW_LEVELS:  # The values bear the name out.
+        quantity = _SETTING if _LABELS.intersection(headers.words(channel.name)) else named
+    if not quantity and channel.common_unit and not channel.unit:
+        channel.unit = channel.common_unit
+        quantity = units.quantity(channel.unit) if units.is_foreign(channel.unit) else None
+    if not quantity and named and units.quantity(channel.unit) not in units.MOTION:
+        quantity, channel.by_name_alone = named, True
+    if not quantity:
+        return "signal"
+    channel.quantity = quantity
+    return "tacho" if quantity == TACHO else "other"
 
 
-def _as_axis(channel: Channel) -> str | None:
-    """The role of a channel that runs one way."""
-    kind, unit = words.kind(channel.name), (channel.unit or "").lower()
-    if kind in (None, "index") and not unit:
-        _unwrap_counter(channel)
-    if not clock.is_ramp(channel.samples) or kind == "rpm" or unit in words.RPM:
+def _as_axis(channel: Channel, swings: bool) -> str | None:
+    """The role of a column of times, row numbers, frequencies or speeds, or of any that runs one way."""
+    kind, unit = headers.kind(channel.name), (channel.unit or "").lower()
+    # A few samples of vibration can run one way, as a clock does.
+    is_ramp = (len(channel.samples) >= SHORTEST or not channel.fs) and clock.is_ramp(channel.samples)
+    steps = np.diff(channel.samples[:512].astype(float))
+    if channel.quantity not in units.MOTION and (is_ramp or not swings):
+        is_speed = kind == "rpm" and not channel.quantity
+        if is_speed or kind in ("fs", "step") or unit in units.RPM:
+            return "speed"
+        if is_ramp and (kind == "frequency" or unit in units.HERTZ):
+            return "spectrum"
+        if unit in units.SECONDS or (kind == "time" and (is_ramp or channel.name != "T")):  # tangential
+            return "time"
+        if kind == "index" and not is_ramp and np.count_nonzero(np.isin(steps, (0, 1))) > 0.8 * len(steps):
+            return "spare"  # a counter that starts again
+    if not is_ramp:
         return None
-    if kind == "frequency" or unit in words.HERTZ:
-        return "spectrum"
-    if kind == "time" or unit in words.SECONDS:
-        return "time"
-    if kind not in (None, "index"):
-        return None
-    if channel.quantity or not clock.is_even(channel.samples) or _by_name(channel, swings=False):
-        channel.quantity = _by_name(channel, swings=False) or "a steady rise or fall"
-        return "other"
-    return "index" if kind == "index" or np.median(np.diff(channel.samples[:99])) == 1 else "time"
+    strides = np.diff(channel.samples[:: max(1, len(channel.samples) // 12)].astype(float))
+    is_even = np.median(np.abs(strides - np.median(strides))) < 0.1 * abs(np.median(strides))
+    named = named_quantity(channel.name, swings=False)
+    if named or channel.quantity or not is_even:
+        channel.quantity = named or "a steady rise or fall"
+        return "tacho" if named == TACHO else "other"
+    return "index" if kind == "index" or np.median(steps) == 1 else "time"
 
 
-def _by_name(channel: Channel, swings: bool, only: str | None = None) -> str | None:
+def named_quantity(name: str, swings: bool, beside: tuple[str, ...] = ()) -> str | None:
     """The quantity that a channel's name gives, if that is not vibration."""
-    stem = words.split_unit(channel.name)[0]
-    name = [word for each in words.words(stem) if (word := each.rstrip("0123456789"))]
-    if _VIBRATION.intersection(name):
+    stem = headers.split_unit(name)[0]
+    if _VIBRATION.intersection(headers.words(stem)):
         return None
     # In "no_load.z" the struct or sheet names a run, but in "temp.data" it names the channel.
-    own = words.words(re.split(r"[./]", re.sub(r"(?i)[./](data|values?|samples)$", "", stem))[-1])
-    own = [word.rstrip("0123456789") for word in own]
-    quantities = [_WHOLE_NAMES.get("".join(own))]
-    for written, following in zip(name, [*name[1:], None], strict=False):
-        # Chinese and Japanese put no spaces between words.
-        inside = (known for known in _ALTERNATING | _STEADY if known >= "\u4e00" and known in written)
-        word = written if written.isascii() else next(inside, written)
-        # In "high pressure pump" the word tells machines apart, and the values decide.
-        doubtful = word in _STEADY or (word == "pressure" and following)
-        if following not in _PLACES and not (doubtful and (swings or written not in own)):
-            quantities.append(_ALTERNATING.get(word) or _STEADY.get(word))
-    return next((quantity for quantity in quantities if quantity and only in (None, quantity)), None)
+    own = re.split(r"[./]", re.sub(r"(?i)[./](data|values?|samples|[xyz](?<=gyro.[xyz]))$", "", stem))[-1]
+    words = [word for numbered in headers.words(own) if (word := numbered.rstrip("0123456789"))]
+    whole = "".join(words)
+    if whole in ("iv", "ia") and directions.sensor(name, beside) is not None:
+        return None  # inboard vertical and axial, and no phases' currents
+    if whole in _BESIDE_ACCELERATION and any(re.match(r"(?i)a(cc\w*|[_ ]?[xyz])\b", one) for one in beside):
+        return _BESIDE_ACCELERATION[whole]
+    quantities = _ALTERNATING if swings else _ALTERNATING | _STEADY
+    for word, following in zip(words, [*words[1:], None], strict=False):
+        if word >= "\u4e00":  # Chinese and Japanese put no spaces between words.
+            word = next((known for known in quantities if known >= "\u4e00" and known in word), word)
+        if word in quantities and following not in _PLACES:
+            return quantities[word]
+    return _SETTING if whole in _LABELS and not swings else _WHOLE_NAMES.get(whole)
 
 
-def _is_label(channel: Channel, levels: int) -> bool:
-    name = set(words.words(channel.name))
-    return bool(name & _LABELS) and not name & _VIBRATION and (len(name) == 1 or levels <= 32)
-
-
-def _by_shape(channel: Channel, probe: np.ndarray) -> str | None:
+def _by_values(channel: Channel, probe: np.ndarray) -> str | None:
     """What a channel's values show it to be, if that is not vibration. `probe` is sorted."""
     if channel.quantity == units.VOLTAGE:
         spread = probe.std()  # A supply's peak is 1.4 times this, and vibration's 3 times or more.
@@ -194,20 +191,12 @@ def _is_pulse_train(samples: np.ndarray, probe: np.ndarray) -> bool:
     head = head.astype(np.float32) if head.dtype == np.float16 else head  # NumPy is slow at half precision.
     low, high = float(np.fmin.reduce(head)), float(np.fmax.reduce(head))
     reach = 0.2 * (high - low)
-    if not 0 < reach < np.inf or np.ptp(probe.searchsorted([low + reach, high - reach])) > 0.2 * len(probe):
+    between = np.ptp(probe.searchsorted([low + reach, high - reach]))
+    if reach == 0 or not np.isfinite(reach) or between > 0.2 * len(probe):
         return False
     # Each pulse must go the whole way, so a noisy edge counts once and a lower peak not at all.
     settled = np.flatnonzero((head < low + reach) | (head > high - reach))
-    periods = np.diff(settled[np.flatnonzero(np.diff((head[settled] > low + reach).view(np.int8)) > 0)])
-    if len(periods) < 3:
-        return False
-    return bool(np.mean(np.abs(np.diff(periods)) <= np.maximum(0.1 * periods[1:], periods[1:] > 3)) >= 0.8)
-
-
-def _unwrap_counter(channel: Channel) -> None:
-    """A logger's counter of a byte or less starts again and again, and is an index all the same."""
-    first = channel.samples[:512].astype(float)
-    if len(first) > 32 and np.count_nonzero(np.diff(first) == 1) > 0.8 * len(first):
-        period = float(channel.samples.max()) - float(channel.samples.min()) + 1
-        if period in (8, 16, 32, 64, 128, 256):
-            channel.samples = np.unwrap(channel.samples.astype(float), period=period)
+    is_high = head[settled] > low + reach
+    periods = np.diff(settled[1:][is_high[1:] & ~is_high[:-1]])
+    allowed = np.where(periods[1:] > 3, np.maximum(0.1 * periods[1:], 1), 0)
+    return len(periods) >= 3 and bool(np.mean(np.abs(np.diff(periods)) <= allowed) >= 0.8)

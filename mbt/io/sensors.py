@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 from mbt.core.recording import Recording
-from mbt.io import dates, directions
+from mbt.io import directions
 from mbt.io.entry import Entry
 
 MOST_UNDATED = 3  # More recordings of one point than this, with no time to tell them apart, are visits.
@@ -46,16 +46,15 @@ def groups(recordings: Sequence[Recording]) -> list[list[int]]:
     places = defaultdict(list)
     for index, recording in enumerate(recordings):
         places[_place(recording)].append(index)
-    found = defaultdict(list)
+    axes = defaultdict(list)
     for place, indices in places.items():
-        is_sensor = place and (
-            recordings[indices[0]].time or _look_like_axes([recordings[i] for i in indices])
-        )
+        together = [recordings[index] for index in indices]
+        is_sensor = place and (together[0].time or _look_like_axes(together))
         for index in indices:
             # Axes that are given different bearings are asked different questions.
             key = place if is_sensor else _column(recordings[index]) or index
-            found[key, recordings[index].bearing].append(index)
-    return sorted(found.values())
+            axes[key, recordings[index].bearing].append(index)
+    return sorted(axes.values())
 
 
 def bundles(entries: Sequence[Entry]) -> list[list[int]]:
@@ -67,8 +66,8 @@ def bundles(entries: Sequence[Entry]) -> list[list[int]]:
     places = defaultdict(set)
     for number, rows in enumerate(files):
         for entry in (entries[row] for row in rows):
-            if entry.asset and (entry.option("point") or _time(entry)):
-                places[entry.asset, entry.option("point"), _time(entry)].add(number)
+            if entry.asset and (entry.option("point") or entry.listed_time):
+                places[entry.asset, entry.option("point"), entry.listed_time].add(number)
     joined = [{number} for number in range(len(files))]
     for (_, _, time), numbers in places.items():
         if len(numbers) > 1 and (time or len(numbers) <= MOST_UNDATED):
@@ -82,15 +81,11 @@ def bundles(entries: Sequence[Entry]) -> list[list[int]]:
     ]
 
 
-def _time(entry: Entry) -> Hashable:
-    return entry.given.time or dates.recorded((), entry.path)[0] or entry.for_all.time
-
-
 def runs(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
     """The entries in their order, cut wherever no bundle is cut."""
     start = stop = 0
     for bundle in bundles(entries):
-        if bundle[0] >= stop > start:
+        if start < stop and stop <= bundle[0]:
             yield entries[start:stop]
             start = stop
         stop = max(stop, bundle[-1] + 1)

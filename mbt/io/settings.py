@@ -1,72 +1,232 @@
-"""What the single values of a file say about its channels: their rate, speed, unit, date and names."""
+"""What a file's named values say about its channels, be they title rows, variables, attributes or cells."""
 
+import math
 import numbers
-from typing import Any
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from mbt.io import dates, words
-from mbt.io.channel import Channel
+from mbt.core import units
+from mbt.core.sensitivity import Sensitivity, as_sensitivity, is_sensitivity
+from mbt.io import clock, dates, headers
+from mbt.io.channel import Channel, is_whole
 
-_NAMES = ("name", "channel", "channelname", "label", "signalname", "axis")
+Setting = tuple[str, Any]  # A name may be a path, as in "run.header.fs".
 
-
-def apply(settings: dict[str, Any], columns: list[Channel]) -> None:
-    """Give each channel the rate, speed, unit and date among the single values of its file."""
-    facts: list[tuple[str, str, Any]] = []  # (whose, what, value)
-    for name, value in settings.items():
-        if not isinstance(value, str | numbers.Real):
-            continue
-        parent, dot, field = name.rpartition(".")
-        if dates.is_key(field):
-            facts.append((parent + dot, "date", value if isinstance(value, str) else f"{float(value):.0f}"))
-        if field == "rate" and {f"{parent}{dot}sr"} <= settings.keys():
-            field = "speed_hz"  # MFPT's layout: beside the sampling rate `sr`, `rate` is the shaft's.
-        unit = str(settings.get(f"{name}_unit", ""))
-        if isinstance(value, str):
-            try:
-                amount, suffix = words.split_quantity(value)
-                value, unit = words.number(amount, None), suffix or unit
-            except ValueError:
-                if words.kind(field) == "unit" and value.strip():
-                    facts.append((parent + dot, "unit", value.strip()))
-                elif field.lower().endswith(("_unit", "_units")) and value.strip():
-                    owner = parent + dot + field.rpartition("_")[0]
-                    facts += [(owner, "unit", value.strip())] * any(_owns(owner, one.name) for one in columns)
-                continue
-        # "X105RPM" and "DE_fs" speak for the channels that start as they do.
-        owner, _, last = field.replace("RPM", "_RPM").rpartition("_")
-        if fact := words.stated(field, value, unit) or words.stated(last, value, unit):
-            facts.append((parent + dot + ("" if words.kind(field) else owner.rstrip("_")), *fact))
-    for what in {kind for _, kind, _ in facts}:
-        stated = [(whose, value) for whose, kind, value in facts if kind == what]
-        owned = {whose: [one for one in columns if _owns(whose, one.name)] for whose, _ in stated}
-        general = [value for whose, value in stated if not owned[whose]]
-        for one in columns:
-            closest = max((whose for whose in owned if one in owned[whose]), key=len, default=None)
-            values = list(dict.fromkeys([value for whose, value in stated if whose == closest] or general))
-            if what == "date":
-                one.dates += (dates.joined(values),)
-            elif len(values) == 1:
-                shared = what == "unit" and len(columns if closest is None else owned[closest]) > 1
-                field = "common_unit" if shared else what
-                setattr(one, field, getattr(one, field) or values[0])
-            elif values and what == "fs":
-                one.no_rate = f"states several sampling rates ({', '.join(f'{v:g}' for v in sorted(values))})"
+_NAME = r"((?:[^\d:=,;|\t]|(?<=[A-Za-z^])\d+){1,60}?)"
+_MEASURED = re.compile(  # A word that has a number after it is the next name, and no unit.
+    rf"{_NAME}[ :=,;|\t]{{1,24}}(\d(?:[\d.']|,\d| \d{{3}}\b)*(?:[eE][-+]?\d+)?)"
+    r"(?=[ ,;|\t(\[]*((?:1/)?[^\W\d][^\s,;|:=\]]*+)(?![ :=,;]*\d)|)"
+)
+_WORDED = re.compile(rf"{_NAME}\s*[:=,;|\t]\s*([^\s\d,;|][^,;|\t:=]*+)(?![:=])")
+_DATED = re.compile(r"([^\W\d][^\d:=,;|\t]{0,30}?)[ :=,;|\t]+((?:[A-Z][a-z]{2,8}\.? )?\d(?:[^,;|\t]|, ?\d)*)")
+_DATE_NAME = re.compile(
+    r"(wf|absolute|measure(ment|d)?|acqui(sition|red)|record(ing|ed)?|captured?|test|trigger|sampled|collected)?"
+    r"(start(ed)?)?(date(and)?(time)?|time(stamp)?|at|on)?(utc)?|t0|ts|datum|uhrzeit|zeit(stempel)?|日期|时间"
+)
+_IDLE_WORDS = {"data", "value", "values", "signal", "channel", "channels", "sample", "samples", "time"}
+# With one of these in its name, a setting is about something other than the samples, or is only a bound.
+_OTHER_SUBJECTS = {
+    *("min", "max", "minimum", "maximum", "rated", "limit", "range", "step", "resolution", "threshold"),
+    *("ratio", "std", "var", "error", "tolerance", "index", "count", "full", "trigger", "display"),
+    *("temp", "temperature", "gyro", "gyroscope", "mag", "gps", "battery", "tach", "tacho", "position"),
+}
 
 
-def rename(settings: dict[str, Any], columns: list[Channel]) -> None:
-    """A struct that holds a name and one array of samples, with or without their times, is that channel."""
-    structs: dict[str, list[Channel]] = {}
-    for one in columns:
-        parent, _, field = one.name.rpartition(".")
-        if parent and (words.kind(field) is None or field.lower() == "value"):
-            structs.setdefault(parent, []).append(one)
-    for name, value in settings.items():
+class _Fact(NamedTuple):
+    what: str  # a field of Channel, or "date", "name", "scale" or "display"
+    value: Any
+    subject: frozenset[str] = frozenset()  # the words before the setting's own name: "DE" in "DE_fs"
+
+
+def in_lines(lines: Iterable[str]) -> list[Setting]:
+    """The settings in title rows and comments, such as "# Config: rate = 4 kHz, unit = g"."""
+    settings: list[Setting] = []
+    for line in lines:
+        line = re.sub(r'["{}]', "", line[:1000])
+        settings += [(name, text.strip()) for name, text in _DATED.findall(line) if is_date(name)]
+        settings += [(name, text) for name, text in _WORDED.findall(line) if _is_unit_row(name, text)]
+        for name, amount, unit in _MEASURED.findall(line):
+            unit = unit.rstrip(").")
+            is_known = headers.is_unit(unit) or is_sensitivity(f"1 {unit}")
+            if not is_date(name):
+                settings.append((name, f"{amount.rstrip('.')} {unit if is_known else ''}"))
+    return [(name.replace(".", " ").strip(" #%"), value) for name, value in settings]
+
+
+def _is_unit_row(name: str, text: str) -> bool:
+    return _kind_and_subject(headers.words(name))[0] == "unit" and headers.is_unit(text.strip())
+
+
+def is_date(name: str) -> bool:
+    """Whether a setting of this name tells when a recording was made, unlike a "calibration date"."""
+    key = "".join(headers.words(headers.split_unit(name)[0]))
+    return key not in ("", "test", "trigger", "record", "measurement") and bool(_DATE_NAME.fullmatch(key))
+
+
+def is_stated_in(line: str) -> bool:
+    return any(_fact(name, value, "", ".") for name, value in in_lines([line]))
+
+
+def apply(settings: Iterable[Setting], channels: list[Channel], decimal: str | None = None) -> None:
+    """Fill in what the channels lack. Each takes a fact from the setting that is nearest to it.
+
+    A setting speaks for the smallest struct around it that holds a channel, and among those channels for
+    the ones that its name mentions.
+    """
+    structs = defaultdict(list)
+    for channel in channels:
+        for path in _paths(channel.name):
+            structs[path].append(channel)
+    own_words = {channel: set(headers.words(channel.name)) for channel in channels}
+    offers: dict[tuple[Channel, str], dict[Any, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    settings = [(_usual_name(name), v) for name, v in settings if isinstance(v, str | numbers.Real)]
+    by_name = dict(settings)
+    for name, value in settings:
         parent, _, field = name.rpartition(".")
-        is_name = "".join(words.words(field)) in _NAMES and isinstance(value, str) and value.strip()
-        if is_name and len(arrays := structs.get(parent, [])) == 1 and not arrays[0].alias:
-            arrays[0].alias, arrays[0].name = arrays[0].name, value.strip()
+        if field == "rate" and f"{parent}.sr".lstrip(".") in by_name:
+            field = "speed_hz"  # MFPT's layout: beside the sampling rate `sr`, `rate` is the shaft's.
+        if not (fact := _fact(field, value, _unit_beside(name, by_name), decimal)):
+            continue
+        struct = next((path for path in _paths(parent) if path in structs), "")
+        subject = (fact.subject | set(headers.words(parent[len(struct) :]))) - _IDLE_WORDS
+        shared = {channel: len(subject & own_words[channel]) for channel in structs[struct]}
+        most = max(shared.values(), default=0)
+        owners = [channel for channel, count in shared.items() if count == most]
+        if subject and not most and not _is_general(fact, subject):
+            continue
+        if fact.what == "name":  # A struct that holds a name and one array of samples is that channel.
+            owners = [one for one in owners if headers.kind(one.name) not in ("time", "index")]
+            if not struct or len(owners) != 1:
+                continue
+        what = "common_unit" if fact.what == "unit" and len(owners) > 1 else fact.what
+        for channel in owners:
+            offers[channel, what][len(struct), most, not subject].append(fact.value)
+    # Factors come last, since they need the unit.
+    for channel, what in sorted(offers, key=lambda offer: offer[1] in ("scale", "display")):
+        by_nearness = offers[channel, what]
+        _take(channel, what, list(dict.fromkeys(by_nearness[max(by_nearness)])))
 
 
-def _owns(prefix: str, name: str) -> bool:
-    follows = name[len(prefix) : len(prefix) + 1]
-    return bool(prefix) and f"{name}.".startswith(prefix) and not (prefix[-1].isdigit() and follows.isdigit())
+def _paths(name: str) -> list[str]:
+    """ "a.b[0]" gives itself, "a.b", "a" and ""."""
+    return [name, *(name[: mark.start()] for mark in reversed(list(re.finditer(r"[.\[]", name)))), ""]
+
+
+def _usual_name(name: str) -> str:
+    name = name.replace(".quantity.label", ".unit").replace(".quantity.unit_transformation.", ".display_")
+    return name.removesuffix(".value")  # as in {"sample_rate": {"value": 25.6, "unit": "kHz"}}
+
+
+def _unit_beside(name: str, by_name: dict[str, Any]) -> str:
+    keys = [name + suffix for suffix in ("_unit", "_units", "Unit", "Units", ".unit", ".units")]
+    if name.endswith(".increment"):  # The struct describes the axis.
+        keys.append(name.removesuffix("increment") + "unit")
+    return next((str(by_name[key]) for key in keys if key in by_name), "")
+
+
+def _is_general(fact: _Fact, subject: frozenset[str]) -> bool:
+    """Whether a setting holds for every channel although its name mentions none, as "meta.fs" does."""
+    if subject & _OTHER_SUBJECTS:
+        return False
+    if fact.what == "unit":
+        return "speed" not in subject and units.quantity(fact.value) in (*units.MOTION, *units.RAW)
+    return fact.what != "display"
+
+
+def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None:
+    name = "dt" if name == "Ts" else name  # In any other case it is a timestamp.
+    if is_date(name):
+        text = value if isinstance(value, str) else f"{value:.0f}"
+        return _Fact("date", text) if re.search(r"\d", text) else None
+    if isinstance(value, str):
+        amount, suffix = headers.split_quantity(value)
+        if suffix and suffix.lower() not in ("hz", *units.RPM):  # Nobody groups the thousands of kHz or µs.
+            decimal = "," if "," in amount else "."
+        try:
+            value, unit = headers.number(amount, decimal), suffix or unit
+        except ValueError:
+            return _worded_fact(name, value.strip())
+    if not 0 < value < math.inf:
+        return None
+    if name == "display_factor":
+        return _Fact("display", value)
+    words = headers.words(name)
+    ratio = re.search(
+        r"([^\W_]+)[ _]*(?:/|per)[ _]*(.+?)[)\]]?$", re.sub("(?=Per)", " ", name), re.IGNORECASE
+    )
+    for spelling in (unit, f"{ratio[1]}/{ratio[2]}" if ratio else ""):
+        if is_sensitivity(text := f"{value:.9g} {spelling}"):
+            subject = frozenset(words[:1]) - {"resolution", "sensitivity"}
+            return _Fact("sensitivity", as_sensitivity(name, text), subject)
+    stem, named_unit = headers.split_unit(name)
+    unit = (unit or named_unit or "").lower()
+    if "rpm" in words and unit in ("", *units.RPM):
+        return _Fact("rpm", float(value), frozenset(words) - {"rpm", "speed"})
+    words = headers.words(stem)
+    if words and words[-1] in units.SECONDS | units.HERTZ and not headers.kind(stem):  # "sampleRateHz"
+        unit = words.pop()
+    kind, subject = _kind_and_subject(words)
+    if kind == "fs" or unit in units.SAMPLES_PER_SECOND:
+        return (
+            _Fact("fs", value * units.HERTZ.get(unit, 1.0), subject) if unit in ("", *units.HERTZ) else None
+        )
+    if kind == "scale" and not unit and value < 1:  # A larger "scale" is the sensor's range.
+        return _Fact("scale", value, subject)
+    if subject - _IDLE_WORDS:  # A "critical speed" and an "upload interval" are something else.
+        return None
+    if kind == "rpm" and unit in units.HERTZ:
+        return _Fact("rpm", round(value * units.HERTZ[unit] * 60, 6))
+    if kind == "step" and unit in units.HERTZ:
+        return _Fact("role", "spectrum")
+    if kind == "step":
+        # With no unit, 0.001 or less is in seconds, because in milliseconds it would be megahertz.
+        seconds = value * units.SECONDS.get(unit, math.inf if unit or value > 1e-3 else 1.0)
+        return _Fact("fs", clock.rate_of(seconds)) if seconds < 0.1 else None
+    return None
+
+
+def _worded_fact(name: str, text: str) -> _Fact | None:
+    words = headers.words(name)
+    if text and "".join(words) in ("name", "channel", "channelname", "label", "signalname", "axis"):
+        return _Fact("name", text)
+    kind, subject = _kind_and_subject(words)
+    return _Fact("unit", headers.unit_text(text), subject) if text and kind == "unit" else None
+
+
+def _kind_and_subject(words: list[str]) -> tuple[str | None, frozenset[str]]:
+    for start in range(len(words)):
+        if (kind := headers.kind("".join(words[start:]))) in ("fs", "step", "rpm", "unit", "scale"):
+            return kind, frozenset(words[:start])
+    return None, frozenset(words)
+
+
+def _take(channel: Channel, what: str, values: list[Any]) -> None:
+    unit = channel.unit or channel.common_unit or headers.split_unit(channel.name)[1]
+    size = units.parse(unit)
+    if what == "date":
+        channel.dates += (dates.joined(values),)
+    elif what == "name":
+        if channel.alias is None:
+            channel.alias, channel.name = channel.name, values[0]
+    elif len(values) > 1:
+        if what == "fs":
+            channel.no_rate = f"states several sampling rates ({', '.join(f'{v:g}' for v in sorted(values))})"
+    elif what == "display":  # Testlab stores SI values. Its factor leads to the unit that it shows them in.
+        if size and size.to_si and size.quantity in units.SI:
+            channel.unit = units.SI[size.quantity]
+            channel.sensitivity = Sensitivity(1 / (values[0] * size.to_si), channel.unit, channel.unit)
+    elif what == "scale":  # Among decimals, the factor has been applied already.
+        if unit and size and size.to_si and is_whole(channel.samples):
+            channel.sensitivity = Sensitivity(1 / values[0], unit, unit)
+    elif what == "role" or not getattr(channel, what):
+        setattr(channel, what, values[0])
+
+
+def of_column(column: Channel, value: float) -> Channel:
+    """A blank channel with the speed or rate that one value of a column states."""
+    blank = Channel("", column.samples[:0])
+    name = "rpm" if (column.unit or "").lower() in units.RPM else column.name.rpartition("/")[2]
+    apply([(name, value), (f"{name}_unit", column.unit or "")], [blank])
+    return blank

@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from mbt.core.errors import InputError
-from mbt.io.channel import MAX_BYTES, Refusal, within_limits, within_packing
+from mbt.core.options import Options
+from mbt.io.channel import ANY_PACKING, MAX_BYTES, Refusal, within_limits, within_packing
 
 if TYPE_CHECKING:
     import zipfile
 
 ZIP = b"PK\x03\x04"
-_PIECE = 1 << 24
 
 
 class Source(NamedTuple):
@@ -25,8 +25,12 @@ class Source(NamedTuple):
 
     stream: BinaryIO  # seekable, and at its start
     size: int
-    encoding: str
+    options: Options
     path: Path | None = None  # if the stream is a whole file on disk
+
+    @property
+    def encoding(self) -> str:
+        return self.options.encoding or "utf-8"
 
 
 def decoded(content: bytes, encoding: str) -> tuple[str, str]:
@@ -97,12 +101,16 @@ def reading(format_name: str) -> Iterator[None]:
         raise Refusal(f"is truncated or damaged, and cannot be read as {format_name} ({detail}).") from error
 
 
-def drained(stream: Any, packed: int = MAX_BYTES) -> bytes:
-    """All that a stream of unknown length gives, within the limits for an archive of `packed` bytes."""
-    content = io.BytesIO()
-    while piece := stream.read(_PIECE):
+def drained(stream: Any, packed: BinaryIO | None = None) -> bytes:
+    """All that a stream of unknown length gives, within the limits. It may be unpacking `packed`."""
+    content, used = io.BytesIO(), 0
+    # Each piece is held to the limit, so that an over-packed file is refused before it fills the memory.
+    while piece := stream.read(ANY_PACKING + 1):
+        if packed:
+            within_packing(len(piece), packed.tell() - used)
+            used = packed.tell()
         content.write(piece)
-        within_packing(content.tell(), packed)
+        within_limits(size=content.tell())
     return content.getvalue()
 
 
@@ -159,7 +167,8 @@ class _Reopened(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self.place = offset + (self.path.stat().st_size if whence == os.SEEK_END else self.place * whence)
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self.place, os.SEEK_END: self.path.stat().st_size}
+        self.place = origins[whence] + offset
         return self.place
 
     def read(self, size: int | None = -1) -> bytes:

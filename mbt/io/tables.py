@@ -1,55 +1,84 @@
 """Tables in Arrow's form: Parquet files, pandas and polars frames, and the columns of parsed text."""
 
 import json
+import re
+import statistics
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mbt.io import layout, settings, words
-from mbt.io.channel import Channel, column, within_limits
+from mbt.io import headers, rows, settings
+from mbt.io.channel import SHORTEST, Channel, column, within_limits
 from mbt.io.source import Source
 from mbt_kernels._cpu.threads import spread
 
 _CLOCK = r"(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)"
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)$"
 
 
-def from_arrow(names: list[str], columns: list[pa.ChunkedArray], kinds: list[str]) -> list[Channel]:
-    """A channel per column. Each kind is "number", "time" or "text"."""
-    channels: list[Channel] = []
-    for name, values, kind in zip(names, columns, kinds, strict=True):
-        if kind == "text":
-            codes = _codes(values) if values is not None and words.is_key(name) else np.empty(0)
-            channels.append(Channel(name, codes, role="text"))
-        elif _is_text(values.type) and kind == "number":
-            channels.append(_from_numerals(name, values))
-        elif _is_text(values.type):
-            first = tuple(filter(None, values[:1].to_pylist()))
-            channels.append(Channel(name, _seconds_of_day(values), "s", resolution=0.0, dates=first))
-        else:
-            channels.append(column(name, _to_numpy(values), utc=bool(getattr(values.type, "tz", None))))
-    return channels
+def from_arrow(name: str, values: Any, kind: str | None = None, decimal: str = ".") -> Channel:
+    """A column as a channel. `kind` is what its cells of text stand for: "number", "time" or "text"."""
+    if pa.types.is_dictionary(values.type):  # Arrow cannot unpack the string views that polars keeps in one.
+        values = values.cast(pa.dictionary(values.type.index_type, pa.large_string())).cast(pa.large_string())
+    if pa.types.is_nested(values.type) or "binary" in str(values.type) or values.type == pa.null():
+        return Channel(name, np.empty(0), role="text")
+    if "string" not in str(values.type):
+        return column(name, _to_numpy(values), utc=bool(getattr(values.type, "tz", None)))
+    texts = values.cast(pa.large_string())
+    texts = texts.fill_null("") if texts.null_count else texts
+    if kind is None:
+        probe = [texts[i].as_py().strip() for i in range(0, len(texts), len(texts) // 64 + 1)]
+        kind = column_type(probe)
+    if kind == "number":
+        return _from_numerals(name, texts, decimal)
+    if kind == "time":
+        return Channel(name, _seconds_of_day(texts), "s", resolution=0.0, dates=(texts[0].as_py(),))
+    return Channel(name, np.empty(0), role="text", texts=texts)
 
 
-def _from_numerals(name: str, texts: pa.ChunkedArray) -> Channel:
-    """Numbers that are kept as text, as a single word among them makes pandas keep them."""
-    try:
-        return Channel(name, _to_numpy(texts.cast(pa.large_string()).cast(pa.float64())))
-    except pa.ArrowInvalid as error:
-        return Channel(
-            name, np.empty(0), problem=f"has a cell that is no number in column {name!r} ({error})."
-        )
+def column_type(cells: list[str]) -> str:
+    """What most of some cells hold. Numbers count double, since a sensor in overload writes words."""
+    types = [kind for cell in cells if (kind := headers.cell_type(cell)) != "empty"]
+    return statistics.mode([kind for kind in types if kind == "number"] + types[::-1] or ["empty"])
 
 
-def _codes(texts: pa.ChunkedArray) -> np.ndarray:
-    """A number for each distinct text. An empty cell counts as the first, which is often not repeated."""
+def _from_numerals(name: str, texts: Any, decimal: str) -> Channel:
+    """A word among the numbers costs this channel, and no other."""
     import pyarrow.compute as pc
 
-    if pa.types.is_dictionary(texts.type):  # Arrow cannot unpack the string views that polars keeps in one.
-        texts = texts.cast(pa.dictionary(texts.type.index_type, pa.large_string()))
-    texts = texts.cast(pa.large_string())
-    names = pc.unique(pc.filter(texts, pc.not_equal(texts, "")))
-    return pc.index_in(texts, names).fill_null(0).to_numpy()
+    texts = pc.utf8_trim(texts, " \t\xa0\x1a")
+    spelled = pc.replace_substring(texts, "\u2212", "-")
+    if decimal == ",":  # A point is then a thousands mark or a slip, and is reported.
+        spelled = pc.replace_substring(pc.replace_substring(spelled, ".", "?"), ",", ".")
+    is_number = pc.match_substring_regex(spelled, _NUMBER)
+    channel = Channel(name, _to_numpy(pc.cast(pc.if_else(is_number, spelled, None), pa.float64())))
+    row = pc.index(pc.or_(is_number, pc.is_in(texts, pa.array(headers.EMPTY))), False).as_py()
+    if row >= 0:
+        word = texts[row].as_py()[:40]
+        channel.problem = f"has {word!r}, which is no number, in column {name!r} at data row {row + 1}."
+    return channel
+
+
+def from_cells(name: str, cells: list[Any], kind: str | None = "number", decimal: str = ".") -> Channel:
+    """A channel from a list of Python's numbers or texts."""
+    try:
+        return Channel(name, np.array(cells, float))
+    except (ValueError, TypeError):
+        texts = pa.chunked_array([["" if cell is None else str(cell) for cell in cells]], pa.large_string())
+        return from_arrow(name, texts, kind, decimal)
+
+
+def capture_in(name: str, cell: Any) -> Any:
+    """A channel if the cell lists samples, as "[0.1, 0.2, ...]" and "0,1;0,2;..." do, or else the cell."""
+    if not isinstance(cell, str) or len(cell) < 2 * SHORTEST:
+        return cell
+    text = cell.strip('"[]{}() \r\n')
+    mark = next((mark for mark in (";", "|", "\t", ", ") if mark in text), " " if " " in text else ",")
+    cells = text.split() if mark == " " else text.removesuffix(mark).split(mark)
+    if len(cells) < SHORTEST or column_type([one.strip() for one in cells[:SHORTEST]]) != "number":
+        return cell
+    return from_cells(name, cells, decimal="," if re.search(r"\d,\d", "_".join(cells[:SHORTEST])) else ".")
 
 
 def _to_numpy(values: pa.ChunkedArray) -> np.ndarray:
@@ -71,7 +100,7 @@ def _seconds_of_day(stamps: pa.ChunkedArray) -> np.ndarray:
     """Seconds from timestamps. The date is left out, so the order of day and month does not matter."""
     import pyarrow.compute as pc
 
-    parts = pc.extract_regex(stamps.cast(pa.large_string()), _CLOCK)
+    parts = pc.extract_regex(stamps, _CLOCK)
     seconds = np.zeros(len(stamps))
     for field, scale in (("h", 3600), ("m", 60), ("s", 1)):
         digits = pc.replace_substring(pc.utf8_lpad(pc.struct_field(parts, field), 1, "0"), ",", ".")
@@ -90,60 +119,51 @@ def read_parquet(source: Source) -> list[Channel]:
         groups = [about.row_group(i) for i in range(about.num_row_groups)]
         values = sum(group.column(i).num_values for group in groups for i in range(about.num_columns))
         within_limits(size=max(8 * values, sum(group.total_byte_size for group in groups)))
-        schema = file.schema_arrow
-        first = next(file.iter_batches(1), None)
-        kinds = [_kind(field.type, first and first[field.name]) for field in schema]
-        wanted = [name for name, kind in zip(schema.names, kinds, strict=True) if kind != "text"]
-        keys = [field.name for field in schema if words.is_key(field.name) and _is_text(field.type)]
-        table = file.read(list(dict.fromkeys(wanted + keys)))
-    columns = [table[name] if name in table.column_names else None for name in schema.names]
-    return _described(schema, columns, kinds, json.loads(_metadata(schema).get("PANDAS_ATTRS", "{}")))
+        table = file.read()
+    attrs = json.loads(_metadata(table.schema).get("PANDAS_ATTRS", "{}"))
+    return _from_table(table, attrs, source.options.channel_column)
 
 
-def read_frame(frame: Any) -> list[Channel]:
+def read_frame(frame: Any, channel_column: str | None) -> list[Channel]:
     """A pandas, polars or Arrow table. A pandas index is a column too, so that it can be the clock."""
     within_limits(channels=len(frame.columns))
-    attrs = getattr(frame, "attrs", {})
-    if hasattr(
-        frame, "attrs"
-    ):  # pandas allows names that repeat, and columns of mixed types. Arrow does not.
-        names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
-        plain = frame.set_axis([f"#{i}" for i in range(len(names))], axis=1).infer_objects()
-        table = pa.table(plain.astype({name: "string" for name, kind in plain.dtypes.items() if kind == "O"}))
-        table = table.rename_columns(names + table.column_names[len(names) :])
+    if not hasattr(frame, "attrs"):
+        return _from_table(pa.table(frame), {}, channel_column)
+    # pandas allows names that repeat, and columns of mixed types. Arrow does not.
+    names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
+    plain = frame.set_axis([f"#{i}" for i in range(len(names))], axis=1).infer_objects()
+    mixed = [name for name in plain if plain[name].dtype == "O" and np.ndim(plain[name].iloc[0]) == 0]
+    table = pa.table(plain.astype(dict.fromkeys(mixed, "string")))
+    table = table.rename_columns(names + table.column_names[len(names) :])
+    return _from_table(table, frame.attrs, channel_column)
+
+
+def _from_table(table: pa.Table, attrs: dict[str, Any], channel_column: str | None) -> list[Channel]:
+    if len(table) and any(isinstance(cell, Channel) for cell in _row(table, 0).values()):
+        within_limits(channels=len(table))
+        channels = rows.captures([_row(table, i) for i in range(len(table))])
     else:
-        table = pa.table(frame)
-    kinds = [_kind(values.type, values[:1]) for values in table.columns]
-    columns = [
-        one if kind != "text" or _is_text(one.type) else None for one, kind in zip(table, kinds, strict=True)
-    ]
-    return _described(table.schema, columns, kinds, attrs)
-
-
-def _described(
-    schema: pa.Schema, columns: list[pa.ChunkedArray], kinds: list[str], attrs: dict[str, Any]
-) -> list[Channel]:
-    channels = from_arrow(schema.names, columns, kinds)
-    for channel, field in zip(channels, schema, strict=True):
-        settings.apply(_metadata(field), [channel])
-    settings.apply(_metadata(schema) | attrs, channels)
+        channels = [from_arrow(field.name, values) for field, values in zip(table.schema, table, strict=True)]
+        for channel, field in zip(channels, table.schema, strict=True):
+            settings.apply(_metadata(field).items(), [channel])
+        channels = rows.unstacked(channels, channel_column)
+    settings.apply((_metadata(table.schema) | attrs).items(), channels)
     return channels
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view, pa.types.is_dictionary)
-    return any(check(kind) for check in checks)
-
-
-def _kind(kind: pa.DataType, first: pa.Array | None) -> str:
-    if _is_text(kind):
-        cell = str(first[0].as_py()) if first else ""
-        return found if (found := layout.cell_type(cell)) != "empty" and not cell.isdigit() else "text"
-    checks = (
-        *(pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean),
-        *(pa.types.is_timestamp, pa.types.is_duration, pa.types.is_time),
-    )
-    return "number" if any(check(kind) for check in checks) else "text"
+def _row(table: pa.Table, index: int) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for name, values in zip(table.column_names, table, strict=True):
+        cell = values[index]
+        if "list" in str(cell.type) and len(getattr(cell, "values", None) or ()) >= SHORTEST:
+            cells[name] = from_arrow(name, pa.chunked_array([cell.values]))
+        elif "list" in str(cell.type) and index:
+            cells[name] = Channel(name, np.empty(0), problem=f"has too few samples in data row {index + 1}.")
+        elif pa.types.is_temporal(cell.type):
+            cells[name] = cell.cast(pa.string()).as_py() if not pa.types.is_duration(cell.type) else None
+        else:
+            cells[name] = capture_in(name, cell.as_py())
+    return cells
 
 
 def _metadata(owner: pa.Schema | pa.Field) -> dict[str, Any]:

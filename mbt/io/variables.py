@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mbt.io import dates, settings, words
+from mbt.io import headers, roles, settings
 from mbt.io.channel import SHORTEST, Channel, Refusal, column, cut_short, library, within_limits
 from mbt.io.source import Source, unzipped
 
-_LABELS = {
-    **dict.fromkeys(("columns", "names", "channels", "channelnames", "labels", "header", "axes"), "name"),
-    **dict.fromkeys(("unit", "units", "channelunits"), "unit"),
-}
+_NAME_LISTS = {"columns", "name", "names", "channels", "channelnames", "label", "labels", "header", "axes"}
 _COMPRESSED = 15  # MAT element type
 
 
@@ -93,7 +90,7 @@ def read_hdf5(source: Source) -> list[Channel]:
 
         def describe(prefix: str, owner: Any) -> None:
             for key in owner.attrs:
-                if words.kind(key) or dates.is_key(key):
+                if not key.startswith("MATLAB_") and owner.attrs.get_id(key).get_storage_size() < 4096:
                     variables[prefix + key] = owner.attrs[key]
 
         def collect(name: str, item: Any) -> None:
@@ -105,15 +102,14 @@ def read_hdf5(source: Source) -> list[Channel]:
 
         describe("", file)
         file.visititems(collect)
-        count = 0
-        size = 0
+        count = size = 0
         while datasets:
             size += sum((item.size or 0) * item.dtype.itemsize for item in datasets.values())
             widest = max(_channel_count(item.shape or ()) for item in datasets.values())
             count += len(datasets)
             within_limits(size=size, channels=max(widest, count))
-            found, datasets = datasets, {}
-            for name, item in found.items():
+            level, datasets = datasets, {}
+            for name, item in level.items():
                 matlab = item.attrs.get("MATLAB_class")
                 if not item.size or item.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in item.attrs:
                     continue
@@ -156,9 +152,7 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for field, inner in value.items():
             yield from _flattened(f"{name}.{field}" if name else field, inner)
-    elif getattr(value, "dtype", None) == np.dtype(object) and all(
-        isinstance(v, str | bytes) for v in value.flat
-    ):
+    elif getattr(value, "dtype", None) == "O" and all(isinstance(v, str | bytes) for v in value.flat):
         yield name, np.array(value.tolist())  # A cell array of names or units
     elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
         for i, inner in enumerate(value if isinstance(value, list) else value.ravel()):
@@ -169,39 +163,50 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def from_variables(variables: dict[str, Any], hint: str = "") -> list[Channel]:
     """The arrays among some named values, with what the other values say about them."""
-    columns: list[Channel] = []
-    singles: dict[str, Any] = {}
-    labels: list[tuple[str, list[str]]] = []  # (whether they are names or units, the texts)
+    channels: list[Channel] = []
+    singles: list[settings.Setting] = []
+    lists: list[tuple[str, list[Any]]] = []  # which may hold a setting for each channel of a matrix
     matrices: list[list[Channel]] = []
     for name, value in variables.items():
         array = np.asarray(value).squeeze()
-        if array.ndim == 0 and array.dtype.kind in "fiuUSM":
-            singles[name] = array.item() if array.dtype.kind in "fiu" else _texts(array)[0]
+        is_numeric = array.dtype.kind in "fiuc"
+        if isinstance(value, Channel):
+            channels.append(value)
+        elif array.ndim == 0 and array.dtype.kind in "fiuUSM":
+            singles.append((name, array.item() if is_numeric else _texts(array)[0]))
         elif array.ndim == 1 and array.dtype.kind in "US":
-            if what := _LABELS.get("".join(words.words(name.rpartition(".")[2]))):
-                labels.append((what, _texts(array)))
+            lists.append((name, _texts(array)))
         elif array.ndim == 1 and array.dtype.kind in "fiucMm":
-            columns.append(column(name or "0", array))
-        elif array.ndim == 2 and array.dtype.kind in "fiuc":
-            within_limits(channels=len(columns) + _channel_count(array.shape))
+            channels.append(column(name or "0", array))
+            if len(array) < SHORTEST:
+                lists.append((name, array.tolist()))
+        elif array.ndim == 2 and is_numeric:
+            within_limits(channels=len(channels) + _channel_count(array.shape))
             rows = array.T if time_is_first(array.shape) else array
             matrices.append([column(f"{name}[{i}]" if name else str(i), row) for i, row in enumerate(rows)])
-            columns += matrices[-1]
-        elif array.ndim > 2 and array.dtype.kind in "fiuc":
+            channels += matrices[-1]
+        elif is_numeric:
             hint = f"An array of shape {array.shape} is neither one channel nor a table of them."
-    longest = max((len(one.samples) for one in columns), default=0)
-    columns = [one for one in columns if len(one.samples) >= max(1, min(longest, SHORTEST))]
-    if not columns or (hint.startswith("An array") and all(words.kind(one.name) for one in columns)):
+    shortest = min(SHORTEST, max((len(one.samples) for one in channels), default=0)) or 1
+    channels = [one for one in channels if len(one.samples) >= shortest or _is_kept_short(one)]
+    if not channels or (hint.startswith("An array") and all(headers.kind(one.name) for one in channels)):
         raise Refusal(f"holds no array of samples. {hint}".strip())
-    within_limits(channels=len(columns))
-    settings.apply(singles, columns)
-    settings.rename(singles, columns)
-    for what, texts in labels:
-        for matrix in matrices:
-            for one, text in zip(matrix, texts, strict=True) if len(matrix) == len(texts) else ():
-                one.alias = one.alias or one.name
-                setattr(one, what, text or getattr(one, what))
-    return columns
+    within_limits(channels=len(channels))
+    for name, values in lists:
+        field = name.rpartition(".")[2]
+        field = "name" if "".join(headers.words(field)) in _NAME_LISTS else field
+        fitting = [matrix for matrix in matrices or [channels] if len(matrix) == len(values)]
+        struct = name.partition(".")[0]  # Of several matrices, it describes the one in its own struct.
+        for matrix in [one for one in fitting if one[0].name.startswith(f"{struct}.")] or fitting:
+            singles += [(f"{one.name}.{field}", value) for one, value in zip(matrix, values, strict=True)]
+    settings.apply(singles, channels)
+    return channels
+
+
+def _is_kept_short(channel: Channel) -> bool:
+    """A column of text, or the times of a tacho's pulses."""
+    is_tacho = roles.named_quantity(channel.name, swings=True) == roles.TACHO
+    return channel.texts is not None or (is_tacho and len(channel.samples) > 4)
 
 
 def _texts(array: np.ndarray) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mbt.io import layout
+from mbt.io import layout, settings, wide
 from mbt.io.channel import (
     MAX_PARSED_BYTES,
     SHORTEST,
@@ -28,13 +28,13 @@ def read_workbook(source: Source) -> list[Channel]:
     within_limits(size=source.size, most=MAX_PARSED_BYTES)
     if zipfile.is_zipfile(source.stream):
         with zipfile.ZipFile(source.stream) as archive:
-            within_packing(
-                sum(member.file_size for member in archive.infolist()), source.size, MAX_PARSED_BYTES
-            )
+            unpacked = sum(member.file_size for member in archive.infolist())
+            within_packing(unpacked, source.size, MAX_PARSED_BYTES)
             for member in archive.infolist():  # The library would not hold a member to its declared size.
                 unzipped(archive, member)
     source.stream.seek(0)
     tables: dict[str, list[Channel]] = {}
+    options = source.options._replace(separator="\t")
     titles: list[str] = []
     refusals = []
     with calamine.CalamineWorkbook.from_filelike(source.stream) as book:
@@ -44,11 +44,11 @@ def read_workbook(source: Source) -> list[Channel]:
             sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
             within_limits(size=32 * sheet.height * sheet.width, most=MAX_PARSED_BYTES)
             text = _text(sheet.iter_rows(preserve_errors=True) if sheet.height else [], calamine.CellError)
-            if sheet.height < SHORTEST:
+            if sheet.height < SHORTEST and not wide.has_captures(text.encode().splitlines(), len(text)):
                 titles += text.splitlines()
                 continue
             try:
-                tables[about.name] = read_utf8(pa.BufferReader(text.encode()), "\t")
+                tables[about.name] = read_utf8(pa.BufferReader(text.encode()), options)
             except Refusal as refusal:
                 refusals.append((about.name, str(refusal)))
     if not tables and not refusals:
@@ -56,11 +56,10 @@ def read_workbook(source: Source) -> list[Channel]:
     for name, cause in refusals:
         if not tables or cause != layout.NO_NUMBERS:  # It keeps a row of its own beside the others.
             tables[name] = [Channel("", np.empty(0), problem=f"has a sheet {name!r} that {cause}")]
-    stated = layout.settings_in(titles, ".")
     for name, channels in tables.items():
+        settings.apply(settings.in_lines(titles), channels, ".")
         for channel in channels:
-            channel.sheet, channel.dates = name, (*channel.dates, layout.date_in(titles))
-            channel.fs, channel.rpm = channel.fs or stated.get("fs"), channel.rpm or stated.get("rpm")
+            channel.sheet = f"{name}/{channel.sheet}"
             if len(tables) > 1:
                 channel.name = f"{name}/{channel.name}".rstrip("/")
     return [channel for channels in tables.values() for channel in channels]

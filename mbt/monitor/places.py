@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,8 +15,6 @@ from mbt.monitor.records import storable
 from mbt.monitor.times import refuse_future
 
 UNNAMED = "machine"
-_AXIS = re.compile(r"(?:(?:^|[\W_])a?|acc(?:el(?:eration)?)?)([xyz])(?:[\W_]*axis)?$", re.IGNORECASE)
-_DIRECTION = re.compile(r"(?:^|[\W_])([hva]|horizontal|vertical|axial)$", re.IGNORECASE)
 
 
 class Place(NamedTuple):
@@ -108,8 +105,9 @@ def sensor(diagnosis: Diagnosis) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def axis_letter(name: str) -> str | None:
-    match = _AXIS.search(name) or _DIRECTION.search(name)
-    return match[1][0].lower() if match else None
+    from mbt.io import directions
+
+    return directions.letter(name)
 
 
 def undated_parts(path: Path) -> tuple[tuple[str, ...], str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from mbt.core import units
 from mbt.core.bearing import Bearing, from_fields
 from mbt.core.errors import InputError
 from mbt.core.machine import BELT, PATTERNS, Mounting, Rate, Shaft
@@ -187,6 +188,9 @@ def _options(name: str, table: PointTable) -> Options:
     named = values["bearing"] if isinstance(values["bearing"], list) else [values["bearing"]]
     if fields or values["bearing"] is not None:
         values["bearing"] = [_bearing(each, fields) for each in named]
+    if table.unit is not None and units.quantity(str(table.unit)) not in (*units.MOTION, *units.RAW):
+        Options.of(unit=table.unit)  # It has its own message for a sensitivity in this place.
+        raise InputError(f"{table.unit!r} is no unit of a sensor's samples, such as g, mm/s or V.")
     return Options.of(**values | {"point": name, "rpm": _speed(table.rpm)})
 
 

@@ -53,6 +53,13 @@ class PointTable(_Table):
     pulses: Any = None
     iso_class: Any = None
     encoding: Any = None
+    header: Any = None
+    separator: Any = None
+    time_column: Any = None
+    time_unit: Any = None
+    time_format: Any = None
+    channel_column: Any = None
+    ignore: Any = None
     bpfo: Any = None
     bpfi: Any = None
     bsf: Any = None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mbt.core.errors import InputError
-from mbt.io import clock, words
+from mbt.io import clock
 
 RATES = (1000, 8000, 10_000, 10_240, 12_000, 16_384, 20_000, 25_600, 44_100, 48_828, 51_200, 65_536)
 FORMATS = {
@@ -23,7 +23,7 @@ def test_rounded_times_give_the_true_rate(form):
     for fs, count in itertools.product(RATES, (4096, 30_001)):
         times = FORMATS[form](np.arange(count) / fs)
         assert clock.is_ramp(times)
-        assert words.rate_of(*clock.timeline(times, "t")[:2]) == pytest.approx(fs, rel=2e-4), (fs, count)
+        assert clock.rate_of(*clock.timeline(times, "t")[:2]) == pytest.approx(fs, rel=2e-4), (fs, count)
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -35,13 +35,15 @@ def test_lost_samples_are_found_wherever_the_rounding_can_show_them(form):
         at = random.integers(1, 8000)
         times = FORMATS[form](np.delete(np.arange(8192), range(at, at + lost)) / fs)
         step, tolerance, places, notes = clock.timeline(times, "t")
-        assert words.rate_of(step, tolerance) == pytest.approx(fs, rel=1e-3)
+        assert clock.rate_of(step, tolerance) == pytest.approx(fs, rel=1e-3)
         slack = rounding * fs
         if places is None:
             assert slack > 0.5 and "too coarse to show where" in notes[0]
         else:
-            (gap,) = np.flatnonzero(np.diff(places) > 1)
-            assert abs(gap + 1 - at) <= slack and abs(places[-1] - 8191) <= np.ceil(slack) + (slack > 0), (
+            gaps = np.flatnonzero(np.diff(places) > 1)
+            assert np.abs(gaps + 1 - at).max() <= slack and abs(places[-1] - 8191) <= np.ceil(slack) + (
+                slack > 0
+            ), (
                 fs,
                 at,
             )
@@ -51,7 +53,7 @@ def test_lost_samples_are_found_wherever_the_rounding_can_show_them(form):
 def test_regular_losses_are_placed(kept):
     rows = np.flatnonzero(kept(np.arange(20_000)))
     step, tolerance, places, _ = clock.timeline(np.round(rows / 12_000, 7), "t")
-    assert words.rate_of(step, tolerance) == 12_000
+    assert clock.rate_of(step, tolerance) == 12_000
     np.testing.assert_array_equal(places, rows - rows[0])
 
 
@@ -63,9 +65,9 @@ def test_a_change_of_rate_is_refused():
 
 def test_a_long_coarse_clock_shows_a_small_loss():
     times = np.round(np.arange(400_000) / 25_600, 4)
-    assert words.rate_of(*clock.timeline(times, "t")[:2]) == 25_600
+    assert clock.rate_of(*clock.timeline(times, "t")[:2]) == 25_600
     short = clock.timeline(np.delete(times, [250_000, 250_001]), "t")
-    assert words.rate_of(*short[:2]) == 25_600 and (short.notes or short.places is not None)
+    assert clock.rate_of(*short[:2]) == 25_600 and (short.notes or short.places is not None)
 
 
 @pytest.mark.parametrize("blank", [False, True])
@@ -76,7 +78,7 @@ def test_a_packet_of_samples_may_share_one_time(fs, size, blank):
         times = np.round(rows // size * size / fs, 6)
         times[blank & (rows % size > 0)] = np.nan
         step, tolerance, places, _ = clock.timeline(times, "t")
-        assert words.rate_of(step, tolerance) == fs
+        assert clock.rate_of(step, tolerance) == fs
         np.testing.assert_array_equal(np.arange(len(rows)) if places is None else places, rows)
 
 
@@ -89,7 +91,7 @@ def test_packets_of_varying_size_give_their_rate():
 
 def test_jitter_is_not_called_a_gap():
     noise = np.random.default_rng(2).uniform(-1, 1, 9000)
-    assert words.rate_of(*clock.timeline((np.arange(9000) + 0.15 * noise) / 5000, "t")[:2]) == pytest.approx(
+    assert clock.rate_of(*clock.timeline((np.arange(9000) + 0.15 * noise) / 5000, "t")[:2]) == pytest.approx(
         5000, rel=1e-4
     )
     with pytest.raises(clock.Jitter):

@@ -41,7 +41,7 @@ ROWS = "".join(f"{x}\n" for x in X)
     ],
 )
 def test_spellings(text, time):
-    assert str(dates.found(text)) == time
+    assert str(dates.parse(text)) == time
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_spellings(text, time):
 )
 def test_an_ambiguous_date_is_never_guessed(text):
     with pytest.raises(dates.UnclearDate):
-        dates.found(text)
+        dates.parse(text)
 
 
 def test_a_name_without_its_date():

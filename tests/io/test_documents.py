@@ -49,11 +49,10 @@ def test_a_null_or_a_missing_key_is_a_missing_sample(tmp_path):
         (FORMS["flat"][:-99], "truncated or damaged.*JSON"),
         ('{"gains": [1, 2, 3]}', "no array of 64 samples"),
         (json.dumps({"x": [*x, "overload"]}), "'overload', which is no number"),
-        (json.dumps([{"sensor": name, "a": one} for one in x for name in "AB"]), "stacks several recordings"),
         (json.dumps([{"t": t, "x": x[:32]} for t in range(99)]), "channels or a packet"),
         ("[" * 100_000, "cannot be read as JSON"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_what_json_cannot_give_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "a.json").write_text(text)

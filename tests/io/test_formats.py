@@ -306,12 +306,6 @@ def test_a_time_channel_that_labview_logged_as_data_is_no_signal(tmp_path):
     assert (recording.channel, recording.fs) == ("Response (Trigger)", 25_600)
 
 
-def test_a_long_parquet_table_of_two_sensors_is_not_one_signal(tmp_path):
-    pd.DataFrame({"sensor": pd.Categorical(["DE", "FE"] * 1500), "a": X}).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(mbt.InputError, match="stacks several recordings"):
-        mbt.read(tmp_path / "a.parquet")
-
-
 def test_lvm_segments_join_only_without_a_gap_and_no_pickle_is_touched(tmp_path):
     def segment(start):
         head = f"\t\nChannels\t1\t\nY_Unit_Label\tg\t\nX0\t{start}\t\nDelta_X\t0.001\t\nX_Value\ta\tComment\n"

@@ -36,12 +36,11 @@ def answered(table, **options):
         ("U1 (V)", 32 * MAINS, "supply voltage"),
         ("T1", np.where(np.arange(len(T)) % 500, np.nan, 41.5), "a slow reading"),
         ("Keyphasor", np.gradient(PULSES), "a tacho"),
-        ("Belt speed (m/s)", STEADY, "a label or setting"),
     ],
 )
 def test_what_is_no_vibration_is_passed_over_and_said_to_be(name, values, what):
     (one,) = answered({"DE": NOISE, name: values})
-    assert one.channel == "DE" and f"Passed over: {name!r} is {what}." in one.notes[0]
+    assert one.channel == "DE" and f": {name!r} is {what}." in one.notes[0]
     assert ("give `tacho`" in one.notes[0]) == (what == "a tacho")
 
 
@@ -58,6 +57,8 @@ def test_what_is_no_vibration_is_passed_over_and_said_to_be(name, values, what):
         ],
         *[(name, 9.8 + NOISE) for name in ("temp probe (m/s^2)", "load end", "Motor DE (A)", "gap (um)")],
         *[(name, 9.8 + NOISE) for name in ("no_load.z", "Speed test/Z", "Position 1")],
+        ("Belt speed (m/s)", STEADY),
+        ("Hammer mill", NOISE),
         ("clipped", np.clip(9 * NOISE, -1, 1)),
         ("tone (V)", MAINS),
         ("counts (V)", 900 * NOISE),
@@ -84,7 +85,7 @@ def test_letters_that_tell_channels_apart_are_no_units(form, letters):
 
 def test_every_format_gives_the_same_roles(tmp_path):
     table = {"DE": NOISE, "ch2": PULSES, "current": MAINS}
-    savemat(tmp_path / "a.mat", table | {"unit": "g"})
+    savemat(tmp_path / "a.mat", table)
     np.savez(tmp_path / "a.npz", **table)
     pd.DataFrame(table).to_parquet(tmp_path / "a.parquet")
     pd.DataFrame(table).to_json(tmp_path / "a.json")

@@ -89,7 +89,6 @@ TIMED = {
     "step in a title": lines("dt,7.8125e-05", "n,accel (g)", [f"{i},{x}" for i, x in enumerate(VALUES)]),
     "unit among the name's words": beside("elapsedMs,a (g)", T * 1e3),
     "hours": beside("time (h),a (g)", T / 3600),
-    "microseconds in their own column": beside("time,us,a (g)", STAMPS.strftime("%H:%M:%S,%f")),
     "rounded step in a title": "delta t,0.000078\n" + CLEAN,
     "events above the header": lines("time (s)", "1,started,0.0", "2,stopped,0.1", "", "", "Data") + CLEAN,
     "tags below": CLEAN + "Overload ratio: 0,1,2\n",
@@ -155,10 +154,10 @@ def test_an_oscilloscopes_settings_beside_the_first_rows_cost_no_sample(write):
     np.testing.assert_array_equal(recording.samples, X)
 
 
-def test_the_name_that_pandas_gives_a_lone_column_is_dropped_or_reported(write):
+def test_the_name_that_pandas_gives_a_lone_column_is_dropped_where_it_is_no_sample(write):
     np.testing.assert_allclose(mbt.read(write(pd.Series(X + 9).to_csv(index=False))).samples, X + 9)
-    with pytest.warns(FileWarning, match="first line, 0, is read as a sample"):
-        assert len(mbt.read(write(lines("0", VALUES))).samples) == 701
+    assert len(mbt.read(write(lines("0", VALUES))).samples) == 701
+    assert len(mbt.read(write(lines("0", VALUES)), header=0).samples) == 700
 
 
 @pytest.mark.parametrize("name", ["load_side", "inner_fault"])
@@ -249,7 +248,7 @@ def test_a_gap_in_the_clock_is_filled_or_splits_the_recording(write, header):
 REFUSED = {
     "lacks 10.0% of its samples": lines("time,a", [row for i, row in enumerate(ROWS) if i % 10 != 5]),
     "repeats a time": lines("time,a", ROWS[:300], ROWS[299:]),
-    "goes back in time": lines("time,a", ROWS[300:], ROWS[:300]),
+    "goes back in time": lines("time,a", ROWS[:300], ROWS[100:]),
     "'#VALUE!', which is no number, in column 'a' at data row 1": lines("time,a", "0,#VALUE!", ROWS[1:]),
     "'ca. 0', which is no number, in column 'time'": lines("time,a", "ca. 0,0.5", ROWS[1:]),
     "'overload', which is no number": lines(VALUES[:9], "overload", VALUES[9:]),
@@ -257,16 +256,19 @@ REFUSED = {
     "truncated: its last row has 1 cells": CLEAN[:-12],
     "data row 10 .* has 3 cells": lines("time,a", ROWS[:9], ROWS[9] + ",1", ROWS[10:]),
     "spectrum, not a time signal": beside("Frequency (Hz),Amplitude", range(700)),
-    "holds a spectrum": saved(np.c_[np.arange(351) * 1.5, np.abs(np.fft.rfft(X + np.sin(T * 9000) * 3))]),
-    "decimal comma or two numbers": lines([f"{2000 + i % 7},{2100 + i % 5}" for i in range(99)]),
+    "may be a spectrum.*`time_column`": saved(
+        np.c_[np.arange(351) * 1.5, np.abs(np.fft.rfft(X + np.sin(T * 9000) * 3))]
+    ),
+    "`separator` as 'comma' if they hold two numbers": lines(
+        [f"{2000 + i % 7},{2100 + i % 5}" for i in range(99)]
+    ),
     "'2,0\\d\\d' in a column of whole numbers": lines("a", [f'"{n:,}"' for n in [977, 2011, 2050] * 40]),
     "'1.921', which is no number": beside("n;a", range(700), ";").replace(".", "") + "700;1.921\n701;1\n",
-    "column 'sensor' changes at data row 2": lines("sensor,a", [f"{s},{x}" for x in VALUES for s in "AB"]),
-    "column 'label' changes at data row 701": lines("a,label", [f"{x},{n}" for n in (0, 1) for x in VALUES]),
+    "'label' changes.*`channel_column`": lines("a,label", [f"{x},{int(float(x) > 1)}" for x in VALUES]),
     "no signal channel": lines("time", map(str, T)),
     "no rows of numbers": "time,accel\n",
     "is empty": "",
-    "limit is 1,024": saved(np.ones((3, 1100))),
+    "limit is 1,024": saved(np.ones((1100, 1100), int), fmt="%d"),
 }
 
 

@@ -34,9 +34,17 @@ def add_input_options(parser: argparse.ArgumentParser, paths: str = "+") -> Any:
     group = parser.add_argument_group("what the files do not state")
     add = group.add_argument
     add("--fs", type=float, metavar="HZ", help="sampling rate")
-    add("--channel", help="a name or 0-based index (default: every vibration channel)")
-    add("--encoding", default="utf-8", help="of text files, such as cp1252 or gbk (default: utf-8)")
+    add("--channel", help="names or 0-based indices, between commas (default: every vibration channel)")
+    add("--ignore", metavar="CHANNELS", help="those that are no vibration, as 'current,gyro*'")
     add("--catalogue", metavar="FILE", help="a CSV file of your own bearings")
+    add = parser.add_argument_group("how to read a file that does not explain itself").add_argument
+    add("--encoding", default="utf-8", help="of text files, such as cp1252 or gbk (default: utf-8)")
+    add("--separator", metavar="MARK", help="between cells: one mark, or comma, semicolon, tab or space")
+    add("--header", metavar="ROW", help="the row of names, counted from 0 without blank rows; or none")
+    add("--time-column", metavar="COLUMN", help="the clock, or its parts between commas; or none")
+    add("--time-unit", metavar="UNIT", help="of the time column: s, ms, us or ns; for parts, as h,min,s,us")
+    add("--time-format", metavar="FORMAT", help="of dates in names, headers and manifests, as %%d-%%m-%%Y")
+    add("--channel-column", metavar="COLUMN", help="the one that names each row's channel; or none")
     return group
 
 

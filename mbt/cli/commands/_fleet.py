@@ -96,13 +96,23 @@ def as_json(rows: "Diagnoses | Statuses") -> Iterator[str]:
     return json_lines(row.to_dict() for row in rows)
 
 
-def exit_code(urgencies: Iterable[str]) -> int:
+def conclude(rows: "Diagnoses | Statuses", *, is_incomplete: bool = False) -> int:
+    """Tell of the channels that were passed over on their names alone, and give the exit code."""
+    from mbt.core.recording import UNSETTLED
     from mbt.core.status import ACT, OK, PLAN
 
-    found = set(urgencies)
-    if found & {PLAN, ACT}:
+    unsettled: dict[str, set[str]] = {}  # the files or machines that have each note
+    for row in rows:
+        for note in row.notes:
+            if UNSETTLED in note:
+                unsettled.setdefault(note, set()).add(getattr(row, "source", None) or row.asset or "")
+    for note, owners in unsettled.items():
+        more = f" and {len(owners) - 1:,} more" if len(owners) > 1 else ""
+        commands.tell(f"{min(owners)}{more}: {note}")
+    urgencies = {row.urgency for row in rows}
+    if urgencies & {PLAN, ACT}:
         return commands.NEEDS_WORK
-    return commands.OK if found <= {OK} else commands.UNSURE
+    return commands.OK if urgencies == {OK} and not unsettled and not is_incomplete else commands.UNSURE
 
 
 def _client(address: str | None) -> contextlib.AbstractContextManager[Any]:

@@ -6,7 +6,8 @@ examples:
 
 exit codes:
   0  every recording is ok      3  some need work: their urgency is plan or act
-  2  could not run              4  none needs work, but some are to be watched, or got no answer
+  2  could not run              4  none needs work, but some are to be watched, got no answer,
+                                   or have a channel that was passed over on its name alone
 
 An interrupted run resumes when the same command is given again.
 """
@@ -62,14 +63,14 @@ def run(arguments: argparse.Namespace) -> int:
         if journal:
             journal.close(keep=False)
     if not ran:
-        more = f" None of the other {len(results) - 1:,} could be read either." * (len(results) > 1)
+        more = f" None of the other {len(results) - 1:,} could be read either." if len(results) > 1 else ""
         if more or arguments.json:
             show(results, as_json=arguments.json, everything=arguments.all)
         raise InputError(results[0].reason + more)
     show(results, as_json=arguments.json, everything=arguments.all)
     if outputs and not arguments.quiet:
         commands.tell(f"Wrote {', '.join(outputs)}.")
-    return _fleet.exit_code(result.urgency for result in results)
+    return _fleet.conclude(results)
 
 
 def show(results: "Diagnoses", *, as_json: bool, everything: bool) -> None:

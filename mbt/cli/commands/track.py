@@ -9,7 +9,7 @@ examples:
 
 exit codes:
   0  every point is ok              3  a point is at plan or act
-  2  could not run                  4  a point is at watch or unknown, or a file could not be used
+  2  could not run                  4  a point is at watch or unknown, or a file or channel was not used
 
 Files that the history holds already are skipped, so the same command can run every night.
 With --watch, or with - for JSON Lines on stdin, each change of status is printed as one JSON line.
@@ -158,7 +158,7 @@ def _track_once(
         commands.tell(f"Wrote {', '.join(_outputs(arguments))}.")
     measured = {(name_key(status.asset), name_key(status.point)) for status in statuses}
     has_new_point = any(tuple(map(name_key, name)) not in measured for name in unvisited)
-    return _exit_code(statuses, is_incomplete=bool(refusals) or has_new_point)
+    return _fleet.conclude(statuses, is_incomplete=bool(refusals) or has_new_point)
 
 
 def _keep_watch(
@@ -178,7 +178,7 @@ def _keep_watch(
         stream = open(sys.stdin.fileno(), "rb", 1 << 20, closefd=False)  # noqa: SIM115
         watch.messages(stream, for_all, plant, model=model, device=arguments.device)
         _write(arguments, history, [], None)
-        return _exit_code(history.status(), is_incomplete=watch.has_refused)
+        return _fleet.conclude(history.status(), is_incomplete=watch.has_refused)
 
     def renew_outputs() -> None:
         if _outputs(arguments):
@@ -215,12 +215,3 @@ def _tell_some(heading: str, items: Sequence[str], *, everything: bool) -> None:
         commands.tell(f"{heading}: {item}")
     if len(items) > len(told):
         commands.tell(f"... and {len(items) - len(told):,} more; --all shows them.")
-
-
-def _exit_code(statuses: "Statuses", *, is_incomplete: bool) -> int:
-    from mbt.core.status import UNKNOWN
-
-    urgencies = [status.urgency for status in statuses]
-    if is_incomplete or not statuses:
-        urgencies.append(UNKNOWN)
-    return _fleet.exit_code(urgencies)

@@ -1,0 +1,150 @@
+"""Tables whose channels are not their columns: a capture in each row, or a column that names the channel."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mbt.core.options import NONE
+from mbt.io import choice, headers, settings
+from mbt.io.channel import MAX_CHANNELS, SHORTEST, Channel, Refusal, is_whole, within_limits
+
+_RUN = re.compile(r"(file|run|capture|record(ing)?|trial|segment|label|class|fault)(name|id|no)?")
+
+
+def captures(rows: list[dict[str, Any]]) -> list[Channel]:
+    """A channel for each Channel among a row's cells, with the other cells as its name and settings."""
+    channels = []
+    for number, row in enumerate(rows):
+        waves = [cell for cell in row.values() if isinstance(cell, Channel)]
+        cells = {key: cell for key, cell in row.items() if isinstance(cell, str | int | float) and cell != ""}
+        title = " ".join(str(cell) for key, cell in cells.items() if headers.kind(key) == "channel")
+        measured = [wave for wave in waves if headers.kind(wave.name) != "time"]
+        settings.apply(cells.items(), waves)
+        for wave in measured:
+            stem, unit = headers.split_unit(wave.name)
+            if len(measured) > 1:
+                wave.name = f"{title} {wave.name}".strip()
+            else:
+                wave.unit, wave.name = (
+                    wave.unit or unit,
+                    title or (stem if wave.dates and stem else str(number)),
+                )
+            wave.names = {key.lower(): str(cells[key]) for key in cells if key.lower() in ("asset", "point")}
+        for wave in waves:
+            wave.sheet = str(number) if len(waves) > 1 else None  # A lone row of times serves the others.
+        channels += waves
+        within_limits(channels=len(channels))
+    return channels
+
+
+def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]:
+    """The channels of a table in which some columns may say whose sample each row holds."""
+    if channel_column is None:
+        has_clock = any(_is_rising_clock(column) for column in table)
+        keys = [column for column in table if _is_key(column, table, has_clock)]
+    else:
+        keys = [] if channel_column == NONE else choice.several(table, channel_column)
+    if not keys:
+        settings.apply(_constant_cells(table, slice(None)), [one for one in table if one.role == "signal"])
+        return table
+    codes = _codes(keys[0])
+    for key in keys[1:]:
+        codes = np.unique(codes * len(codes) + _codes(key), return_inverse=True)[1]
+    within_limits(channels=int(codes.max()) + 1)
+    order = np.argsort(codes.astype(np.int16), kind="stable")
+    groups = sorted(np.split(order, np.cumsum(np.bincount(codes))[:-1]), key=lambda rows: rows[0])
+    columns = [one for one in table if one not in keys and len(one.samples) == len(codes)]
+    measured = [one for one in columns if _is_measured(one, groups)]
+    channels: list[Channel] = []
+    for rows in groups:
+        title = " ".join(_cell(key, rows[0]) for key in keys)
+        group = []
+        for column in columns:
+            part = replace(column, samples=column.samples[rows], sheet=f"{column.sheet}/{title}")
+            if column not in measured and not headers.kind(column.name) and column.resolution is None:
+                continue
+            if column in measured and len(measured) == 1:
+                part.name, part.unit = title, column.unit or headers.split_unit(column.name)[1]
+            elif column in measured:
+                part.name = f"{title} {column.name}"
+            group.append(part)
+        settings.apply(_constant_cells(table, rows), group)
+        channels += group
+        within_limits(channels=len(channels))
+    return channels
+
+
+def _is_rising_clock(column: Channel) -> bool:
+    is_clock = column.resolution is not None or headers.kind(column.name) == "time"
+    if not is_clock or len(column.samples) < 2:
+        return False
+    return bool(np.median(np.diff(column.samples[:512])) > 0) and not _goes_back(column.samples)
+
+
+def _goes_back(times: np.ndarray) -> bool:
+    return bool((np.diff(times[:: len(times) // 4096 | 1].astype(float)) < 0).any())
+
+
+def _is_key(column: Channel, table: list[Channel], has_clock: bool) -> bool:
+    """Whether a column tells channels apart: by its name, or by cutting the rows into equal parts."""
+    names_channel = headers.kind(column.name) == "channel"
+    names_run = bool(_RUN.fullmatch("".join(headers.words(column.name))))
+    if len(table) < 2 or headers.kind(column.name) == "unit" or (has_clock and not names_channel):
+        return False
+    if column.texts is None and not ((names_channel or names_run) and is_whole(column.samples)):
+        return False
+    counts = np.bincount(_codes(column))
+    if len(counts) == 1 or len(counts) > MAX_CHANNELS:
+        return False
+    if names_channel and (column.texts is not None or counts.min() >= SHORTEST):
+        return True
+    if counts.min() >= max(SHORTEST, 0.95 * counts.max()):
+        return True
+    if names_run:
+        raise Refusal(
+            f"may stack several recordings, since column {column.name!r} changes: "
+            "give it as `channel_column` if so, and else give `channel_column` as 'none'."
+        )
+    return False
+
+
+def _codes(column: Channel) -> np.ndarray:
+    """For each row, the number of its value among the column's distinct ones."""
+    if column.texts is None:
+        return np.unique(column.samples, return_inverse=True)[1]
+    encoded = column.texts.combine_chunks().dictionary_encode()
+    codes = np.from_dlpack(encoded.indices).astype(np.int64)
+    # A name may be written only where it changes.
+    blank = encoded.dictionary.index("").as_py()
+    if blank <= 0:
+        return codes
+    codes = codes[np.maximum.accumulate(np.where(codes == blank, 0, np.arange(len(codes))))]
+    return np.where(codes > blank, codes - 1, codes)
+
+
+def _cell(column: Channel, row: int) -> str:
+    return f"{column.samples[row]:.15g}" if column.texts is None else column.texts[row].as_py().strip()
+
+
+def _is_measured(column: Channel, groups: list[np.ndarray]) -> bool:
+    """Unlike a clock, a speed, or a number that each channel has one of."""
+    kind = headers.kind(column.name)
+    if column.resolution is not None or kind in ("time", "rpm", "fs", "step"):
+        return False
+    if np.isnan(column.samples).all():
+        return False
+    if kind == "index":
+        return bool((np.diff(column.samples[groups[0]].astype(float)) < 0).mean() > 0.2)
+    return bool(np.ptp(column.samples) == 0 or any(np.ptp(column.samples[rows]) != 0 for rows in groups))
+
+
+def _constant_cells(table: list[Channel], rows: Any) -> list[settings.Setting]:
+    """Columns of text that repeat a setting in each row, such as the unit."""
+    cells = []
+    for column in table:
+        if column.texts is not None and headers.kind(column.name) in ("unit", "fs", "step", "rpm"):
+            texts = column.texts if isinstance(rows, slice) else column.texts.take(rows)
+            cells += [(column.name, text) for text in texts.unique()[:2].to_pylist()]
+    return cells

@@ -1,0 +1,95 @@
+"""Text with a capture in each row: its samples are listed in one cell, or fill the rest of the row."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from mbt.core.options import NONE, Options
+from mbt.io import headers, rows, settings, tables
+from mbt.io.channel import SHORTEST, Channel, within_limits
+
+_MARKS = ("\t", ";", "|", ",", " ")
+
+
+def has_captures(head: list[bytes], size: int) -> bool:
+    """Whether the rows of a file of `size` bytes are much longer than there are many of them."""
+    line = max(head[-3:], key=len, default=b"")
+    count = len(re.findall(rb"\d[,;\t| ]+[-+]?\d", line[: 1 << 16])) * max(1, len(line) >> 16)
+    if re.search(rb"\d,\d+[;\t| ]", line):  # Decimal commas count twice.
+        count //= 2
+    return count >= SHORTEST and count > min(size / len(line), 512)
+
+
+def read(text: str, options: Options) -> list[Channel]:
+    lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
+    start = next(
+        i for i, line in enumerate(lines) if len(re.findall(r"\d\W+\d", line[:9999])) >= SHORTEST // 2
+    )
+    header = options.header
+    if header is None and len(lines) > start + 1 and re.search(r"\b0\W+1\W+2\W+3\W+4\W+5\b", lines[start]):
+        header = start  # It numbers the samples.
+    elif header is None and start and not settings.is_stated_in(lines[start - 1]):
+        header = start - 1
+    heading = ""
+    if header != NONE and header is not None:
+        heading, start = "".join(lines[int(header) :][:1]).lstrip("# "), int(header) + 1
+    shared = [mark for mark in _MARKS[:-1] if mark in heading and mark in lines[-1]]
+    separator = options.separator or next(iter(shared + [m for m in _MARKS if m in lines[start]]))
+    names = _cells(heading, separator) if shared else []
+    data = [line for line in lines[start:] if not line.startswith("#")]
+    within_limits(channels=len(data))
+    channels = rows.captures([_row(_cells(line, separator), names, separator) for line in data])
+    settings.apply(settings.in_lines(lines[:start]), channels)
+    return channels
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' in line or "[" in line:
+        mark = re.escape(separator)
+        return [
+            cell.strip('" ') for cell in re.findall(rf'(?:^|{mark}) *("[^"]*"|\[[^]]*]|[^{mark}]*)', line)
+        ]
+    return line.split() if separator == " " else line.rstrip(f"{separator} ").split(separator)
+
+
+def _row(cells: list[str], names: list[str], separator: str) -> dict[str, Any]:
+    if len(cells) < SHORTEST:
+        names = names or [_name_of(cell, i) for i, cell in enumerate(cells)]
+        row = {name: tables.capture_in(name, cell.strip()) for name, cell in zip(names, cells, strict=False)}
+        if not any(isinstance(cell, Channel) for cell in row.values()):
+            row[""] = Channel("", np.empty(0), problem=f"has a row with too few samples: {cells[0][:40]!r}.")
+        return row
+    first, last = _sample_span(cells, names)
+    beside = [*range(first), *range(last, len(cells))]
+    row = {(names[i] if i < len(names) else _name_of(cells[i], i)).strip(): cells[i].strip() for i in beside}
+    name = names[first] if first == len(names) - 1 else ""
+    decimal = "," if separator != "," and "," in "".join(cells[first : first + SHORTEST]) else "."
+    return row | {"samples": tables.from_cells(name, cells[first:last], decimal=decimal)}
+
+
+def _name_of(cell: str, column: int) -> str:
+    """What a cell that has no header gives."""
+    return {"time": "time", "text": "channel" + " " * column}.get(
+        headers.cell_type(cell.strip()), str(column)
+    )
+
+
+def _sample_span(cells: list[str], names: list[str]) -> tuple[int, int]:
+    """Which cells of a row are its samples."""
+    if len(names) >= SHORTEST:  # Their names are numbered alike.
+        forms = [re.sub(r"[-+.,\d]+(e-?\d+)?", "", name.strip()) for name in names]
+        columns = [i for i, form in enumerate(forms) if form == forms[len(forms) // 2]]
+        return max(columns[0], int(not names[0])), min(columns[-1] + 1, len(cells))
+    if names:  # The last name is theirs, unless it is one more setting.
+        is_setting = headers.kind(names[-1]) not in (None, "index") or settings.is_date(names[-1])
+        return len(names) if is_setting else len(names) - 1, len(cells)
+    first = max(
+        (i + 1 for i, cell in enumerate(cells[:16]) if headers.cell_type(cell.strip()) != "number"), default=0
+    )
+    # With no header, only its size can tell a Unix time or a rate from a sample.
+    sizes = np.abs(
+        tables.from_cells("", [cell.replace(",", ".") for cell in cells[first : first + 1024]]).samples
+    )
+    outliers = np.flatnonzero(sizes[:16] > 100 * np.nanmax(sizes[16:]))
+    return first + (outliers[-1] + 1 if len(outliers) else 0), len(cells)
