@@ -44,7 +44,7 @@ def timeline(times: np.ndarray, name: str, resolution: float | None = None) -> T
     Raises a Refusal that names the row where they repeat or go back.
     """
     pace = (float(times[-1]) - float(times[0])) / max(1, len(times) - 1)
-    if pace > 0 and _is_plain(times, pace):
+    if pace > 0 and np.isfinite(pace) and _is_plain(times, pace):
         rounding = max(resolution or 0.0, _rounding(times[-_PROBE:]))
         return Timeline(pace, max(min(rounding, pace / 2) / (pace * (len(times) - 1)), 1e-8))
     rows, stamps = _new_stamps(times, name)
@@ -94,7 +94,7 @@ def _out_of_step(problem: str, name: str, row: int) -> Refusal:
 
 def _new_stamps(times: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows at which the time changes, and their times. Only there is a rounded or shared stamp right."""
-    is_new = np.r_[True, times[1:] != times[:-1]] & (times == times)  # NaN equals nothing.
+    is_new = np.r_[True, times[1:] != times[:-1]] & np.isfinite(times)
     rows = np.flatnonzero(is_new)
     if len(rows) > 4 and len(rows) < 0.99 * len(times):
         rows = rows[1:]  # The first stamp may have stood for a while before the recording began.
@@ -111,6 +111,8 @@ def _fitted(rows: np.ndarray, stamps: np.ndarray, gaps: np.ndarray) -> tuple[flo
     some = np.arange(len(rows))
     if len(rows) > _PIECE:
         some = np.random.default_rng(0).integers(len(rows), size=_PIECE)
+    if len(gaps) < len(rows) / 8:  # A gap may take the first rows of a stamp with it.
+        some = some[~np.isin(some, gaps + 1)]
     stretch = np.searchsorted(gaps, some)
     counts = np.bincount(stretch)[stretch]
     x, y = rows[some].astype(float), (stamps[some] - stamps[0]).astype(float)

@@ -134,7 +134,7 @@ def _time(match: re.Match[str], day_first: bool | None) -> datetime | None:
 
 def from_serial(cell: str) -> str:
     """A spreadsheet's count of days since 1899, or its fraction of a day, as text. Other cells stay."""
-    if not re.fullmatch(r"([3-7]\d{4}|0)([.,]\d+)?", cell):
+    if not re.fullmatch(r"[3-5]\d{4}([.,]\d+)?|0[.,]\d+", cell):
         return cell
     days = float(cell.replace(",", "."))
     time = datetime(1899, 12, 30) + timedelta(seconds=round(days * 86400))

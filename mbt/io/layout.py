@@ -15,7 +15,7 @@ from mbt.io.tables import column_type
 NO_NUMBERS = "holds no rows of numbers. If it does, give its `separator` and `header`."
 _SEPARATORS = ",;\t| "
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
-_SPOILT = re.compile(r"#[A-Z/0]+[!?]|(?:[^\W\d]+\. )?[^\w#]?\d+[.,\uff0e]\d+\W?")  # "#DIV/0!", "<0.5"
+_SPOILT = re.compile(r"#[A-Z/0]+[!?]|(?:[^\W\d]+\.? )?[^\w#]?\d+[.,\uff0e]\d+\W?")  # "#DIV/0!", "<0.5"
 
 
 @dataclass
@@ -159,7 +159,7 @@ def _first_data_line(lines: list[str], separator: str, types: list[str]) -> int:
             continue
         if row == ["0"] and i == 0 and _stays_clear_of_zero(lines[1:]):  # and a lone column 0
             continue
-        while i and is_spoilt(lines[i - 1]):
+        while i and is_spoilt(lines[i - 1]) and not settings.is_stated_in(lines[i - 1]):
             i -= 1
         return i
     raise Refusal(NO_NUMBERS)
@@ -206,7 +206,11 @@ def _names_and_settings(
                     column.append(("unit", cell))
         elif width > 2 and row is not rows[-1] and re.fullmatch(r"(?i)legend|.*(name|label|title)s?", row[0]):
             titled = ["", *row[1:]]
-        elif len(set(values)) < len(values) or any(re.match(r"[-\d]+[.,]\d", cell) for cell in values):
+        elif (
+            row == ["-"]
+            or len(set(values)) < len(values)
+            or any(re.match(r"[-\d]+[.,]\d", cell) for cell in values)
+        ):
             naming.insert(0, row)  # Names seldom repeat or have decimals, so it is the last choice.
         else:
             naming.append(row)

@@ -1,19 +1,20 @@
 """Tables whose channels are not their columns: a capture in each row, or a column that names the channel."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mbt.core.options import NONE
+from mbt.core.options import NONE, name_key
 from mbt.io import choice, headers, settings
 from mbt.io.channel import MAX_CHANNELS, SHORTEST, Channel, Refusal, is_whole, within_limits
 
 _RUN = re.compile(r"(file|run|capture|record(ing)?|trial|segment|label|class|fault)(name|id|no)?")
 
 
-def captures(rows: list[dict[str, Any]]) -> list[Channel]:
+def captures(rows: list[dict[str, Any]], decimal: str | None = None) -> list[Channel]:
     """A channel for each Channel among a row's cells, with the other cells as its name and settings."""
     channels = []
     for number, row in enumerate(rows):
@@ -21,7 +22,7 @@ def captures(rows: list[dict[str, Any]]) -> list[Channel]:
         cells = {key: cell for key, cell in row.items() if isinstance(cell, str | int | float) and cell != ""}
         title = " ".join(str(cell) for key, cell in cells.items() if headers.kind(key) == "channel")
         measured = [wave for wave in waves if headers.kind(wave.name) != "time"]
-        settings.apply(cells.items(), waves)
+        settings.apply(cells.items(), waves, decimal)
         for wave in measured:
             stem, unit = headers.split_unit(wave.name)
             if len(measured) > 1:
@@ -116,12 +117,13 @@ def _codes(column: Channel) -> np.ndarray:
         return np.unique(column.samples, return_inverse=True)[1]
     encoded = column.texts.combine_chunks().dictionary_encode()
     codes = np.from_dlpack(encoded.indices).astype(np.int64)
-    # A name may be written only where it changes.
-    blank = encoded.dictionary.index("").as_py()
-    if blank <= 0:
+    if len(encoded.dictionary) > 2 * MAX_CHANNELS:
         return codes
-    codes = codes[np.maximum.accumulate(np.where(codes == blank, 0, np.arange(len(codes))))]
-    return np.where(codes > blank, codes - 1, codes)
+    names = [name_key(unicodedata.normalize("NFKC", name)) for name in encoded.dictionary.to_pylist()]
+    if "" in names:  # A name may be written only where it changes.
+        codes = codes[np.maximum.accumulate(np.where(codes == names.index(""), 0, np.arange(len(codes))))]
+        names[names.index("")] = names[0]
+    return np.unique(names, return_inverse=True)[1][codes]
 
 
 def _cell(column: Channel, row: int) -> str:

@@ -138,7 +138,7 @@ def _is_general(fact: _Fact, subject: frozenset[str]) -> bool:
 def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None:
     name = "dt" if name == "Ts" else name  # In any other case it is a timestamp.
     if is_date(name):
-        text = value if isinstance(value, str) else f"{value:.0f}"
+        text = dates.from_serial(str(value)) if isinstance(value, str) or value < 1e5 else f"{value:.0f}"
         return _Fact("date", text) if re.search(r"\d", text) else None
     if isinstance(value, str):
         amount, suffix = headers.split_quantity(value)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
 
+from mbt.core import units
 from mbt.io import headers, rows, settings
 from mbt.io.channel import SHORTEST, Channel, column, within_limits
 from mbt.io.source import Source
@@ -30,11 +32,20 @@ def from_arrow(name: str, values: Any, kind: str | None = None, decimal: str = "
     if kind is None:
         probe = [texts[i].as_py().strip() for i in range(0, len(texts), len(texts) // 64 + 1)]
         kind = column_type(probe)
-    if kind == "number":
+    if kind == "number" or (kind == "text" and _was_meant_as_signal(name, texts[0].as_py())):
         return _from_numerals(name, texts, decimal)
     if kind == "time":
         return Channel(name, _seconds_of_day(texts), "s", resolution=0.0, dates=(texts[0].as_py(),))
     return Channel(name, np.empty(0), role="text", texts=texts)
+
+
+def _was_meant_as_signal(name: str, first_cell: str) -> bool:
+    """Such a column gets a row with its fault, though it holds no number at all."""
+    stated = (headers.split_unit(name)[1], headers.split_quantity(first_cell)[1])
+    has_unit = any(units.quantity(unit) in (units.ACCELERATION, units.VELOCITY) for unit in stated)
+    return name.lower() in ("x", "y", "z") or (
+        has_unit and not headers.kind(name) and "range" not in name.lower()
+    )
 
 
 def column_type(cells: list[str]) -> str:
@@ -60,13 +71,25 @@ def _from_numerals(name: str, texts: Any, decimal: str) -> Channel:
     return channel
 
 
-def from_cells(name: str, cells: list[Any], kind: str | None = "number", decimal: str = ".") -> Channel:
-    """A channel from a list of Python's numbers or texts."""
+def from_cells(name: str, cells: list[Any], kind: str | None, decimal: str = ".") -> Channel:
+    texts = pa.chunked_array([["" if cell is None else str(cell) for cell in cells]], pa.large_string())
+    return from_arrow(name, texts, kind, decimal)
+
+
+def from_list(name: str, text: str, mark: str) -> Channel:
+    """A channel from the numbers between some marks. " " stands for any run of blanks."""
+    decimal = "," if mark != "," and "," in text[:999].replace(mark, "") else "."
+    lines = "\n".join(text.split()) if mark == " " else text.removesuffix(mark).replace(mark, "\n")
     try:
-        return Channel(name, np.array(cells, float))
-    except (ValueError, TypeError):
-        texts = pa.chunked_array([["" if cell is None else str(cell) for cell in cells]], pa.large_string())
-        return from_arrow(name, texts, kind, decimal)
+        table = csv.read_csv(
+            pa.BufferReader(lines.encode()),
+            csv.ReadOptions(column_names=["0"], use_threads=False),
+            csv.ParseOptions(delimiter="\t", ignore_empty_lines=False),
+            csv.ConvertOptions(column_types={"0": pa.float64()}, decimal_point=decimal),
+        )
+    except pa.ArrowInvalid:
+        return from_cells(name, lines.split("\n"), "number", decimal)
+    return Channel(name, _to_numpy(table[0]))
 
 
 def capture_in(name: str, cell: Any) -> Any:
@@ -74,11 +97,11 @@ def capture_in(name: str, cell: Any) -> Any:
     if not isinstance(cell, str) or len(cell) < 2 * SHORTEST:
         return cell
     text = cell.strip('"[]{}() \r\n')
-    mark = next((mark for mark in (";", "|", "\t", ", ") if mark in text), " " if " " in text else ",")
-    cells = text.split() if mark == " " else text.removesuffix(mark).split(mark)
-    if len(cells) < SHORTEST or column_type([one.strip() for one in cells[:SHORTEST]]) != "number":
+    mark = next((mark for mark in (";", "|", "\t", ", ", " ") if mark in text), ",")
+    first = text.split(None if mark == " " else mark, SHORTEST)
+    if len(first) < SHORTEST or column_type([one.strip() for one in first]) != "number":
         return cell
-    return from_cells(name, cells, decimal="," if re.search(r"\d,\d", "_".join(cells[:SHORTEST])) else ".")
+    return from_list(name, text, mark)
 
 
 def _to_numpy(values: pa.ChunkedArray) -> np.ndarray:

@@ -115,12 +115,12 @@ def _channels(table: pa.Table, layout: Layout) -> list[Channel]:
 
 def _read_clean(body: pa.NativeFile, size: int, layout: Layout, first_row: list[str]) -> list[Channel]:
     """One pass straight to numbers. Raises ArrowInvalid at the first odd cell or row."""
-    types = [pa.float64() if kind == "number" else pa.string() for kind in layout.types]
+    types = [pa.float64() if kind == "number" else pa.large_string() for kind in layout.types]
     for i, cell in enumerate(first_row[: len(types)]):
         if iso := _ISO.fullmatch(cell):
             types[i] = pa.timestamp("ns", "UTC" if iso[2] else None)
     table = _parse(body, layout, types, threads=size > 4 << 20)
-    if all(column.null_count for column in table.columns if column.type != pa.string()):
+    if all(column.null_count for column in table.columns if column.type != pa.large_string()):
         raise pa.ArrowInvalid("Blank rows must be told from cells that say NaN.")
     return _channels(table, layout)
 
@@ -144,7 +144,7 @@ def _read_untidy(body: bytes, layout: Layout, above: list[str]) -> list[Channel]
     repeated = "".join(f"|{re.escape(line)}" for line in above[-2:] if not layouts.is_blank(line))
     text, skipped = re.subn(rf'(?m)^(?:(?!""\n)[ \t,;|"]*|{_COMMENT}.*{repeated})\n', "", text)
     try:
-        types = [pa.string()] * len(layout.types)
+        types = [pa.large_string()] * len(layout.types)
         table = _parse(pa.BufferReader(text.encode()), layout, types, False, invalid_row_handler=odd_row)
     except pa.ArrowInvalid:
         if not uneven:

@@ -10,6 +10,7 @@ from mbt.io import headers, rows, settings, tables
 from mbt.io.channel import SHORTEST, Channel, within_limits
 
 _MARKS = ("\t", ";", "|", ",", " ")
+_LEADING = 16  # cells that may describe a row before its samples begin
 
 
 def has_captures(head: list[bytes], size: int) -> bool:
@@ -22,50 +23,56 @@ def has_captures(head: list[bytes], size: int) -> bool:
 
 
 def read(text: str, options: Options) -> list[Channel]:
-    lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
+    lines = [line for line in text.replace("\r", "\n").split("\n") if re.search(r"[^\W_]", line)]
     start = next(
         i for i, line in enumerate(lines) if len(re.findall(r"\d\W+\d", line[:9999])) >= SHORTEST // 2
     )
     header = options.header
     if header is None and len(lines) > start + 1 and re.search(r"\b0\W+1\W+2\W+3\W+4\W+5\b", lines[start]):
         header = start  # It numbers the samples.
-    elif header is None and start and not settings.is_stated_in(lines[start - 1]):
-        header = start - 1
+    elif header is None:
+        above = [i for i in range(start) if not settings.is_stated_in(lines[i])]
+        header = max(reversed(above), key=lambda i: _known_names(lines[i]), default=None)
     heading = ""
     if header != NONE and header is not None:
-        heading, start = "".join(lines[int(header) :][:1]).lstrip("# "), int(header) + 1
+        heading, start = "".join(lines[int(header) :][:1]).lstrip("# "), max(start, int(header) + 1)
     shared = [mark for mark in _MARKS[:-1] if mark in heading and mark in lines[-1]]
     separator = options.separator or next(iter(shared + [m for m in _MARKS if m in lines[start]]))
-    names = _cells(heading, separator) if shared else []
+    names = [name.strip() for name in _cells(heading, separator)] if shared else []
     data = [line for line in lines[start:] if not line.startswith("#")]
     within_limits(channels=len(data))
-    channels = rows.captures([_row(_cells(line, separator), names, separator) for line in data])
+    decimal = "." if separator == "," else None
+    channels = rows.captures([_row(line, names, separator) for line in data], decimal)
     settings.apply(settings.in_lines(lines[:start]), channels)
     return channels
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _known_names(line: str) -> int:
+    return sum(headers.kind(name) is not None for name in re.split("[,;\t|]", line)[:SHORTEST])
+
+
+def _cells(line: str, separator: str, most: int = -1) -> list[str]:
+    """Beyond `most` cells, the last may hold the rest of the line."""
     if '"' in line or "[" in line:
         mark = re.escape(separator)
-        return [
-            cell.strip('" ') for cell in re.findall(rf'(?:^|{mark}) *("[^"]*"|\[[^]]*]|[^{mark}]*)', line)
-        ]
-    return line.split() if separator == " " else line.rstrip(f"{separator} ").split(separator)
+        cells = re.findall(rf'(?:^|{mark}) *("[^"]*"|\[[^]]*]|[^{mark}]*)', line)
+        return [cell.strip('" ') for cell in cells]
+    return line.rstrip(f"{separator} ").split(None if separator == " " else separator, most)
 
 
-def _row(cells: list[str], names: list[str], separator: str) -> dict[str, Any]:
+def _row(line: str, names: list[str], separator: str) -> dict[str, Any]:
+    cells = _cells(line, separator, len(names) + 1024)
     if len(cells) < SHORTEST:
         names = names or [_name_of(cell, i) for i, cell in enumerate(cells)]
         row = {name: tables.capture_in(name, cell.strip()) for name, cell in zip(names, cells, strict=False)}
         if not any(isinstance(cell, Channel) for cell in row.values()):
-            row[""] = Channel("", np.empty(0), problem=f"has a row with too few samples: {cells[0][:40]!r}.")
+            row[""] = Channel("", np.empty(0), problem=f"has a row with too few samples: {line[:40]!r}.")
         return row
     first, last = _sample_span(cells, names)
     beside = [*range(first), *range(last, len(cells))]
-    row = {(names[i] if i < len(names) else _name_of(cells[i], i)).strip(): cells[i].strip() for i in beside}
+    row = {names[i] if i < len(names) else _name_of(cells[i], i): cells[i].strip() for i in beside}
     name = names[first] if first == len(names) - 1 else ""
-    decimal = "," if separator != "," and "," in "".join(cells[first : first + SHORTEST]) else "."
-    return row | {"samples": tables.from_cells(name, cells[first:last], decimal=decimal)}
+    return row | {"samples": tables.from_list(name, separator.join(cells[first:last]), separator)}
 
 
 def _name_of(cell: str, column: int) -> str:
@@ -84,12 +91,11 @@ def _sample_span(cells: list[str], names: list[str]) -> tuple[int, int]:
     if names:  # The last name is theirs, unless it is one more setting.
         is_setting = headers.kind(names[-1]) not in (None, "index") or settings.is_date(names[-1])
         return len(names) if is_setting else len(names) - 1, len(cells)
-    first = max(
-        (i + 1 for i, cell in enumerate(cells[:16]) if headers.cell_type(cell.strip()) != "number"), default=0
-    )
+    words = [
+        i for i, cell in enumerate(cells[:_LEADING]) if headers.cell_type(cell.strip()) in ("text", "time")
+    ]
+    first = words[-1] + 1 if words else 0
     # With no header, only its size can tell a Unix time or a rate from a sample.
-    sizes = np.abs(
-        tables.from_cells("", [cell.replace(",", ".") for cell in cells[first : first + 1024]]).samples
-    )
-    outliers = np.flatnonzero(sizes[:16] > 100 * np.nanmax(sizes[16:]))
+    sizes = np.abs(tables.from_list("", ";".join(cells[first:1024]), ";").samples)
+    outliers = np.flatnonzero(sizes[:_LEADING] > 100 * np.nanmax(sizes[_LEADING:]))
     return first + (outliers[-1] + 1 if len(outliers) else 0), len(cells)

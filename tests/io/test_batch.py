@@ -45,7 +45,7 @@ def test_the_columns_of_a_table_or_an_open_file_are_channels(table):
 
 def test_a_column_with_a_word_among_its_numbers_is_not_dropped_unseen():
     table = pd.DataFrame({"x": X[0].astype(str), "y": [*X[1, 1:], "overload"], "site": ["north"] * 2000})
-    read, unread = items(table.set_axis(["x", "y", "x"], axis=1), fs=8000)
+    read, unread, _ = items(table.set_axis(["x", "y", "x"], axis=1), fs=8000)
     np.testing.assert_array_equal(read.block.samples[0], X[0])
     assert "no number, in column 'y'" in unread.reason and "overload" in unread.reason
 
