@@ -6,12 +6,11 @@ import json
 import os
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
-import mbt
 from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL, Answer, Comb, Finding, Line
 from mbt.core.atomic import replacing
 from mbt.core.bearing import Bearing
@@ -54,8 +53,8 @@ class Diagnosis(Answer):
     model: str | None = None  # None where the file never reached a model
     device: str | None = None  # what it ran on, such as "cpu" or "cuda:0"
     samples: Array | None = field(default=None, repr=False, compare=False)  # with `explain`: not a copy
-    # The figure as SVG. `mbt.diagnose_files` keeps it in place of the evidence, which is far larger.
-    svg: str | None = field(default=None, repr=False, compare=False)
+    # Its waveform and the model's view, packed. `mbt.diagnose_files` keeps it in place of the far larger evidence.
+    figure: str | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def unread(cls, failure: "Unreadable") -> Self:
@@ -172,19 +171,31 @@ class Diagnosis(Answer):
             given["time"] = datetime.fromisoformat(given["time"])
         return cls(**given)
 
-    def plot(self) -> "Figure":
-        """The report's figure of the evidence, as a Matplotlib figure."""
-        return mbt.plot(self)
+    def plot(
+        self,
+        *,
+        frequencies: tuple[float, float] | None = None,
+        scale: str = "linear",
+        panels: str | Sequence[str] | None = None,
+    ) -> "Figure":
+        """The evidence as a Matplotlib figure. `mbt.plot` describes the options."""
+        from mbt.report.figure import plot
+
+        return plot(self, frequencies=frequencies, scale=scale, panels=panels)
 
     def to_svg(self) -> str | None:
-        """The report's figure as SVG text, or None where there is no evidence."""
-        return mbt.to_svg(self)
+        """The figure of `plot` as SVG text, or None where there is no evidence."""
+        from mbt.report.figure import to_svg
+
+        return to_svg(self)
 
     def __str__(self) -> str:
         return " ".join((f"{self.verdict}: {self.reason}", *self.notes))
 
     def _repr_html_(self) -> str:
-        return mbt.to_html(self)
+        from mbt.report.html import to_html
+
+        return to_html(self)
 
 
 class Diagnoses(list[Diagnosis]):
@@ -249,7 +260,9 @@ class Diagnoses(list[Diagnosis]):
         return "\n".join(f"{diagnosis.name or i}  {diagnosis}" for i, diagnosis in enumerate(self))
 
     def _repr_html_(self) -> str:
-        return mbt.to_html(self)
+        from mbt.report.html import to_html
+
+        return to_html(self)
 
 
 def _velocity(diagnosis: Diagnosis) -> float:

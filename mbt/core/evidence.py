@@ -1,12 +1,9 @@
 """What `explain=True` returns: plain data, one class per kind of model."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from mbt.core.marks import Panel
 
 
 class Envelope(NamedTuple):
@@ -32,7 +29,3 @@ class Evidence:
     def envelope(self) -> Envelope | None:
         """The envelope analysis behind the answer, if the model made one."""
         return None
-
-    def panels(self) -> "list[Panel]":
-        """The model's own view of the signal, for the end of its figure."""
-        return []

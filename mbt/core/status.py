@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import mbt
-
 ACT, PLAN, WATCH, UNKNOWN, OK = URGENCIES = ("act", "plan", "watch", "unknown", "ok")  # worst first
 ZONE_URGENCY = {"A": OK, "B": OK, "C": PLAN, "D": ACT}
 
@@ -45,4 +43,6 @@ class Status:
         return f"{' · '.join(filter(None, (self.asset, self.point)))}  {self.urgency}: {self.reason}"
 
     def _repr_html_(self) -> str:
-        return mbt.to_html(self)
+        from mbt.report.html import to_html
+
+        return to_html(self)

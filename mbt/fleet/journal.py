@@ -1,5 +1,6 @@
 """Finished results in a SQLite file, so that an interrupted run can resume."""
 
+import base64
 import contextlib
 import hashlib
 import json
@@ -9,13 +10,14 @@ import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import mbt
 import mbt_kernels._cpu
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError, MbtError
 from mbt.core.outputs import beginning
+from mbt.core.spectra import PackedSpectra
 from mbt.fleet.work import Job
 from mbt.io import Entry, sensors
 
@@ -100,7 +102,7 @@ class Journal:
                 (answer,) = self.database.execute(query, (key.question,)).fetchone()
                 stored_key, rows = json.loads(zlib.decompress(answer))
                 if stored_key == list(key):
-                    found[i] = [Diagnosis.from_dict(row) for row in rows]
+                    found[i] = [_row(row) for row in rows]
         return found
 
     def add(self, results: Mapping[Key, list[Diagnosis]]) -> None:
@@ -164,4 +166,14 @@ class Journal:
 
 
 def _text(key: Key, rows: list[Diagnosis]) -> bytes:
-    return json.dumps([key, [row.to_dict() | {"svg": row.svg} for row in rows]]).encode()
+    return json.dumps([key, [_fields(row) for row in rows]]).encode()
+
+
+def _fields(row: Diagnosis) -> dict[str, Any]:
+    spectra = row.packed_spectra and base64.b64encode(row.packed_spectra).decode()
+    return row.to_dict() | {"figure": row.figure, "packed_spectra": spectra}
+
+
+def _row(fields: dict[str, Any]) -> Diagnosis:
+    spectra = fields["packed_spectra"] and PackedSpectra(base64.b64decode(fields["packed_spectra"]))
+    return Diagnosis.from_dict(fields | {"packed_spectra": spectra})

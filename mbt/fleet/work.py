@@ -119,9 +119,11 @@ def _of_sensor(axes: list[Recording], model: Model, device: str, figures: bool) 
 
 
 def _drawn(diagnosis: Diagnosis) -> Diagnosis:
+    from mbt.report.figure import packed
+
     try:
-        svg, notes = diagnosis.to_svg(), diagnosis.notes
+        figure, notes = packed(diagnosis), diagnosis.notes
     except Exception as error:  # The verdict matters more than its picture.
         note = f"The figure could not be drawn ({type(error).__name__}: {error})."
-        svg, notes = None, (*diagnosis.notes, note)
-    return replace(diagnosis, svg=svg, notes=notes, evidence=None, samples=None)
+        figure, notes = None, (*diagnosis.notes, note)
+    return replace(diagnosis, figure=figure, notes=notes, evidence=None, samples=None)

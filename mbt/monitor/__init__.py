@@ -4,8 +4,7 @@ The store (`store`, `tables`, `filing`, `log`) keeps measurements and what peopl
 `growth`) compares each line with its baseline. Alarm (`steps`, `alarms`) turns that into an urgency.
 """
 
-from mbt.monitor.reviewing import review
-from mbt.monitor.statuses import Point
+from mbt.monitor.reviewing import Point, review
 from mbt.monitor.trends import Trend
 
 __all__ = ["Point", "Trend", "review"]

@@ -119,6 +119,13 @@ def _extras_of(diagnosis: Diagnosis, shaking: answer.Line | None) -> str:
         else None,
         rates={key: round(line.rate, 2) for key, line in clear.items()},
         rivals=rivals,
+        # These two are for a report to mark on the spectra.
+        orders=diagnosis.bearing and diagnosis.bearing.to_dict(),
+        quiet_rates={
+            f"{line.pattern}/{line.shaft or ''}": round(line.rate, 2)
+            for line in diagnosis.lines
+            if line.pattern not in ("noise", "cage") and not line.stands_out
+        },
     )
 
 

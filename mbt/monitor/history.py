@@ -17,8 +17,8 @@ from mbt.monitor import extracting, log, places, records, spectra, times, trends
 from mbt.monitor.filing import Filing, settle_home
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.log import Entry
-from mbt.monitor.reviewing import by_point, reviewed, with_recordings
-from mbt.monitor.statuses import Point, rank, shown, status_of
+from mbt.monitor.reviewing import Point, by_point, in_order, reviewed, with_recordings
+from mbt.monitor.statuses import rank, shown, status_of
 from mbt.monitor.store import Store
 from mbt.monitor.tables import PointRow, Tables
 
@@ -163,17 +163,17 @@ class History:
     def review(
         self, at: Time | None = None, latest: Iterable[Diagnosis] = (), *, asset: str | None = None
     ) -> list[Point]:
-        """The statuses with their trends, for a report. `latest` supplies figures, which it does not keep."""
+        """The statuses with their trends, for a report. `latest` adds waveforms, which it does not keep."""
         dated = [one for one in latest if one.time]
         filed = by_point(dated, places.places(dated))
         with self._judge(at) as judge:
-            points = [reviewed(point, judge) for point in _points(judge, asset)]
+            points = [reviewed(point, judge, self.store) for point in _points(judge, asset)]
         for i, point in enumerate(points):
             status = point.status
             visits = filed.get((name_key(status.asset), name_key(status.point)), {})
             if status.measured and (time := times.stamp(status.measured)[0]) in visits:
                 points[i] = with_recordings(point, {time: visits[time]})
-        return sorted(points, key=lambda point: rank(point.status))
+        return in_order(points)
 
     def trend(self, asset: str, point: str | None = None) -> "pd.DataFrame":
         """A table with one row per visit of a point. `point` may be left out for a machine that has one."""

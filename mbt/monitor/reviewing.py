@@ -1,32 +1,92 @@
 """Statuses with their trends and recordings, for a report: from a history, or from diagnoses alone."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from mbt.core.answer import NORMAL
 from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.levels import PATTERNS
 from mbt.core.limits import Limits
 from mbt.core.options import name_key
-from mbt.core.status import Status
-from mbt.monitor import extracting, log, places, store, trends
+from mbt.core.spectra import AxisSpectra
+from mbt.core.status import OK, Status
+from mbt.monitor import extracting, log, places, readings, spectra, store, trends
 from mbt.monitor.filing import Filing
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.places import Place
-from mbt.monitor.statuses import Point, rank, status_of
+from mbt.monitor.readings import Reading, Symptom
+from mbt.monitor.statuses import rank, status_of
+from mbt.monitor.tables import PointRow
 from mbt.monitor.telling import told
 from mbt.monitor.times import stamp
+from mbt.monitor.trends import Trend
 
 Visits = dict[int, list[Diagnosis]]  # the axes of each visit, by its time
 
 
-def reviewed(point: Judged, judge: Judge) -> Point:
+@dataclass(frozen=True, eq=False)
+class Point:
+    """What a report shows of one point."""
+
+    status: Status
+    trend: Trend | None = None  # None with one visit
+    latest: tuple[Diagnosis, ...] = field(default=(), repr=False)  # the axes of its latest visit, worst first
+    earlier: tuple[Diagnosis, ...] = field(default=(), repr=False)
+    readings: tuple[Reading, ...] = field(default=(), repr=False)  # of the axes, when the machine last ran
+    symptom: Symptom | None = field(default=None, repr=False)
+    entries: tuple[log.Entry, ...] = field(default=(), repr=False)  # of the log
+    # Reads a history's spectra, oldest first. Those of a whole plant are too many to hold at once.
+    read_spectra: Callable[[], list[AxisSpectra]] | None = field(default=None, repr=False)
+
+    @property
+    def leading_reading(self) -> Reading | None:
+        """Of the axis that shows the symptom, or else of the one that shakes most."""
+        if not self.readings:
+            return None
+        axis = self.symptom and self.symptom.axis
+        return max(self.readings, key=lambda one: (one.axis == axis, one.details.velocity_rms or 0.0))
+
+
+def reviewed(point: Judged, judge: Judge, file: store.Store | None = None) -> Point:
+    """file: the history that `judge` reads, unless that is only in memory."""
     status = status_of(point, judge)
-    if point.span.stop - point.span.start < 2:
+    if point.latest is None:
         return Point(status)
+    standing = next(iter(told(point)), None)
     # A trend shows the latest alarm, also where a repair has since ended it.
-    alarm = next(iter(told(point) or point.ended), None)
-    return Point(status, trends.curve(point, alarm, judge))
+    trend = trends.curve(point, standing or next(iter(point.ended), None), judge)
+    return Point(
+        status,
+        trend if len(trend.times) > 1 else None,
+        readings=readings.of_visit(point.heard or point.latest, judge),
+        symptom=standing and readings.of_alarm(standing, trend, judge),
+        entries=tuple(point.entries) if file else (),
+        read_spectra=file and functools.partial(_spectra, file, point.row, judge.until),
+    )
+
+
+def _spectra(file: store.Store, point: PointRow, until: int) -> list[AxisSpectra]:
+    with file.open() as tables:
+        return spectra.of_point(tables, point, until)
+
+
+def natural(name: str) -> list[str]:
+    """A key by which "Pump 2" sorts before "Pump 10"."""
+    return [part.zfill(30) if part.isdecimal() else part for part in re.split(r"(\d+)", name.casefold())]
+
+
+def in_order(points: Iterable[Point]) -> list[Point]:
+    """Most urgent first. Equals go by name, but single recordings of a fault keep their own ranking."""
+
+    def key(point: Point) -> tuple[object, ...]:
+        status = point.status
+        if status.time is None and point.latest and status.urgency != OK:
+            return rank(status), [], []
+        return rank(status), natural(status.asset), natural(status.point)
+
+    return sorted(points, key=key)
 
 
 def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:
@@ -40,10 +100,10 @@ def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:
         if one.time is None:  # Undated recordings are axes only if they are said to be, or share a file.
             name = (one.asset, one.point) if one.point else (one.asset, one.source, places.sensor(one))
             alone.setdefault(name if one.point or one.channel else i, []).append(one)
-    points = [Point(_status_of(axes), latest=tuple(axes)) for axes in alone.values()]
+    points = [_undated(axes) for axes in alone.values()]
     if dated := [one for one in given if one.time]:
         points += _review_dated(dated)
-    return sorted(points, key=lambda point: rank(point.status))
+    return in_order(points)
 
 
 def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
@@ -89,8 +149,17 @@ def with_recordings(point: Point, visits: Visits) -> Point:
     return replace(point, latest=tuple(Diagnoses(latest).ranked()), earlier=earlier)
 
 
-def _status_of(axes: list[Diagnosis]) -> Status:
+def _undated(axes: list[Diagnosis]) -> Point:
     """`axes` are ranked."""
+    return Point(
+        _status_of(axes),
+        latest=tuple(axes),
+        readings=tuple(map(readings.of_diagnosis, axes)),
+        symptom=readings.of_finding(axes[0]),
+    )
+
+
+def _status_of(axes: list[Diagnosis]) -> Status:
     diagnosis = axes[0]
     loudest = max(axes, key=lambda axis: (axis.levels and axis.levels.velocity_rms) or 0.0)
     findings = sorted(diagnosis.findings, key=lambda one: (one.faint, one.kind not in PATTERNS))

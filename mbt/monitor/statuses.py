@@ -2,29 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 
-from mbt.core.diagnosis import Diagnosis
 from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, Status
 from mbt.monitor import log, records, steps, telling, times, wording
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.sources import BANDS, SOURCES, ZONE
 from mbt.monitor.tables import PointRow
-from mbt.monitor.trends import Trend
 
 _URGENCIES = {steps.CALM: OK, steps.WATCH: WATCH, steps.PLAN: PLAN, steps.ACT: ACT}
 _USUAL_ZONE_C = 4.5  # mm/s. With this, a list weighs a high velocity against a high growth.
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    """What a report shows of one point."""
-
-    status: Status
-    trend: Trend | None = None  # None with one visit
-    latest: tuple[Diagnosis, ...] = field(default=(), repr=False)  # the axes of its latest visit, worst first
-    earlier: tuple[Diagnosis, ...] = field(default=(), repr=False)
 
 
 def rank(status: Status) -> tuple[int, float]:

@@ -34,6 +34,7 @@ class Trend:
     velocity: np.ndarray  # mm/s; NaN where unknown
     limits: tuple[float, ...] | None  # mm/s at the top of zones A, B and C
     repairs: tuple[datetime, ...]
+    amplitude: float | None = None  # at the latest visit that showed the alarm
 
 
 class _Records:
@@ -83,7 +84,7 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
     axis = alarm.axis if alarm else (point.heard or point.latest).axes[0]
     setup, unit = judge.setups[axis.setup], judge.tables.details(axis.recording, axis.checksum).unit or None
     velocity = np.where(point.is_heard, records.highest(records.heads["velocity"]), np.nan)
-    source, line, baseline = RMS if math.isnan(axis.velocity) else VELOCITY, None, None
+    source, line = RMS if math.isnan(axis.velocity) else VELOCITY, None
     if alarm and alarm.line:
         source, line = alarm.source, alarm.line
     if source == VELOCITY:
@@ -91,11 +92,14 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
     else:
         amplitudes = records.highest(records.amplitudes(source, setup.quantity, line))
         values = np.where(point.is_heard, amplitudes / to_si(unit), np.nan)
-    if alarm and alarm.sign.growth:
-        baseline = float(values[alarm.state.visit - point.span.start]) / alarm.sign.growth
+    amplitude = baseline = None
+    if alarm and not math.isnan(shown := float(values[alarm.state.visit - point.span.start])):
+        amplitude = shown
+        baseline = shown / alarm.sign.growth if alarm.sign.growth else None
     stretch = -(-len(values) // MOST_VISITS)
     padded = np.pad(np.nan_to_num(values, nan=-1), (0, -len(values) % stretch), constant_values=-2)
     kept = padded.reshape(-1, stretch).argmax(axis=1) + np.arange(0, len(values), stretch)
+    kept = np.union1d(kept, len(values) - 1)  # The latest visit is the one that is looked at first.
     offset = point.latest.offset
     repairs = [times.stamp(one.time)[0] for one in point.entries if one.verb == log.REPAIRED and one.time]
     return Trend(
@@ -107,6 +111,7 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
         velocity=velocity[kept],
         limits=zone_tops(setup.iso_class) if setup.iso_class else None,
         repairs=tuple(times.moments(np.array(sorted(repairs), np.int64), offset)),
+        amplitude=amplitude,
     )
 
 

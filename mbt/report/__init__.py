@@ -18,9 +18,9 @@ def write_report(
 ) -> None:
     """Write the machines, most urgent first, then each point's evidence. A failure leaves an old file whole.
 
-    results: diagnoses, a history, or `history.review(latest=diagnoses)` to have both trends and spectra.
+    results: diagnoses, a history, or `history.review(latest=diagnoses)` to add waveforms to a history.
 
-    Spectra come from `mbt.diagnose(..., explain=True)` or `mbt.diagnose_files(..., figures=True)`.
+    Diagnoses need `explain=True`, or `mbt.diagnose_files(..., figures=True)`, to show all their evidence.
     """
     from mbt.report import page  # The terminal's table imports this package too, and must start fast.
 

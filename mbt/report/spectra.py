@@ -1,116 +1,117 @@
-"""The two spectra that an analyst reads: velocity for the shaft, and the envelope for the bearing."""
+"""The spectra of `mbt.plot`: velocity for the shaft, the envelope for the bearing, and acceleration."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from mbt.analysis.levels import LOW_HZ, velocity_spectrum
 from mbt.core.diagnosis import Diagnosis
-from mbt.core.evidence import Envelope, Evidence
-from mbt.core.machine import IMPACTS, PATTERNS, TONE
-from mbt.core.marks import (
-    ACCENT,
-    MUTED,
-    SIGNAL,
-    STRIKE_RATES,
-    Axis,
-    Curve,
-    Dots,
-    Label,
-    Mark,
-    Panel,
-    rectangle,
-    uprights,
-)
+from mbt.core.evidence import Envelope
+from mbt.core.spectra import Spectrum
+from mbt.monitor import readings
+from mbt.report import rates
+from mbt.report.marks import ACCENT, SIGNAL, Axis, Curve, Dots, Label, Panel, rectangle, uprights
 
-_COLOURS = {"outer": "#c0268a", "inner": "#0a8a5f", "ball": "#9a6a00"}
-_KNOWN_COLOURS = ("#1f6fd6", "#7a3fc4")
-_SHAFT_HARMONICS = 10
 _HEADROOM = 12  # times the noise: the least height of an envelope spectrum, so that noise looks like noise
-_NOTABLE = 0.25  # of the highest line: the axis reaches every line above this
+_NOTABLE = 0.25  # of the highest line: the axis of a velocity reaches every line above this
+_LOG_DECADES = 4  # at most
+_LABEL_SHARE = 0.0075  # of a panel's width, for each letter
 
 
-def _known(diagnosis: Diagnosis, form: str, x: Axis, y: Axis) -> tuple[list[Mark], list[tuple[str, str]]]:
-    """Cursors and a key for the highest lines of one form that gears, belts and the like make."""
-    shown = [
-        line
-        for line in diagnosis.lines
-        if PATTERNS[line.pattern].form == form and line.stands_out and line.rate < x.high
-    ]
-    marks: list[Mark] = []
-    key = []
-    for line, colour in zip(sorted(shown, key=lambda line: -line.amplitude), _KNOWN_COLOURS, strict=False):
-        harmonics = line.rate * np.arange(1, PATTERNS[line.pattern].harmonics + 1)
-        marks.append(Curve(uprights(harmonics[harmonics < x.high], y), colour, 1.2, dashed=True))
-        key.append((f"{line.pattern} {line.rate:.1f}", colour))
-    return marks, key
+@dataclass
+class Drawer:
+    """Of one diagnosis. A spectrum that has no lines in the range gives no panel."""
+
+    diagnosis: Diagnosis
+    frequencies: tuple[float, float] | None = None  # Hz, in place of each spectrum's own range
+    is_log: bool = False
+
+    def __post_init__(self) -> None:
+        faults = {*self.diagnosis.faults, *(one.kind for one in self.diagnosis.findings if not one.faint)}
+        self.rates = rates.of(readings.of_diagnosis(self.diagnosis), faults)
+
+    def velocity(self, spectrum: Spectrum) -> list[Panel]:
+        hertz, amplitudes, unit = spectrum
+        if len(hertz) < 2:
+            return []
+        drift = min(rates.drift_top(self.diagnosis.rpm), hertz[-1] / 2)
+        last = hertz[amplitudes >= _NOTABLE * amplitudes[hertz >= drift].max()][-1]
+        top = max(rates.velocity_top(self.diagnosis.rpm) or hertz[-1], 1.1 * last)
+        label = f"{unit} RMS" if unit else "arbitrary unit"
+        return self._panels("velocity", "Velocity spectrum", spectrum, label, top, drift)
+
+    def acceleration(self, spectrum: Spectrum) -> list[Panel]:
+        label = f"{spectrum.unit} RMS" if spectrum.unit else "arbitrary unit"
+        return self._panels("acceleration", "Acceleration spectrum", spectrum, label, np.inf)
+
+    def envelope(self, found: Envelope) -> list[Panel]:
+        title = f"Envelope spectrum of {found.band[0]:,.0f} to {found.band[1]:,.0f} Hz"
+        spectrum = Spectrum(found.frequencies, found.amplitudes, self.diagnosis.unit)
+        top = rates.envelope_top(self.rates, found.rate)
+        panels = self._panels("envelope", title, spectrum, spectrum.unit or "amplitude", top)
+        for panel in panels:
+            for lines, size in ((found.harmonics, 7), (found.sidebands, 4)):
+                if lines:
+                    rows = np.searchsorted(found.frequencies, lines).clip(0, len(found.frequencies) - 1)
+                    peaks = [found.amplitudes[max(0, row - 2) : row + 2].max() for row in rows]
+                    panel.marks.append(Dots(np.c_[lines, peaks], ACCENT, size))
+            if found.harmonics or found.sidebands:
+                panel.key.append(("● found", ACCENT))
+        return panels
+
+    def _panels(
+        self, kind: str, title: str, spectrum: Spectrum, label: str, top: float, drift: float = 0.0
+    ) -> list[Panel]:
+        """Lines under `drift` Hz do not set the scale."""
+        hertz, amplitudes, _ = spectrum
+        low, high = self.frequencies or (0.0, min(top, hertz.max(initial=0)))
+        is_shown = (low <= hertz) & (hertz <= high)
+        scaling = amplitudes[is_shown & (hertz >= min(drift, high / 2))]
+        if len(scaling) < 2:
+            return []
+        panel = Panel(title, Axis("frequency (Hz)", low, high), self._axis(kind, label, scaling), [])
+        self._add_rates(panel, kind)
+        panel.marks.append(Curve([np.c_[hertz, amplitudes][is_shown]], SIGNAL))
+        return [panel]
+
+    def _axis(self, kind: str, label: str, amplitudes: np.ndarray) -> Axis:
+        most = float(amplitudes.max()) or 1.0
+        if self.is_log:
+            least = max(float(np.quantile(amplitudes, 0.02)), most / 10**_LOG_DECADES)
+            return Axis(label, min(least, most / 10), 4 * most, is_log=True)
+        if kind == "envelope":
+            most = max(most, _HEADROOM * float(np.median(amplitudes)))
+        return Axis(label, 0, 1.3 * most)
+
+    def _add_rates(self, panel: Panel, kind: str) -> None:
+        x, y = panel.x, panel.y
+        labels = []
+        for rate in self.rates:
+            low, high = np.min(rate.ranges), np.max(rate.ranges)
+            harmonics = low * np.arange(1, rate.harmonics.get(kind, 0) + 1)
+            if not (rate.is_shown and (harmonics < x.high).any()):
+                continue
+            labels.append(Label(low, y.high, rate.name, rate.colour))
+            if low < high:  # An estimated bearing. The ranges of its harmonics would cover the whole axis.
+                boxes = [rectangle(*ends, y.low, y.high) for ends in rate.ranges]
+                panel.marks.append(Curve(boxes, rate.colour, 0.5, rate.dash, fill=0.2))
+                panel.key.append((f"{rate.name} {low:.0f}\u2013{high:.0f}", rate.colour))
+                continue
+            width = 1.4 if rate.is_fault else 0.7
+            panel.marks.append(
+                Curve(uprights(harmonics[harmonics < x.high], y), rate.colour, width, rate.dash)
+            )
+            panel.key.append((f"{rate.name} {low:.1f}", rate.colour))
+            if rate.name == rates.SHAFT and low > 4 * _LABEL_SHARE * (x.high - x.low):
+                labels += [
+                    Label(hz, y.high, f"{n}\u00d7", rate.colour) for n, hz in enumerate(harmonics[1:], 2)
+                ]
+        panel.marks += _staggered([label for label in labels if x.low <= label.x < x.high], x)
 
 
-def velocity(recording: Evidence, diagnosis: Diagnosis) -> list[Panel]:
-    """With cursors at the shaft's harmonics. No panel if the recording is too short for a spectrum."""
-    hertz, amplitudes, unit = velocity_spectrum(recording.samples, recording.fs, diagnosis.unit)
-    if len(hertz) < _SHAFT_HARMONICS:
-        return []
-    shaft_hz, top = (diagnosis.rpm or 0.0) / 60, hertz[-1]
-    # Integration lifts a sensor's drift into a slope at the lowest lines, which must not set the scale.
-    peak = amplitudes[hertz >= min(LOW_HZ, 0.4 * shaft_hz or LOW_HZ, top / 2)].max()
-    if shaft_hz:
-        last = hertz[amplitudes >= _NOTABLE * peak][-1]
-        top = min(top, max((_SHAFT_HARMONICS + 0.95) * shaft_hz, 1.1 * last))
-    x = Axis.linear("frequency (Hz)", 0, top, 8)
-    y = Axis.linear(f"{unit} RMS" if unit else "arbitrary unit", 0, 1.2 * peak, 5)
-    marks, key = _known(diagnosis, TONE, x, y)
-    if shaft_hz:
-        orders = np.arange(1, min(_SHAFT_HARMONICS, int(top / shaft_hz)) + 1)
-        marks.append(Curve(uprights(orders * shaft_hz, y), MUTED, 0.7, dashed=True))
-        every = math.ceil(top / shaft_hz / 13)  # So many labels fit on a phone.
-        marks += [Label(n * shaft_hz, y.high, f"{n}\u00d7", MUTED) for n in orders[::every]]
-        key.append((f"1\u00d7 is the shaft's speed, {shaft_hz:.1f} Hz", MUTED))
-    marks.append(Curve([np.c_[hertz, amplitudes][hertz <= top]], SIGNAL))
-    return [Panel("Velocity spectrum", x, y, marks, key, height=90)]
-
-
-def strike_rates(diagnosis: Diagnosis) -> dict[str, np.ndarray]:
-    """For each part, (designs, 2): the least and the most Hz at which it may be struck."""
-    if not (diagnosis.rpm and diagnosis.bearing):
-        return {}
-    ranges = diagnosis.bearing.strike_ranges
-    return {part: np.array(ranges[part]) * diagnosis.rpm / 60 for part in _COLOURS}
-
-
-def highest(diagnosis: Diagnosis, rate: float | None = None) -> float:
-    """The top of an envelope spectrum in Hz: room for four harmonics of every part."""
-    if rates := strike_rates(diagnosis):
-        return 4.4 * max(hertz.max() for hertz in rates.values())
-    return 6.5 * rate if rate else 600.0
-
-
-def envelope(found: Envelope, diagnosis: Diagnosis) -> list[Panel]:
-    """With cursors at each part's harmonics, shaded for a fault. No panel if there is no spectrum."""
-    if len(found.frequencies) < 2:
-        return []
-    x = Axis.linear("frequency (Hz)", 0, min(highest(diagnosis, found.rate), found.frequencies[-1]), 8)
-    shown = found.frequencies <= x.high
-    top = max(1.1 * found.amplitudes[shown].max(), _HEADROOM * np.median(found.amplitudes[shown]))
-    y = Axis.linear(diagnosis.unit or "amplitude", 0, top, 5)
-    marks, key = _known(diagnosis, IMPACTS, x, y)
-    for part, hertz in strike_rates(diagnosis).items():
-        colour, low, high = _COLOURS[part], hertz.min(), hertz.max()
-        if low < high:  # An estimated bearing. The ranges of its harmonics would cover the whole axis.
-            marks.append(Curve([rectangle(a, b, y.low, y.high) for a, b in hertz], colour, 0.3, fill=0.2))
-            key.append((f"{STRIKE_RATES[part]} {low:.0f}\u2013{high:.0f}", colour))
-            continue
-        harmonics = np.arange(low, x.high, low)[:12]
-        marks.append(Curve(uprights(harmonics, y), colour, 0.7, dashed=True))
-        if part in diagnosis.faults:
-            bands = [rectangle(hz - x.high / 200, hz + x.high / 200, y.low, y.high) for hz in harmonics]
-            marks.append(Curve(bands, colour, 0, fill=0.15))
-        key.append((f"{STRIKE_RATES[part]} {low:.1f}", colour))
-    marks.append(Curve([np.c_[found.frequencies[shown], found.amplitudes[shown]]], SIGNAL))
-    for lines, size in ((found.harmonics, 7), (found.sidebands, 4)):
-        if lines:
-            rows = np.searchsorted(found.frequencies, lines).clip(0, len(found.frequencies) - 1)
-            peaks = [found.amplitudes[max(0, row - 2) : row + 2].max() for row in rows]
-            marks.append(Dots(np.c_[lines, peaks], ACCENT, size))
-    key += [("● found", ACCENT)] * bool(found.harmonics or found.sidebands)
-    return [Panel(f"Envelope spectrum of {found.band[0]:,.0f} to {found.band[1]:,.0f} Hz", x, y, marks, key)]
+def _staggered(labels: list[Label], x: Axis) -> list[Label]:
+    """Each in the first row in which it has room."""
+    row_ends: dict[int, float] = {}
+    for label in sorted(labels, key=lambda label: label.x):
+        label.row = next((row for row, end in row_ends.items() if end < label.x), len(row_ends))
+        row_ends[label.row] = label.x + (len(label.text) + 1) * _LABEL_SHARE * (x.high - x.low)
+    return labels

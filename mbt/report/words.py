@@ -6,11 +6,36 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from mbt.core.answer import INCONCLUSIVE
+from mbt.core.answer import DEEP, INCONCLUSIVE, Finding
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high
-from mbt.core.status import OK, URGENCIES, Status
+from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, Status
 
+ACTIONS = {
+    ACT: "Repair now",
+    PLAN: "Schedule the work",
+    WATCH: "Measure again soon",
+    UNKNOWN: "Could not be judged",
+    OK: "Nothing to do",
+}
+_COMPONENTS = {
+    **dict.fromkeys(("inner", "outer", "ball", "cage", "bearing"), "Bearing"),
+    **dict.fromkeys(("shaft impacts", *PATTERNS), "Shaft"),
+    "gear": "Gear",
+    "belt": "Belt",
+    "vane": "Vanes",
+    "electrical": "Motor",
+}
+_NAMES = {
+    "inner": "bearing inner race",
+    "outer": "bearing outer race",
+    "ball": "bearing rolling element",
+    "cage": "bearing cage",
+    "bearing": "bearing, part unknown",
+    "impacts": "repeating impacts",
+    "vane": "vane pass",
+    "noise": "noise of lubrication or cavitation",
+}
 _FAULTS = {
     "inner": "inner race",
     "outer": "outer race",
@@ -47,6 +72,31 @@ def shortened(text: str, diagnosis: Diagnosis, folder: str) -> str:
     return text.replace(diagnosis.source, diagnosis.source.removeprefix(folder)) if diagnosis.source else text
 
 
+def component(fault: str | None) -> str:
+    """What has a `Status.fault`, where that is known."""
+    return _COMPONENTS.get(fault or "", "")
+
+
+def fault(name: str | None) -> str:
+    """A `Status.fault` for one who does not know mbt's labels."""
+    return _NAMES.get(name or "", name or "")
+
+
+def is_faint(finding: Finding) -> bool:
+    """`Finding.faint` also holds for deep impacts that cannot be put down to a part, as with no speed."""
+    return finding.faint and (finding.depth or 0.0) < DEEP
+
+
+def _finding(finding: Finding) -> str:
+    subject = _FAULTS.get(finding.kind, finding.kind)
+    if not finding.faint:
+        return subject
+    if is_faint(finding):
+        return f"a faint sign of {subject}"
+    impacts = f"strong impacts at {finding.rate:.4g} Hz"
+    return f"{impacts}, of no known part" if finding.kind == "impacts" else f"{impacts}, perhaps {subject}"
+
+
 def headline(diagnosis: Diagnosis) -> str:
     """What one recording shows, in a few words. Where it shows nothing clear, the reason in full."""
     found = [_FAULTS.get(fault, fault) for fault in diagnosis.faults]
@@ -54,7 +104,7 @@ def headline(diagnosis: Diagnosis) -> str:
         found[0] += f", {diagnosis.strength:.0f} dB over the noise"
     for one in diagnosis.findings:
         if one.kind not in diagnosis.faults:
-            found.append("a faint sign of " * one.faint + _FAULTS.get(one.kind, one.kind))
+            found.append(_finding(one))
     if diagnosis.levels and is_high(velocity := diagnosis.levels.velocity_rms or 0.0, diagnosis.iso_class):
         found.append(f"it shakes at {in_words(velocity, diagnosis.iso_class)}")
     if not found:
@@ -83,10 +133,13 @@ def tally(results: Iterable[Diagnosis | Status]) -> list[tuple[str, int]]:
 
 
 def count(number: int, noun: str = "") -> str:
-    return f"{number:,}" + (f" {noun}" + "s" * (number != 1)) * bool(noun)
+    if not noun:
+        return f"{number:,}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def day(time: datetime | None) -> str:
     if time is None:
         return ""
-    return f"{time.day} {time:%b %Y}" + f" {time:%H:%M}" * bool(time.hour or time.minute)
+    date = f"{time.day} {time:%b %Y}"
+    return f"{date} {time:%H:%M}" if time.hour or time.minute else date

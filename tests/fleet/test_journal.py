@@ -51,7 +51,7 @@ def test_the_built_in_models_rows_come_back_whole(tmp_path):
     np.save(tmp_path / "a.npy", mbt.simulate("outer", seconds=2).samples)
     options = {"fs": 12000, "rpm": 1772, "bearing": "6205", "unit": "g", "journal": tmp_path / "j"}
     first, again = (mbt.diagnose_files(tmp_path / "a.npy", figures=True, **options) for _ in range(2))
-    assert first == again and first[0].svg == again[0].svg is not None
+    assert first == again and first[0].figure == again[0].figure is not None
 
 
 @pytest.mark.parametrize("seed", range(6))

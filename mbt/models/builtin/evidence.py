@@ -1,14 +1,10 @@
 """Evidence of the built-in model."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mbt.core.evidence import Envelope, Evidence
-
-if TYPE_CHECKING:
-    from mbt.core.marks import Panel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +57,12 @@ class OrderEvidence(Evidence):
     order_map: OrderMap | None  # None where the network was not asked: no speed, no bearing, or too short
 
     def envelope(self) -> Envelope:
-        from mbt.models.builtin import panels
-
-        return panels.envelope(self)
-
-    def panels(self) -> "list[Panel]":
-        from mbt.models.builtin import panels
-
-        return panels.of(self)
+        return Envelope(
+            self.band,
+            self.frequencies,
+            self.envelope_amplitudes,
+            self.impact_times,
+            self.rate_hz,
+            tuple(line.found_hz for line in self.harmonics if line.found_hz),
+            tuple(line.found_hz for line in self.sidebands if line.found_hz),
+        )

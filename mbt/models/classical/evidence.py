@@ -1,14 +1,10 @@
 """Evidence of the `svm` and `knn` models."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mbt.core.evidence import Evidence
-
-if TYPE_CHECKING:
-    from mbt.core.marks import Panel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,8 +28,3 @@ class FeatureEvidence(Evidence):
         pushes = self.contributions[:, self.labels.index(label or self.target)]
         order = np.argsort(-np.abs(pushes), kind="stable")
         return [(self.names[i], float(self.values[i]), float(pushes[i])) for i in order]
-
-    def panels(self) -> "list[Panel]":
-        from mbt.models.classical import panels
-
-        return panels.of(self)

@@ -1,14 +1,10 @@
 """Evidence of the `paper` and `compact` models."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mbt.core.evidence import Evidence
-
-if TYPE_CHECKING:
-    from mbt.core.marks import Panel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,8 +18,3 @@ class ScalogramEvidence(Evidence):
     times: np.ndarray = field(repr=False)  # (256,) seconds from the start of the recording
     frequencies: np.ndarray = field(repr=False)  # (256,) Hz, falling with the row
     gate: dict[str, float]  # CCA's weight for each wavelet, in the order of `image`
-
-    def panels(self) -> "list[Panel]":
-        from mbt.models.transformer import panels
-
-        return panels.of(self)

@@ -1,11 +1,9 @@
-"""What the built-in model saw: its envelope analysis, the speed that it tracked, and the order map."""
-
-from typing import TYPE_CHECKING
+"""What the built-in model saw: the speed that it tracked, and the order map."""
 
 import numpy as np
 
-from mbt.core.evidence import Envelope
-from mbt.core.marks import (
+from mbt.models.builtin.evidence import OrderEvidence, OrderMap
+from mbt.report.marks import (
     ACCENT,
     COLUMNS,
     FRAME,
@@ -22,25 +20,10 @@ from mbt.core.marks import (
     uprights,
 )
 
-if TYPE_CHECKING:
-    from mbt.models.builtin.evidence import OrderEvidence, OrderMap
-
 _LEAST_DB = 20.0  # The shades span at least this, so that noise is not stretched to look like a line.
 
 
-def envelope(evidence: "OrderEvidence") -> Envelope:
-    return Envelope(
-        evidence.band,
-        evidence.frequencies,
-        evidence.envelope_amplitudes,
-        evidence.impact_times,
-        evidence.rate_hz,
-        tuple(line.found_hz for line in evidence.harmonics if line.found_hz),
-        tuple(line.found_hz for line in evidence.sidebands if line.found_hz),
-    )
-
-
-def of(evidence: "OrderEvidence") -> list[Panel]:
+def of(evidence: OrderEvidence) -> list[Panel]:
     panels = [] if evidence.speed is None else [_speed(*evidence.speed)]
     if evidence.order_map and evidence.target:
         panels.append(_order_map(evidence.order_map, STRIKE_RATES[evidence.target], COLUMNS - len(panels)))
@@ -49,18 +32,18 @@ def of(evidence: "OrderEvidence") -> list[Panel]:
 
 def _speed(times: np.ndarray, rpm: np.ndarray) -> Panel:
     margin = 0.1 * np.ptp(rpm) + 0.005 * rpm.max()
-    x = Axis.linear("time (s)", times[0], times[-1], 4)
-    y = Axis.linear("rpm", rpm.min() - margin, rpm.max() + margin, 5)
+    x = Axis("time (s)", times[0], times[-1])
+    y = Axis("rpm", rpm.min() - margin, rpm.max() + margin)
     return Panel("Shaft speed", x, y, [Curve([np.c_[times, rpm]], SIGNAL, 1.5)], columns=1)
 
 
-def _order_map(view: "OrderMap", rate: str, columns: int) -> Panel:
+def _order_map(view: OrderMap, rate: str, columns: int) -> Panel:
     bands, harmonics = view.relevance.shape
-    ticks = {i + 0.5: f"{i + 1}\u00d7" for i in range(harmonics)}
+    ticks = [(i + 0.5, f"{i + 1}\u00d7") for i in range(harmonics)]
     x = Axis(f"envelope spectrum around each multiple of {rate}", 0, harmonics, ticks)
     carriers = np.sqrt(view.bands.prod(axis=1))
     rows = range(0, bands, -(-bands // 5))
-    y = Axis("band (Hz)", 0, bands, {row + 0.5: f"{float(f'{carriers[row]:.2g}'):g}" for row in rows})
+    y = Axis("band (Hz)", 0, bands, [(row + 0.5, f"{float(f'{carriers[row]:.2g}'):g}") for row in rows])
     decibels = np.average(view.image, axis=0, weights=list(view.gate.values()))[::-1]
     traced = np.argwhere(view.relevance >= TRACED * view.relevance.max())
     marks: list[Mark] = [

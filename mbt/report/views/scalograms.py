@@ -1,23 +1,19 @@
 """The scalograms that the transformer saw, with its traceback laid over them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from contourpy import contour_generator
 
-from mbt.core.marks import ACCENT, MUTED, TRACED, Axis, Curve, Panel, Raster
-
-if TYPE_CHECKING:
-    from mbt.models.transformer.evidence import ScalogramEvidence
+from mbt.models.transformer.evidence import ScalogramEvidence
+from mbt.report.marks import ACCENT, MUTED, TRACED, Axis, Curve, Panel, Raster
 
 _WAVELETS = {"morl": "Morlet", "mexh": "Mexican hat", "cmor": "complex Morlet"}
 
 
-def of(evidence: "ScalogramEvidence") -> list[Panel]:
-    x = Axis.linear("time (s)", evidence.start, evidence.start + len(evidence.samples) / evidence.fs, 5)
+def of(evidence: ScalogramEvidence) -> list[Panel]:
+    x = Axis("time (s)", evidence.start, evidence.start + len(evidence.samples) / evidence.fs)
     low, high = np.log10(evidence.frequencies[[-1, 0]])
     round_hz = (n * 10**power for power in range(6) for n in (1, 3))
-    ticks = {np.log10(hz): f"{hz}" for hz in round_hz if low <= np.log10(hz) <= high}
+    ticks = [(np.log10(hz), f"{hz}") for hz in round_hz if low <= np.log10(hz) <= high]
     y = Axis("frequency (Hz)", low, high, ticks)
     traced = _outline(evidence.saliency, x, y)
     return [

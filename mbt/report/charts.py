@@ -1,0 +1,177 @@
+"""The data of one point's charts, packed for `scripts/analysis.js`."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mbt.core import units
+from mbt.core.machine import IMPACTS, PATTERNS
+from mbt.core.spectra import AxisSpectra, Spectrum
+from mbt.monitor import Point, Trend
+from mbt.monitor.readings import Reading
+from mbt.monitor.records import storable, to_si
+from mbt.monitor.sources import BANDS, COMBS
+from mbt.report import rates, sparklines, thinning, visits, words
+from mbt.report.packing import Packer
+from mbt.report.thinning import KINDS
+from mbt.report.visits import Visit, Visits
+
+_IN_ENVELOPE = {"bearing", *(comb.name for comb in COMBS)} | {
+    name for name, pattern in PATTERNS.items() if pattern.form == IMPACTS
+}
+_IN_ACCELERATION = {"noise", "rms", *(band.name for band in BANDS)}
+_CURSOR_HARMONICS = 4
+
+
+class Charts(NamedTuple):
+    packed: str | None  # None where there is nothing to draw
+    visits: int  # that have spectra
+    shown: int  # of those, how many are in the page
+    has_latest: bool  # whether the visit that the status rests on has spectra
+
+
+def of(point: Point, share: int) -> Charts:
+    """In about `share` bytes."""
+    found = visits.of(point)
+    detail = thinning.detail(found, share)
+    lines = {
+        visit: detail.foremost if visit in (found.latest, found.baseline) else detail.others
+        for visit in found.shown
+    }
+    shown = [visit for visit in found.shown if lines[visit]]
+    has_latest = found.latest is not None and found.latest.time == (
+        point.status.measured or point.status.time
+    )
+    trend = point.trend and _trend(point.trend, point.status.since)
+    if not (shown or trend):
+        return Charts(None, found.count, 0, has_latest)
+    outline, packer = {"trend": trend, "visits": []}, Packer()
+    if shown:
+        axes = sorted({name for visit in shown for name in visit.axes})
+        coder = _Coder(packer, found, point.status.time)
+        outline |= _first_view(point, found, shown, axes)
+        outline |= {
+            "visits": [coder.visit(visit, axes, lines[visit]) for visit in shown],
+            "grids": coder.grids,
+        }
+    return Charts(packer.text(outline), found.count, len(shown), has_latest)
+
+
+def _milliseconds(times: Iterable[datetime | None]) -> list[int]:
+    return np.rint(1000 * sparklines.seconds(times)).astype(np.int64).tolist()
+
+
+def _trend(trend: Trend, onset: datetime | None) -> dict[str, Any] | None:
+    """The measure behind the status, and beside it the velocity against the ISO zones."""
+    if np.isnan(trend.values).all():
+        return None
+    values, velocity = trend.values.astype(np.float32), trend.velocity.astype(np.float32)
+    curves = [
+        {"name": trend.name, "unit": trend.unit or "amplitude", "values": values, "baseline": trend.baseline}
+    ]
+    if not np.isnan(velocity).all():
+        if not np.array_equal(values, velocity, equal_nan=True):
+            curves.append({"name": "Velocity", "unit": "mm/s", "values": velocity})
+        curves[-1] |= {"unit": "mm/s RMS", "zones": trend.limits}
+    return {
+        "times": _milliseconds(trend.times),
+        "curves": curves,
+        "onset": next(iter(_milliseconds([onset])), None),
+        "repairs": _milliseconds(trend.repairs),
+    }
+
+
+def _first_view(point: Point, found: Visits, shown: list[Visit], axes: list[str]) -> dict[str, Any]:
+    """What is chosen when the point is opened: the axis, the spectrum and the line that the status tells of."""
+    symptom, reading = point.symptom, point.leading_reading
+    assert reading and found.latest
+    rpm, kind, impacts_hz = reading.details.rpm, "envelope", None
+    faults = {fault for one in point.latest for fault in one.faults}
+    if symptom:
+        faults.add(symptom.source)
+        if symptom.source in _IN_ENVELOPE:
+            impacts_hz = symptom.hertz
+        else:
+            kind = "acceleration" if symptom.source in _IN_ACCELERATION else "velocity"
+    marked = rates.of(reading, faults)
+    axis = reading.axis if reading.axis in found.latest.axes else next(iter(found.latest.axes))
+    return {
+        "axes": [storable(name) or "unnamed" for name in axes],
+        "axis": axes.index(axis),
+        "latest": shown.index(found.latest),
+        "baseline": shown.index(found.baseline) if found.baseline else None,
+        "kind": kind,
+        "rpm": rpm,
+        "rates": marked,
+        "tops": {"envelope": rates.envelope_top(marked, impacts_hz), "velocity": rates.velocity_top(rpm)},
+        "driftHertz": rates.drift_top(rpm),
+        "cursor": _cursor(point, reading, kind),
+    }
+
+
+def _cursor(point: Point, reading: Reading, kind: str) -> dict[str, Any] | None:
+    """On the symptom's line, at the reading's speed."""
+    symptom, rpm = point.symptom, reading.details.rpm
+    if symptom is None or not symptom.hertz:
+        return None
+    hertz, spacing, is_fixed = symptom.hertz, 0.0, symptom.source in rates.AT_MAINS
+    if rpm and symptom.rpm and not is_fixed:
+        hertz *= rpm / symptom.rpm
+    if rpm and reading.bearing:
+        spacing = reading.bearing.sideband_orders.get(symptom.source, 0.0) * rpm / 60
+    return {
+        "hertz": hertz,
+        "kind": kind,
+        "harmonics": _CURSOR_HARMONICS,
+        "spacing": spacing,
+        "isFixed": is_fixed,
+    }
+
+
+class _Coder:
+    """Of one point's visits. Spectra with the same frequencies share one of its `grids`."""
+
+    def __init__(self, packer: Packer, found: Visits, today: datetime | None) -> None:
+        assert found.latest
+        self._packer, self._zone = packer, today and today.tzinfo
+        self._latest = next(iter(found.latest.axes.values()))
+        self._numbers: dict[bytes, int] = {}
+        self.grids: list[dict[str, Any]] = []
+
+    def visit(self, visit: Visit, axes: list[str], lines: int) -> dict[str, Any]:
+        time = visit.time
+        if time and time.tzinfo and self._zone:  # A trend has all its times in the latest one's zone.
+            time = time.astimezone(self._zone)
+        longest = max(len(getattr(axis, kind).frequencies) for axis in visit.axes.values() for kind in KINDS)
+        return {
+            "time": next(iter(_milliseconds([time])), None),
+            "label": words.day(time) or "this recording",
+            "isThinned": longest > lines,
+            "axes": [self._axis(visit.axes[name], lines) if name in visit.axes else None for name in axes],
+        }
+
+    def _axis(self, spectra: AxisSpectra, lines: int) -> dict[str, Any]:
+        coded: dict[str, Any] = {"rpm": spectra.rpm, "band": [round(hertz) for hertz in spectra.band]}
+        for kind in KINDS:
+            spectrum = getattr(spectra, kind)
+            if len(spectrum.frequencies) > 1:
+                coded[kind] = self._spectrum(
+                    thinning.thinned(spectrum, lines), getattr(self._latest, kind).unit
+                )
+        return coded
+
+    def _spectrum(self, spectrum: Spectrum, latest_unit: str | None) -> dict[str, Any]:
+        hertz, amplitudes, unit = spectrum
+        if unit != latest_unit and units.quantity(unit) in units.MOTION:
+            if units.quantity(unit) == units.quantity(latest_unit):
+                amplitudes, unit = amplitudes * (to_si(unit) / to_si(latest_unit)), latest_unit
+        number = self._numbers.setdefault(hertz.tobytes(), len(self.grids))
+        if number == len(self.grids):
+            self.grids.append(self._packer.rising(hertz))
+        return {
+            "grid": number,
+            "amplitudes": self._packer.amplitudes(amplitudes),
+            "unit": unit and storable(unit),
+        }

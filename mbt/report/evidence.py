@@ -1,0 +1,75 @@
+"""What each point's page draws, within the report's budget."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mbt.report import charts, figure, words
+from mbt.report.budget import Budget
+from mbt.report.worklist import Section
+
+MAX_FIGURES = 2000  # Recordings that rank below this many keep their words and spectra, but no waveform.
+_FIGURES_SHARE = 0.3  # at most, of the bytes of a history's point
+
+
+class Drawn(NamedTuple):
+    charts: str | None  # packed, as are the next
+    figures: list[str | None]  # one for each of the point's latest recordings
+    remarks: list[str]  # on what is not there
+
+
+def of(sections: list[Section]) -> Iterator[Drawn]:
+    """One at a time, so that a page holds few in memory while it is written."""
+    budget, figures_left = Budget(section.point for section in sections), MAX_FIGURES
+    for section in sections:
+        point = section.point
+        share, spent = budget.share(point), 0
+        figures: list[str | None] = []
+        for one in point.latest:
+            packed = figure.packed(one) if figures_left else None
+            if packed and point.read_spectra:  # A history's spectra come before its waveforms.
+                if spent + len(packed) > _FIGURES_SHARE * share:
+                    packed = None
+                else:
+                    spent += len(packed)
+            if packed:
+                figures_left -= 1
+            figures.append(packed)
+        drawn = charts.of(point, share - spent)
+        budget.spend(point, spent + len(drawn.packed or ""))
+        remarks = list(_absences(section, drawn))
+        if any(figure.has_evidence(one) and not own for one, own in zip(point.latest, figures, strict=True)):
+            remarks.append("A waveform is left out, to keep this file small.")
+        yield Drawn(drawn.packed, figures, remarks)
+
+
+def has_charts(section: Section) -> bool:
+    """Whether it may have any."""
+    point = section.point
+    has_recording = any(
+        one.packed_spectra or figure.has_evidence(one) for one in (*point.latest, *point.earlier)
+    )
+    return bool(point.trend or point.read_spectra or has_recording)
+
+
+def _absences(section: Section, drawn: charts.Charts) -> Iterator[str]:
+    point = section.point
+    is_measured = any(one.details.rms is not None for one in point.readings)
+    if not point.read_spectra:
+        if is_measured and not drawn.visits:
+            yield "There are no spectra, since the recordings were diagnosed without explain=True."
+    elif is_measured and not drawn.visits:
+        yield (
+            "This history has no spectra of this point. Its visits were stored by an earlier version of mbt, or "
+            "diagnosed without a time. Add their files again to get them."
+        )
+    elif is_measured and not drawn.has_latest:
+        yield "This history has no spectra of the latest visit, so those shown are of another."
+    elif point.trend and drawn.visits < len(point.trend.times):
+        yield (
+            "Some visits have no spectra. A history keeps those of at most three visits a day, and has none of a "
+            "bad capture or of a visit that an earlier version of mbt stored."
+        )
+    if drawn.shown < drawn.visits:
+        yield (
+            f"To stay small, this file has the spectra of {drawn.shown:,} of {words.count(drawn.visits, 'visit')}."
+        )

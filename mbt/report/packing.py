@@ -1,0 +1,73 @@
+"""Data for a page, as compact text: a JSON outline, a zero and the codes of its arrays, deflated, in base64.
+
+`scripts/unpacking.js` reads it.
+"""
+
+import base64
+import json
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+import orjson
+
+_DECIBELS = 0.3  # a code's step where that spans the amplitudes: each is then right to 2%
+
+
+class Packer:
+    """Its methods give what stands for an array in the outline."""
+
+    def __init__(self) -> None:
+        self._codes = bytearray()
+
+    def rising(self, values: np.ndarray) -> dict[str, Any]:
+        """Values that never fall, each right to a quarter of their least step."""
+        steps = np.diff(values)
+        step = max(steps[steps > 0].min(initial=math.inf) / 2, steps.max(initial=0) / 65_000)
+        step = step if math.isfinite(step) else 1.0
+        counts = np.rint((values - values[0]) / step)
+        return self._add("steps", np.diff(counts, prepend=0).astype("<u2"), values[0], step)
+
+    def levels(self, values: np.ndarray, count: int = 256) -> dict[str, Any]:
+        """In `count` equal levels from the least value to the most."""
+        least = values.min()
+        step = (values.max() - least) / (count - 1) or 1.0
+        return self._add("levels", np.rint((values.ravel() - least) / step).astype(np.uint8), least, step)
+
+    def amplitudes(self, values: np.ndarray) -> dict[str, Any]:
+        """In decibels under the highest, which is exact. What lies over 153 dB under it is raised to that."""
+        most = float(values.max()) or 1.0
+        under = -20 * np.log10(np.maximum(values / most, 10 ** (-255 * 2 * _DECIBELS / 20)))
+        step = max(_DECIBELS, float(under.max()) / 255)
+        return self._add("decibels", np.rint(under / step).astype(np.uint8), most, step)
+
+    def _add(self, coding: str, codes: np.ndarray, origin: float, step: float) -> dict[str, Any]:
+        start = len(self._codes)
+        self._codes += codes.tobytes()
+        return {
+            "coded": [coding, start, len(codes), np.float32(origin) if coding == "decibels" else origin, step]
+        }
+
+    def text(self, outline: object) -> str:
+        written = orjson.dumps(outline, option=orjson.OPT_SERIALIZE_NUMPY)
+        return deflated(written + b"\0" + self._codes)
+
+
+def deflated(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()
+
+
+def unpacked(text: str) -> Any:
+    """The outline, with arrays in place of what `rising` and `levels` gave."""
+    outline, _, codes = zlib.decompress(base64.b64decode(text)).partition(b"\0")
+
+    def decoded(fields: dict[str, Any]) -> Any:
+        if "coded" not in fields:
+            return fields
+        coding, start, count, origin, step = fields["coded"]
+        if coding == "steps":
+            return origin + step * np.frombuffer(codes, "<u2", count, start).cumsum()
+        return origin + step * np.frombuffer(codes, np.uint8, count, start)
+
+    return json.loads(outline, object_hook=decoded)

@@ -1,0 +1,57 @@
+"""Spectra with fewer lines, for a point whose share of the report is too small for all of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mbt.core.spectra import Spectrum
+from mbt.report.visits import Visits
+
+KINDS = ("envelope", "velocity", "acceleration")
+FEWEST_LINES = 48  # A spectrum that cannot have this many is left out.
+_BYTES_A_LINE = 1.1  # of base64, with its share of the frequencies and the outline
+_FOREMOST_SHARE = 0.7  # at most, for the latest visit and the baseline
+
+
+class Detail(NamedTuple):
+    """The most lines of each spectrum, or 0 to leave a visit out."""
+
+    foremost: int  # at the latest visit and the baseline
+    others: int
+
+
+def detail(visits: Visits, share: int) -> Detail:
+    """That fits a share of so many bytes."""
+    foremost, others = list[int](), list[int]()
+    for visit in visits.shown:
+        counts = foremost if visit in (visits.latest, visits.baseline) else others
+        counts += [len(getattr(axis, kind).frequencies) for axis in visit.axes.values() for kind in KINDS]
+    lines = share / _BYTES_A_LINE
+    most = _most_lines(foremost, max(_FOREMOST_SHARE * lines, lines - sum(others)))
+    if rest := _most_lines(others, lines - _total(foremost, most)):
+        return Detail(most, min(most, rest))
+    return Detail(_most_lines(foremost, lines), 0)
+
+
+def _total(counts: list[int], most: int) -> int:
+    return int(np.minimum(counts, most).sum())
+
+
+def _most_lines(counts: list[int], lines: float) -> int:
+    """To which spectra of these `counts` must be thinned to have so many `lines` together."""
+    if sum(counts) <= lines:
+        return max(counts, default=0)
+    rising = np.sort(counts)
+    # If the shortest few stay whole, the others share what is left.
+    most = int(((lines - (rising.cumsum() - rising)) / np.arange(len(rising), 0, -1)).max(initial=0))
+    return most if most >= FEWEST_LINES else 0
+
+
+def thinned(spectrum: Spectrum, most: int) -> Spectrum:
+    """Each line holds the highest of those that it stands for, so a peak keeps its height."""
+    hertz, amplitudes, unit = spectrum
+    if len(hertz) <= most:
+        return spectrum
+    edges = np.arange(most + 1) * len(hertz) // most
+    centres = (hertz[edges[:-1]] + hertz[edges[1:] - 1]) / 2
+    return Spectrum(centres, np.maximum.reduceat(amplitudes, edges[:-1]), unit)

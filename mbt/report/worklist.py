@@ -1,0 +1,117 @@
+"""The report's machines and points, as its work list names, searches and saves them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mbt.core.diagnosis import as_csv
+from mbt.core.status import OK, Status
+from mbt.monitor import Point
+from mbt.report import words
+
+_FIRST_VISIT = "first visit"
+_CHANGES = ("new", "worse", "silent", "better", "repaired", _FIRST_VISIT)
+_COLUMNS = [
+    *("urgency", "action", "machine", "point", "fault", "state", "change", "since", "growth"),
+    *("velocity_mm_s", "zone", "latest_visit"),
+]
+
+
+@dataclass(frozen=True)
+class Section:
+    """One point, as the page names it."""
+
+    number: int  # its rank among all points
+    point: Point
+    machine: str
+    place: str  # on the machine
+    summary: str
+
+    @property
+    def status(self) -> Status:
+        return self.point.status
+
+    @property
+    def name(self) -> str:
+        return words.joined(self.machine, self.place)
+
+    @property
+    def change(self) -> str | None:
+        """What has happened since its previous visit."""
+        if self.status.silent:
+            return "silent"
+        is_first = self.status.time is not None and self.point.trend is None
+        return self.status.change or (_FIRST_VISIT if is_first else None)
+
+
+Machine = list[Section]  # most urgent first
+
+
+def machines(points: list[Point], folder: str) -> list[Machine]:
+    found: dict[str | int, Machine] = {}
+    for section in _sections(points, folder):
+        found.setdefault(section.status.asset or section.number, []).append(section)
+    return list(found.values())
+
+
+def _sections(points: list[Point], folder: str) -> Iterator[Section]:
+    for number, point in enumerate(points, 1):
+        status = point.status
+        machine, place, summary = status.asset, status.point, status.reason
+        if point.latest:
+            worst = point.latest[0]
+            if summary == worst.reason:  # It tells how the verdict was reached, much alike for each machine.
+                summary = words.shortened(words.headline(worst), worst, folder)
+            if machine == worst.source:
+                machine = machine.removeprefix(folder)
+            elif worst.source and not (worst.point or worst.time):  # Only its file tells it from the others.
+                place = words.joined(worst.source.removeprefix(folder), place)
+        if not machine:
+            machine, place = place, ""
+        yield Section(number, point, machine, place, summary)
+
+
+def changes(listed: Iterable[Machine]) -> dict[str, list[Section]]:
+    """Under each heading of what has happened since the previous visit, one point of each such machine."""
+    found: dict[str, list[Section]] = {change: [] for change in _CHANGES}
+    for machine in listed:
+        for change, own in found.items():
+            own += [section for section in machine if section.change == change][:1]
+    return {change: own for change, own in found.items() if own}
+
+
+def for_script(listed: list[Machine]) -> dict[str, Any]:
+    """What `scripts/worklist.js` filters and saves, by the number of each machine's first point."""
+    header = as_csv(_COLUMNS, [], None)
+    entries = {}
+    for machine in listed:
+        due = [section for section in machine if section.status.urgency != OK] or machine[:1]
+        searched = [one.name for one in machine] + [
+            f"{words.fault(one.status.fault)} {one.summary}" for one in due
+        ]
+        entries[machine[0].number] = {
+            "urgency": machine[0].status.urgency,
+            "changes": sorted({section.change for section in machine if section.change}),
+            "text": " ".join(searched).lower(),
+            "csv": as_csv(_COLUMNS, list(map(_row, due)), None).removeprefix(header),
+        }
+    return {"header": header, "machines": entries}
+
+
+def _row(section: Section) -> dict[str, Any]:
+    status = section.status
+    values = (
+        status.urgency,
+        words.ACTIONS[status.urgency],
+        section.machine,
+        section.place,
+        words.fault(status.fault),
+        section.summary,
+        section.change,
+        status.since and f"{status.since:%Y-%m-%d %H:%M}",
+        status.growth and round(status.growth, 1),
+        status.velocity_rms and round(status.velocity_rms, 2),
+        status.zone,
+        status.time and f"{status.time:%Y-%m-%d %H:%M}",
+    )
+    return dict(zip(_COLUMNS, values, strict=True))
