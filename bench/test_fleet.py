@@ -115,7 +115,8 @@ def test_a_report_of_a_thousand_recordings_is_under_25_mb(benchmark, tmp_path, c
     report = tmp_path / "report.html"
     command = [*MBT, "diagnose", str(plant(tmp_path / "in", 1000)), *SETTINGS, "--report", str(report)]
     seconds, *_ = benchmark.pedantic(watched, (command, tmp_path / "report.html.journal"))
-    assert report.read_text().count("<desc>") == 1000
+    assert report.read_text().count('<div data-packed="panels">') == 1000
+    assert report.read_text().count('<div data-packed="charts">') == 1000
     benchmark.extra_info.update(megabytes=report.stat().st_size / 1e6)
     with capsys.disabled():
         print(
@@ -129,14 +130,17 @@ def test_a_figure_for_the_report_beside_matplotlib(race):
 
     from matplotlib import pyplot
 
+    from mbt.report import packed_panels
+    from mbt.report.figure import packed
+
     (diagnosis,) = mbt.diagnose(mbt.simulate("inner", seconds=10), explain=True, device="cpu")
 
     def with_matplotlib():
-        figure = diagnosis.plot()
+        figure = diagnosis.plot(panels=["waveform", "model"])  # what is packed
         figure.savefig(io.BytesIO(), format="png")
         pyplot.close(figure)
 
     def check(text):
-        assert "Order map" in text
+        assert "Order map" in packed_panels.unpacked(text)["model"][0].title
 
-    race(diagnosis.to_svg, {"matplotlib": with_matplotlib}, check=check, target=10)
+    race(lambda: packed(diagnosis), {"matplotlib": with_matplotlib}, check=check, target=10)

@@ -177,20 +177,3 @@ def _plan(
         np.array(ORDERS, float),
         SPEED_ERROR,
     )
-
-
-def velocity_spectrum(
-    samples: Array, fs: float, unit: str | None
-) -> tuple[np.ndarray, np.ndarray, str | None]:
-    """Hertz from 2 to 1,000, the RMS velocity of a tone at each, and "mm/s", for one signal (time,).
-
-    Without a unit of vibration the signal is taken for an acceleration, and the unit returned is None.
-    """
-    found = spectra(to_host(samples)[None], fs, piece=max(2, int(4 * fs)))
-    hz = np.arange(found.power.shape[1]) * found.step
-    shown = (hz >= max(SLOW_LOW_HZ, 1.5 / found.seconds)) & (hz <= HIGH_HZ)
-    # A tone's highest line holds 8 / pi² of its power under a sine taper, and less where zeros were added.
-    tones = found.power[0, shown] * found.scale[0] * np.pi**2 / (8 * found.step * found.seconds)
-    to_mm = millimetres(unit)
-    amplitudes = np.sqrt(tones) / (2 * np.pi * hz[shown]) ** integrations(unit) * (to_mm or 1)
-    return hz[shown], amplitudes, "mm/s" if to_mm else None

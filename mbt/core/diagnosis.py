@@ -53,7 +53,7 @@ class Diagnosis(Answer):
     model: str | None = None  # None where the file never reached a model
     device: str | None = None  # what it ran on, such as "cpu" or "cuda:0"
     samples: Array | None = field(default=None, repr=False, compare=False)  # with `explain`: not a copy
-    # Its waveform and the model's view, packed. `mbt.diagnose_files` keeps it in place of the far larger evidence.
+    # The waveform and the model's view, packed. `mbt.diagnose_files` keeps it in place of the evidence.
     figure: str | None = field(default=None, repr=False, compare=False)
 
     @classmethod

@@ -11,7 +11,7 @@ from mbt.core.levels import PATTERNS
 from mbt.core.limits import Limits
 from mbt.core.options import name_key
 from mbt.core.spectra import AxisSpectra
-from mbt.core.status import OK, Status
+from mbt.core.status import OK, UNKNOWN, Status
 from mbt.monitor import extracting, log, places, readings, spectra, store, trends
 from mbt.monitor.filing import Filing
 from mbt.monitor.judging import Judge, Judged
@@ -63,7 +63,7 @@ def reviewed(point: Judged, judge: Judge, file: store.Store | None = None) -> Po
         readings=readings.of_visit(point.heard or point.latest, judge),
         symptom=standing and readings.of_alarm(standing, trend, judge),
         entries=tuple(point.entries) if file else (),
-        read_spectra=file and functools.partial(_spectra, file, point.row, judge.until),
+        read_spectra=functools.partial(_spectra, file, point.row, judge.until) if file else None,
     )
 
 
@@ -87,6 +87,21 @@ def in_order(points: Iterable[Point]) -> list[Point]:
         return rank(status), natural(status.asset), natural(status.point)
 
     return sorted(points, key=key)
+
+
+def with_unmeasured(points: list[Point], names: Iterable[tuple[str, str]]) -> list[Point]:
+    """With a point for each name of a machine and a point that is not among them yet."""
+    known = {(name_key(point.status.asset), name_key(point.status.point)) for point in points}
+    assets = {name_key(point.status.asset): point.status.asset for point in points}  # as they are spelt
+    reason = "The plant file lists it, but no recording of it was found."
+    missing = [
+        Status(
+            asset=assets.get(name_key(asset), asset), point=point, urgency=UNKNOWN, reason=reason, visits=0
+        )
+        for asset, point in names
+        if (name_key(asset), name_key(point)) not in known
+    ]
+    return in_order([*points, *map(Point, missing)])
 
 
 def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:

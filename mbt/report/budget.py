@@ -1,4 +1,4 @@
-"""How a report's bytes are shared among its points, so that a large plant still makes a file that can be mailed."""
+"""How a report's bytes are shared among its points, so that a large plant's can still be mailed."""
 
 from collections.abc import Iterable
 

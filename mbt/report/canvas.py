@@ -33,7 +33,8 @@ def figure(panels: list[Panel], title: str) -> Figure:
 
 
 def svg(panels: list[Panel]) -> str:
-    made, text = Figure(dpi=_DPI, facecolor="white", layout="none"), io.StringIO()
+    made, text = Figure(dpi=_DPI, facecolor="white"), io.StringIO()
+    made.set_layout_engine("none")
     _draw(made, panels, 0)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "mbt"}):
         made.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

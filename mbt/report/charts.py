@@ -47,7 +47,8 @@ def of(point: Point, share: int) -> Charts:
     trend = point.trend and _trend(point.trend, point.status.since)
     if not (shown or trend):
         return Charts(None, found.count, 0, has_latest)
-    outline, packer = {"trend": trend, "visits": []}, Packer()
+    outline: dict[str, Any] = {"trend": trend, "visits": []}
+    packer = Packer()
     if shown:
         axes = sorted({name for visit in shown for name in visit.axes})
         coder = _Coder(packer, found, point.status.time)
@@ -68,7 +69,7 @@ def _trend(trend: Trend, onset: datetime | None) -> dict[str, Any] | None:
     if np.isnan(trend.values).all():
         return None
     values, velocity = trend.values.astype(np.float32), trend.velocity.astype(np.float32)
-    curves = [
+    curves: list[dict[str, Any]] = [
         {"name": trend.name, "unit": trend.unit or "amplitude", "values": values, "baseline": trend.baseline}
     ]
     if not np.isnan(velocity).all():
@@ -84,7 +85,7 @@ def _trend(trend: Trend, onset: datetime | None) -> dict[str, Any] | None:
 
 
 def _first_view(point: Point, found: Visits, shown: list[Visit], axes: list[str]) -> dict[str, Any]:
-    """What is chosen when the point is opened: the axis, the spectrum and the line that the status tells of."""
+    """What a point opens on: the axis, the spectrum and the line that its status tells of."""
     symptom, reading = point.symptom, point.leading_reading
     assert reading and found.latest
     rpm, kind, impacts_hz = reading.details.rpm, "envelope", None
@@ -144,11 +145,9 @@ class _Coder:
         time = visit.time
         if time and time.tzinfo and self._zone:  # A trend has all its times in the latest one's zone.
             time = time.astimezone(self._zone)
-        longest = max(len(getattr(axis, kind).frequencies) for axis in visit.axes.values() for kind in KINDS)
         return {
             "time": next(iter(_milliseconds([time])), None),
             "label": words.day(time) or "this recording",
-            "isThinned": longest > lines,
             "axes": [self._axis(visit.axes[name], lines) if name in visit.axes else None for name in axes],
         }
 
@@ -157,16 +156,13 @@ class _Coder:
         for kind in KINDS:
             spectrum = getattr(spectra, kind)
             if len(spectrum.frequencies) > 1:
-                coded[kind] = self._spectrum(
-                    thinning.thinned(spectrum, lines), getattr(self._latest, kind).unit
-                )
+                coded[kind] = self._spectrum(spectrum, lines, getattr(self._latest, kind).unit)
         return coded
 
-    def _spectrum(self, spectrum: Spectrum, latest_unit: str | None) -> dict[str, Any]:
-        hertz, amplitudes, unit = spectrum
-        if unit != latest_unit and units.quantity(unit) in units.MOTION:
-            if units.quantity(unit) == units.quantity(latest_unit):
-                amplitudes, unit = amplitudes * (to_si(unit) / to_si(latest_unit)), latest_unit
+    def _spectrum(self, spectrum: Spectrum, lines: int, latest_unit: str | None) -> dict[str, Any]:
+        hertz, amplitudes, unit = thinning.thinned(spectrum, lines)
+        if unit != latest_unit and _are_convertible(unit, latest_unit):
+            amplitudes, unit = amplitudes * (to_si(unit) / to_si(latest_unit)), latest_unit
         number = self._numbers.setdefault(hertz.tobytes(), len(self.grids))
         if number == len(self.grids):
             self.grids.append(self._packer.rising(hertz))
@@ -174,4 +170,9 @@ class _Coder:
             "grid": number,
             "amplitudes": self._packer.amplitudes(amplitudes),
             "unit": unit and storable(unit),
+            "isThinned": len(hertz) < len(spectrum.frequencies),
         }
+
+
+def _are_convertible(one: str | None, other: str | None) -> bool:
+    return units.quantity(one) in units.MOTION and units.quantity(one) == units.quantity(other)

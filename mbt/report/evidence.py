@@ -3,12 +3,22 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mbt.monitor import Point
 from mbt.report import charts, figure, words
 from mbt.report.budget import Budget
 from mbt.report.worklist import Section
 
 MAX_FIGURES = 2000  # Recordings that rank below this many keep their words and spectra, but no waveform.
 _FIGURES_SHARE = 0.3  # at most, of the bytes of a history's point
+_NOT_EXPLAINED = "There are no spectra, since the recordings were diagnosed without explain=True."
+_NONE_KEPT = (
+    "This history has no spectra of this point. Its visits were stored by an earlier version of mbt, or "
+    "diagnosed without a time. Add their recordings again to get them."
+)
+_SOME_KEPT = (
+    "Some visits have no spectra. A history keeps those of at most three visits a day, and has none of a bad "
+    "capture or of a visit that an earlier version of mbt stored."
+)
 
 
 class Drawn(NamedTuple):
@@ -36,7 +46,7 @@ def of(sections: list[Section]) -> Iterator[Drawn]:
             figures.append(packed)
         drawn = charts.of(point, share - spent)
         budget.spend(point, spent + len(drawn.packed or ""))
-        remarks = list(_absences(section, drawn))
+        remarks = list(_absences(point, drawn))
         if any(figure.has_evidence(one) and not own for one, own in zip(point.latest, figures, strict=True)):
             remarks.append("A waveform is left out, to keep this file small.")
         yield Drawn(drawn.packed, figures, remarks)
@@ -51,25 +61,15 @@ def has_charts(section: Section) -> bool:
     return bool(point.trend or point.read_spectra or has_recording)
 
 
-def _absences(section: Section, drawn: charts.Charts) -> Iterator[str]:
-    point = section.point
+def _absences(point: Point, drawn: charts.Charts) -> Iterator[str]:
+    """Why spectra are missing."""
     is_measured = any(one.details.rms is not None for one in point.readings)
-    if not point.read_spectra:
-        if is_measured and not drawn.visits:
-            yield "There are no spectra, since the recordings were diagnosed without explain=True."
-    elif is_measured and not drawn.visits:
-        yield (
-            "This history has no spectra of this point. Its visits were stored by an earlier version of mbt, or "
-            "diagnosed without a time. Add their files again to get them."
-        )
+    if is_measured and not drawn.visits:
+        yield _NONE_KEPT if point.read_spectra else _NOT_EXPLAINED
     elif is_measured and not drawn.has_latest:
-        yield "This history has no spectra of the latest visit, so those shown are of another."
-    elif point.trend and drawn.visits < len(point.trend.times):
-        yield (
-            "Some visits have no spectra. A history keeps those of at most three visits a day, and has none of a "
-            "bad capture or of a visit that an earlier version of mbt stored."
-        )
+        yield "The latest visit has no spectra, so those shown are of another."
+    elif point.read_spectra and point.trend and drawn.visits < len(point.trend.times):
+        yield _SOME_KEPT
     if drawn.shown < drawn.visits:
-        yield (
-            f"To stay small, this file has the spectra of {drawn.shown:,} of {words.count(drawn.visits, 'visit')}."
-        )
+        visits = words.count(drawn.visits, "visit")
+        yield f"To stay small, this file has the spectra of {drawn.shown:,} of {visits}."

@@ -65,12 +65,12 @@ def _amplitude(symptom: Symptom, point: Point) -> str:
         text += f" on {words.day(symptom.time)}"
     if symptom.baseline:
         text += f", against a baseline of {_number(symptom.baseline)}{unit}"
-    measure = symptom.title
+    text = f"{symptom.title}: {text}"
     if symptom.carrier:
-        measure += f": three harmonics together, in the envelope from {symptom.carrier:,.0f} Hz up"
+        text += f" (three harmonics together, in the band near {symptom.carrier:,.0f} Hz)"
     if symptom.axis and len(point.readings) > 1:
-        measure += f"; clearest on axis {symptom.axis}"
-    return f"{text}. {measure}"
+        text += f". It is clearest on axis {symptom.axis}"
+    return text
 
 
 def _no_bearing(point: Point) -> str:
@@ -99,20 +99,27 @@ def explanations(point: Point) -> Iterator[str]:
             f"The overall velocity is still in zone {status.zone}. A failing part can add little to it until "
             f"late, so the urgency rests {cause}, and not on the zone."
         )
-    verdicts = {one.details.verdict for one in point.readings}
-    faults = ", ".join(sorted(verdicts.difference(_NO_FAULT)))
-    if faults and status.heard_from is not None:
-        yield f"Taken alone, the latest recording says {faults}. But point {status.heard_from} is louder, so the fault is put there."
-    elif faults and status.urgency not in (ACT, PLAN):
-        yield (
-            f"Taken alone, the last recording of the running machine says {faults}. The urgency also weighs the "
-            "other visits and any repair: a part has to be named at more than one visit, unless visits are days apart."
-        )
-    elif verdicts and not faults and status.urgency in (ACT, PLAN):
-        ground = (
-            "on the whole trend" if point.trend else "on the vibration's level and on what else was found"
-        )
+    if sentence := _beside_verdicts(point):
+        yield f"Taken alone, {sentence}"
+
+
+def _beside_verdicts(point: Point) -> str | None:
+    status, verdicts = point.status, {one.details.verdict for one in point.readings}
+    is_urgent = status.urgency in (ACT, PLAN)
+    if faults := ", ".join(sorted(verdicts.difference(_NO_FAULT))):
+        said = f"the recording of {words.day(status.measured)} says {faults}."
+        if is_urgent or status.measured is None:
+            return None
+        if status.heard_from is not None:
+            return f"{said} But point {status.heard_from} is clearly louder, so the fault is put there."
+        repairs = [times.stamp(one.time) for one in point.entries if one.verb == log.REPAIRED and one.time]
+        if any(repair > times.stamp(status.measured) for repair in repairs):
+            return f"{said} It was made before the repair."
+        return f"{said} The urgency weighs all the visits, and rises if the next ones agree."
+    if verdicts and is_urgent:
         said = "finds no bearing fault" if verdicts == {NORMAL} else "cannot name a part of the bearing"
-        yield f"Taken alone, the latest recording {said}. The urgency rests {ground}, and not on that verdict."
-    elif INCONCLUSIVE in verdicts and status.urgency == OK:
-        yield "Taken alone, the latest recording is inconclusive. Beside the earlier visits, nothing in it has grown."
+        ground = "the whole trend" if point.trend else "the level and on what else was found"
+        return f"the latest recording {said}. The urgency rests on {ground}, and not on that verdict."
+    if INCONCLUSIVE in verdicts and status.urgency == OK:
+        return "the latest recording is inconclusive. But beside the earlier visits, nothing in it has grown."
+    return None

@@ -1,4 +1,4 @@
-"""A recording's waveform and its model's view in a few kilobytes, as a page and `Diagnosis.figure` hold them."""
+"""A recording's waveform and its model's view in a few kilobytes, for a page and `Diagnosis.figure`."""
 
 from typing import Any
 

@@ -45,9 +45,7 @@ class Packer:
     def _add(self, coding: str, codes: np.ndarray, origin: float, step: float) -> dict[str, Any]:
         start = len(self._codes)
         self._codes += codes.tobytes()
-        return {
-            "coded": [coding, start, len(codes), np.float32(origin) if coding == "decibels" else origin, step]
-        }
+        return {"coded": [coding, start, len(codes), origin, step]}
 
     def text(self, outline: object) -> str:
         written = orjson.dumps(outline, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -59,7 +57,7 @@ def deflated(data: bytes) -> str:
 
 
 def unpacked(text: str) -> Any:
-    """The outline, with arrays in place of what `rising` and `levels` gave."""
+    """The outline, with its arrays."""
     outline, _, codes = zlib.decompress(base64.b64decode(text)).partition(b"\0")
 
     def decoded(fields: dict[str, Any]) -> Any:
@@ -68,6 +66,7 @@ def unpacked(text: str) -> Any:
         coding, start, count, origin, step = fields["coded"]
         if coding == "steps":
             return origin + step * np.frombuffer(codes, "<u2", count, start).cumsum()
-        return origin + step * np.frombuffer(codes, np.uint8, count, start)
+        steps = step * np.frombuffer(codes, np.uint8, count, start)
+        return origin + steps if coding == "levels" else origin * 10 ** (-steps / 20)
 
     return json.loads(outline, object_hook=decoded)

@@ -1,4 +1,4 @@
-"""The rates that are marked on a spectrum: the shaft's, the bearing's, and those of a machine's other parts."""
+"""The rates that are marked on a spectrum: the shaft's, the bearing's, and those of other parts."""
 
 import itertools
 from collections.abc import Collection
@@ -44,9 +44,13 @@ def of(reading: Reading, faults: Collection[str]) -> list[Rate]:
         return []
     harmonics = {"velocity": SHAFT_HARMONICS, "envelope": 1}
     shaft = Rate(
-        name=SHAFT, title=f"{SHAFT} shaft", ranges=[(shaft_hz, shaft_hz)], harmonics=harmonics, colour=MUTED,
+        name=SHAFT,
+        title=f"{SHAFT} shaft",
+        ranges=[(shaft_hz, shaft_hz)],
+        harmonics=harmonics,
+        colour=MUTED,
         dash="dot",
-    )  # fmt: skip
+    )
     found = [shaft]
     if bearing:
         for part, (words, colour, dash) in _PARTS.items():
@@ -63,9 +67,15 @@ def of(reading: Reading, faults: Collection[str]) -> list[Rate]:
             found.append(rate)
         low, high = bearing.order_ranges["ftf"]
         cage = Rate(
-            name="FTF", title="FTF cage", ranges=[(low * shaft_hz, high * shaft_hz)], harmonics={"envelope": 4},
-            colour="#b3261e", dash="solid", is_fault="cage" in faults, is_shown="cage" in faults,
-        )  # fmt: skip
+            name="FTF",
+            title="FTF cage",
+            ranges=[(low * shaft_hz, high * shaft_hz)],
+            harmonics={"envelope": 4},
+            colour="#b3261e",
+            dash="solid",
+            is_fault="cage" in faults,
+            is_shown="cage" in faults,
+        )
         found.append(cage)
     return found + _of_machine(reading, faults)
 
@@ -102,6 +112,9 @@ def _of_machine(reading: Reading, faults: Collection[str]) -> list[Rate]:
 def envelope_top(rates: list[Rate], impacts_hz: float | None) -> float:
     """In Hz: room for four harmonics of every part of the bearing, and of the impacts that were found."""
     parts = [high for rate in rates if rate.name in STRIKE_RATES.values() for _, high in rate.ranges]
+    has_other_fault = any(rate.is_fault and rate.name not in STRIKE_RATES.values() for rate in rates)
+    if parts and impacts_hz and has_other_fault:  # A gear or a belt strikes far more slowly than a bearing.
+        return max(1.2 * max(parts), _HARMONICS_IN_VIEW * impacts_hz)
     if parts:
         return _HARMONICS_IN_VIEW * max(*parts, impacts_hz or 0.0)
     return 1.5 * _HARMONICS_IN_VIEW * impacts_hz if impacts_hz else _USUAL_TOP_HZ

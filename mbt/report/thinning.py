@@ -9,6 +9,7 @@ from mbt.report.visits import Visits
 
 KINDS = ("envelope", "velocity", "acceleration")
 FEWEST_LINES = 48  # A spectrum that cannot have this many is left out.
+_MOST_OTHER_LINES = 1280  # of a visit that is neither the latest nor the baseline
 _BYTES_A_LINE = 1.1  # of base64, with its share of the frequencies and the outline
 _FOREMOST_SHARE = 0.7  # at most, for the latest visit and the baseline
 
@@ -26,6 +27,7 @@ def detail(visits: Visits, share: int) -> Detail:
     for visit in visits.shown:
         counts = foremost if visit in (visits.latest, visits.baseline) else others
         counts += [len(getattr(axis, kind).frequencies) for axis in visit.axes.values() for kind in KINDS]
+    others = [min(count, _MOST_OTHER_LINES) for count in others]
     lines = share / _BYTES_A_LINE
     most = _most_lines(foremost, max(_FOREMOST_SHARE * lines, lines - sum(others)))
     if rest := _most_lines(others, lines - _total(foremost, most)):

@@ -1,4 +1,4 @@
-"""The waveform of a diagnosis that was made with `explain=True`: all of it, and a stretch with its impacts."""
+"""The waveform of an explained diagnosis: all of it, and a stretch with its impacts."""
 
 import numpy as np
 

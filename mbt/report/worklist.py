@@ -1,5 +1,6 @@
 """The report's machines and points, as its work list names, searches and saves them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -86,13 +87,12 @@ def for_script(listed: list[Machine]) -> dict[str, Any]:
     entries = {}
     for machine in listed:
         due = [section for section in machine if section.status.urgency != OK] or machine[:1]
-        searched = [one.name for one in machine] + [
-            f"{words.fault(one.status.fault)} {one.summary}" for one in due
-        ]
+        # Without its figures, or a search for "pump 3" would find each pump that has grown 13 times.
+        states = re.sub(r"\d", "", " ".join(f"{words.fault(one.status.fault)} {one.summary}" for one in due))
         entries[machine[0].number] = {
             "urgency": machine[0].status.urgency,
             "changes": sorted({section.change for section in machine if section.change}),
-            "text": " ".join(searched).lower(),
+            "text": " ".join([*(one.name for one in machine), states]).lower(),
             "csv": as_csv(_COLUMNS, list(map(_row, due)), None).removeprefix(header),
         }
     return {"header": header, "machines": entries}

@@ -110,8 +110,3 @@ def test_without_a_unit_the_level_is_said_to_be_unchecked():
     found, broken = mbt.diagnose(np.stack([x, 0 * x]), fs=FS, rpm=1500, iso_class="medium-rigid")
     assert found.notes == (NO_UNIT,) and found.zone is None and found.levels.rms == pytest.approx(x.std())
     assert broken.levels is None and broken.urgency == "unknown"
-
-
-def test_the_velocity_spectrum_shows_each_tone_at_its_level():
-    hz, velocity, unit = levels.velocity_spectrum(shaking({25: 4.0, 300: 1.0}, 8), FS, "g")
-    assert unit == "mm/s" and velocity[np.isin(hz, [25, 300])] == pytest.approx([4, 1], rel=0.01)

@@ -9,7 +9,9 @@ from mbt.cli import main
 from mbt.core.levels import NO_UNIT
 from mbt.fleet import work
 from mbt.models.class_names import announcement
+from mbt.report import scripting
 from tests.fleet.probe import Probe
+from tests.report.pages import unpacked
 
 RATES = ["--fs", "12000", "--rpm", "1772", "--workers", "1"]
 SETTINGS = [*RATES, "--bearing", "6205"]
@@ -192,7 +194,8 @@ def test_train_then_diagnose(folder, capsys):
         == 3
     )
     assert [row["label"] for row in json.loads(capsys.readouterr().out)] == ["worn", "good"]
-    assert "SHAP contributions" in (folder / "a.html").read_text()
+    drawn = unpacked((folder / "a.html").read_text(), "panels")
+    assert len(drawn) == 2 and all("SHAP contributions" in panels[-1]["title"] for panels in drawn)
 
 
 def test_the_real_manifest_yields_one_report(data, folder):
@@ -216,4 +219,6 @@ def test_the_real_manifest_yields_one_report(data, folder):
     assert {note for row in rows for note in row["notes"]} <= {NO_UNIT}
     page = (folder / "a.html").read_text()
     # Each point is drawn once, and 32 of the recordings are four visits to each of 8 points.
-    assert page.count("Order map: ") == 2 * (123 - 32 + 8) and len(page) / 123 < 25_000
+    views = [panels[-1]["title"].partition(":")[0] for panels in unpacked(page, "panels")]
+    assert views == ["Order map"] * (123 - 32 + 8)
+    assert (len(page) - len(scripting.library().text)) / 123 < 25_000

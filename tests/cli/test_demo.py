@@ -17,4 +17,5 @@ def test_the_demo_finds_what_it_put_in(tmp_path, capsys):
     assert found["Extractor", "drive end"]["fault"] == "belt"
     assert found["Mixer", "drive end"]["urgency"] == "ok"
     page = (tmp_path / "demo.html").read_text()
-    assert page.count("<desc>Trend") == page.count("<desc>Velocity spectrum; Envelope spectrum") == len(found)
+    assert page.count('<div data-packed="charts">') == page.count('<div data-packed="panels">') == len(found)
+    assert len(page.encode()) < 3e6

@@ -52,6 +52,7 @@ def test_the_built_in_models_rows_come_back_whole(tmp_path):
     options = {"fs": 12000, "rpm": 1772, "bearing": "6205", "unit": "g", "journal": tmp_path / "j"}
     first, again = (mbt.diagnose_files(tmp_path / "a.npy", figures=True, **options) for _ in range(2))
     assert first == again and first[0].figure == again[0].figure is not None
+    assert first[0].packed_spectra == again[0].packed_spectra and again[0].spectra.rpm == again[0].rpm
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,5 +1,4 @@
 import dataclasses
-import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,46 +6,15 @@ import pytest
 from matplotlib import pyplot
 
 import mbt
-from mbt.core.marks import SIGNAL, Axis, Curve, Dots, Panel, Raster
-from mbt.models.classical.evidence import FeatureEvidence
-from mbt.models.transformer.evidence import ScalogramEvidence
-from mbt.report import panels, svg
+from mbt.report import figure, packed_panels
+from mbt.report.marks import SIGNAL, Axis, Curve, Dots, Label, Panel, Raster
 from mbt_kernels.cwt import geometry
 
 pyplot.switch_backend("agg")
 
 
 def panel(diagnosis, title):
-    return next(one for one in panels.of(diagnosis) if one.title.startswith(title))
-
-
-@pytest.fixture(scope="module")
-def machine():
-    return mbt.simulate("outer", seconds=3, snr_db=10, resonance=3500, drift=0)
-
-
-@pytest.fixture(scope="module")
-def diagnoses(machine):
-    (built_in,) = mbt.diagnose(dataclasses.replace(machine, asset="$x^$ <b>"), explain=True, device="cpu")
-    window = machine.samples[6000:7024]
-    saliency = np.zeros((256, 256))
-    saliency[:64, 192:] = 1  # high frequencies, late
-    traced = ScalogramEvidence(
-        samples=window, fs=12_000, start=0.5, target="<a>", saliency=saliency, relevance=np.ones((8, 8)) / 64,
-        image=mbt.scalogram(window[None], fs=12_000)[0], times=0.5 + geometry.times(12_000),
-        frequencies=geometry.frequencies(12_000), gate={"morl": 0.2, "mexh": 0.5, "cmor": 0.9},
-    )  # fmt: skip
-    pushes = np.linspace(-0.05, 0.1, 23)
-    shared = FeatureEvidence(
-        samples=machine.samples, fs=12_000, target="outer", labels=("normal", "outer"),
-        names=tuple(f"p{i}" for i in range(23)), values=np.ones(23), typical=np.ones(23),
-        contributions=np.c_[-pushes, pushes], base_values=np.array([0.7, 0.3]),
-    )  # fmt: skip
-    others = {"scalogram": traced, "features": shared}
-    return {"built-in": built_in} | {
-        name: dataclasses.replace(built_in, evidence=evidence, samples=machine.samples)
-        for name, evidence in others.items()
-    }
+    return next(one for one in figure.panels_of(diagnosis) if one.title.startswith(title))
 
 
 @pytest.mark.parametrize(
@@ -56,11 +24,11 @@ def test_every_model_gets_its_view_with_marked_impacts_and_cursors_on_the_lines(
     diagnoses, machine, kind, view
 ):
     spectrum, stretch = (panel(diagnoses[kind], title) for title in ("Envelope", "The shaded"))
-    assert panels.of(diagnoses[kind])[-1].title.startswith(view)
+    assert figure.panels_of(diagnoses[kind])[-1].title.startswith(view)
     (impacts,) = (mark.points[:, 0] for mark in stretch.marks if isinstance(mark, Dots))
     assert len(impacts) >= 4
     assert np.median(np.abs(impacts[:, None] - machine.impact_times).min(axis=1)) < 1.5e-3
-    outer, inner, _, trace = (
+    _, outer, inner, _, trace = (
         mark.parts for mark in spectrum.marks if isinstance(mark, Curve) and not mark.fill
     )
     assert inner[0][0, 0] == pytest.approx(5.4152 * 1772 / 60, rel=0.02)
@@ -69,14 +37,53 @@ def test_every_model_gets_its_view_with_marked_impacts_and_cursors_on_the_lines(
 
 
 @pytest.mark.parametrize("kind", ["built-in", "scalogram", "features"])
-def test_plot_and_the_report_draw_the_same_panels(diagnoses, kind):
-    text, figure = diagnoses[kind].to_svg(), diagnoses[kind].plot()
-    figure.canvas.draw()
-    written = {"".join(node.itertext()) for node in ElementTree.fromstring(text).iterfind(".//{*}text")}
-    assert {axes.get_title("left") for axes in figure.axes} <= written
-    assert {label.get_text() for axes in figure.axes for label in axes.get_xticklabels()} <= written
-    assert len(text) < 23_000  # so that a thousand stay under 25 MB
-    pyplot.close(figure)
+def test_plot_and_svg_draw_the_same_panels_also_from_a_packed_figure(diagnoses, kind):
+    one = diagnoses[kind]
+    light = dataclasses.replace(one, figure=figure.packed(one), evidence=None, samples=None)
+    assert len(light.figure) < 18_000  # so that a thousand stay under 25 MB with their spectra
+    counts = set()
+    for shown in (one, light):
+        text, drawn = shown.to_svg(), shown.plot()
+        drawn.canvas.draw()
+        written = {"".join(node.itertext()) for node in ElementTree.fromstring(text).iterfind(".//{*}text")}
+        assert {axes.get_title("left") for axes in drawn.axes} <= written
+        counts.add(len(drawn.axes))
+        pyplot.close(drawn)
+    assert len(counts) == 1
+
+
+def test_plot_takes_a_range_a_scale_and_a_choice_of_panels(diagnoses):
+    drawn = diagnoses["built-in"].plot(
+        frequencies=(50, 400), scale="log", panels=["acceleration", "envelope"]
+    )
+    assert [axes.get_title("left").split()[0] for axes in drawn.axes] == ["Acceleration", "Envelope"]
+    assert all(axes.get_xlim() == (50, 400) and axes.get_yscale() == "log" for axes in drawn.axes)
+    assert len(mbt.plot(diagnoses["built-in"], panels="waveform").axes) == 2
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"frequencies": (400, 50)}, "a lower and a higher"),
+        ({"frequencies": 400}, "a lower and a higher"),
+        ({"frequencies": (0, np.nan)}, "a lower and a higher"),
+        ({"frequencies": (1e6, 2e6), "panels": "velocity"}, "no velocity to draw between"),
+        ({"scale": "dB"}, "'linear' or 'log'"),
+        ({"panels": ["spectrum"]}, "one or more of velocity"),
+        ({"panels": []}, "one or more of velocity"),
+    ],
+)
+def test_plot_names_the_option_that_is_wrong(diagnoses, options, cause):
+    with pytest.raises(mbt.InputError, match=cause):
+        diagnoses["built-in"].plot(**options)
+
+
+def test_the_parts_cursors_differ_without_their_colours(diagnoses):
+    marks = panel(diagnoses["built-in"], "Envelope").marks
+    dashes = [mark.dash for mark in marks if isinstance(mark, Curve) and mark.colour != SIGNAL]
+    assert len(set(dashes)) == len(dashes) == 4
+    assert {"BPFO", "BPFI", "2\u00d7BSF"} <= {mark.text for mark in marks if isinstance(mark, Label)}
 
 
 def test_the_traceback_lies_where_its_axes_say(diagnoses):
@@ -92,16 +99,13 @@ def test_the_shap_bars_add_up(diagnoses):
     assert sum(bars) == pytest.approx(np.linspace(-0.05, 0.1, 23).sum())
 
 
-def test_thinning_a_long_trace_keeps_a_peak_of_one_sample_and_splits_none():
+def test_packing_a_long_trace_keeps_a_peak_of_one_sample():
     points = np.c_[np.arange(100_000), np.zeros(100_000)]
-    points[:, 1] = 0.5 * np.exp(-(((points[:, 0] - 20_000) / 500) ** 2))
     points[61_234, 1] = 1
-    text = svg.draw([Panel("", Axis("", 0, 1e5, {}), Axis("", 0, 1, {}), [Curve([points], "red")])])
-    steps = np.array(re.findall(r"-?\d+", re.search(r'"red" d="(.*?)"', text)[1]), int).reshape(-1, 2)
-    x, y = steps.cumsum(axis=0).T
-    assert len(x) < 100 and y.min() == 0 and abs(x[y.argmin()] - 0.61234 * 880) <= 2
-    slopes = np.sign(steps[1:, 1][steps[1:, 1] != 0])
-    assert np.count_nonzero(np.diff(slopes) > 0) == 2
+    whole = Panel("", Axis("", 0, 1e5), Axis("", 0, 1), [Curve([points], "red")])
+    (back,) = packed_panels.unpacked(packed_panels.packed({"waveform": [whole]}))["waveform"]
+    (trace,) = back.marks[0].parts
+    assert len(trace) <= 2000 and trace[trace[:, 1].argmax()] == pytest.approx([61_234, 1], rel=0.002)
 
 
 @pytest.mark.parametrize("kind", ["built-in", "features"])
@@ -135,26 +139,29 @@ def test_a_changing_speed_is_drawn():
 )
 def test_bad_data_is_drawn_too(samples):
     one = mbt.Diagnosis(label="bad-data", reason="", fs=8000.0, samples=np.asarray(samples))
-    text = one.to_svg()
-    assert ElementTree.fromstring(text) is not None and not re.search(
-        r"\d{9}|nan", re.sub(">[^<]*<", "", text)
-    )
+    assert "Waveform" in "".join(ElementTree.fromstring(one.to_svg()).itertext())
+    (whole,) = packed_panels.unpacked(figure.packed(one))["waveform"]
+    assert np.isfinite(whole.marks[0].parts[0]).all() and whole.y.low < whole.y.high
 
 
-def test_the_velocity_spectrum_is_in_mm_per_s_with_cursors_on_the_shaft_harmonics(diagnoses):
-    t = np.arange(24_000) / 12_000
-    in_g = 4 * np.sqrt(2) * 2 * np.pi * 50 * np.cos(2 * np.pi * 50 * t) / 9806.65  # 4 mm/s RMS at 2x
-    shaking = dataclasses.replace(diagnoses["features"], samples=in_g, unit="g", rpm=1500.0)
-    spectrum = panel(shaking, "Velocity")
+@pytest.mark.parametrize(("rpm", "seconds"), [(1500, 2), (60, 30)])
+def test_the_velocity_spectrum_is_in_mm_per_s_with_cursors_on_the_shaft_harmonics(rpm, seconds):
+    t, hertz = np.arange(4000 * seconds) / 4000, rpm / 60
+    in_g = 4 * np.sqrt(2) * 2 * np.pi * hertz * np.cos(2 * np.pi * hertz * t) / 9806.65  # 4 mm/s RMS at 1x
+    in_g += 1e-5 * np.random.default_rng(0).standard_normal(len(t))
+    (one,) = mbt.diagnose(in_g, fs=4000, rpm=rpm, unit="g", explain=True, device="cpu")
+    spectrum = panel(one, "Velocity")
     (trace,) = spectrum.marks[-1].parts
-    assert trace[trace[:, 1].argmax()] == pytest.approx([50, 4], rel=0.02) and "mm/s" in spectrum.y.label
-    assert [(mark.x, mark.text[0]) for mark in spectrum.marks[1:3]] == [(25, "1"), (50, "2")]
+    assert trace[0, 0] < 0.5 * hertz and "mm/s" in spectrum.y.label
+    assert trace[trace[:, 1].argmax()] == pytest.approx([hertz, 4], rel=0.04)
+    labels = {mark.text[:-1]: mark.x for mark in spectrum.marks if isinstance(mark, Label)}
+    assert [labels["1"], labels["2"]] == pytest.approx([hertz, 2 * hertz], rel=0.01)
 
 
 def test_an_estimated_bearing_gets_ranges_in_place_of_cursors(diagnoses):
     estimated = dataclasses.replace(diagnoses["features"], bearing=mbt.Bearing.estimate("6309"), rpm=60.0)
-    outer, *others = panel(estimated, "Envelope").marks
+    _, outer, *others = panel(estimated, "Envelope").marks
     assert [(part[0, 0], part[1, 0]) for part in outer.parts] == list(
         estimated.bearing.strike_ranges["outer"]
     )
-    assert not any(mark.dashed for mark in others)
+    assert all(mark.fill for mark in others if isinstance(mark, Curve) and mark.colour != SIGNAL)

@@ -1,38 +1,17 @@
 import dataclasses
-from datetime import UTC, datetime, timedelta
-from html.parser import HTMLParser
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
 
 import mbt
-from mbt.core.marks import Label
-from mbt.core.status import Status
-from mbt.monitor import Point, Trend
-from mbt.report import page, trends
+from mbt.monitor.reviewing import with_unmeasured
+from mbt.report import evidence
+from tests.monitor import visits as made
+from tests.report.pages import Page
 
 MARKUP = '<script>alert(1)</script>"><img>\n'
 START = datetime(2025, 1, 6)
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def count(self, name):
-        return sum(tag == name for tag, _ in self.tags)
-
-    @property
-    def overview(self):
-        return self.text.partition("Machines, most urgent first")[2].partition("Evidence")[0]
 
 
 @pytest.fixture
@@ -64,11 +43,14 @@ def test_the_page_is_self_contained_and_keeps_users_text_as_text(pair, report):
     rows = [dataclasses.replace(one, **names, notes=(MARKUP,)) for one in visits(pair, a=[0, 0, 1, 1])]
     rows.append(dataclasses.replace(rows[-1], time=None, label=MARKUP, faults=(MARKUP,)))
     found = report(rows, title=MARKUP)
-    for shown in (found, Page(mbt.to_html(rows)), Page(mbt.to_html(rows[0]))):
-        assert MARKUP in shown.text and not shown.count("script") + shown.count("img") + shown.count("link")
+    plain = report([*visits(pair, a=[0, 0, 1, 1]), pair[1]])
+    assert found.count("script") == plain.count("script") and not found.count("img")
+    for shown in (Page(mbt.to_html(rows)), Page(mbt.to_html(rows[0]))):
+        assert MARKUP in shown.text and not shown.count("script") + shown.count("link")
+    assert MARKUP in found.text
     anchors = {f"#{about['id']}" for _, about in found.tags if "id" in about}
-    links = [about["href"] for _, about in found.tags if "href" in about]
-    assert links and all(link in anchors or link.startswith("data:image/") for link in links)
+    links = [about[name] for _, about in found.tags for name in ("href", "src") if name in about]
+    assert links and all(link in anchors or link.startswith("data:") for link in links)
 
 
 @pytest.mark.parametrize("source", ["diagnoses", "history"])
@@ -78,17 +60,16 @@ def test_machines_rank_by_their_latest_state_and_changes_come_first(pair, report
         history = mbt.History(tmp_path / "plant.db")
         history.add(rows)
         history.repaired("mended", START + timedelta(days=18))
-        assert "no spectra" in report(history).text and "failing" in Page(mbt.to_html(history)).text
+        assert "failing" in Page(mbt.to_html(history)).text
         results = history.review(latest=rows)
     found = report(results)
     assert found.overview.index("failing") < min(map(found.overview.index, ("calm", "mended")))
     assert "Repairedmended" in found.text.partition("Machines, most urgent first")[0]
     assert "Outer race" in found.overview and "since 20 Jan" in found.overview
-    evidence = found.text.partition("Evidence")[2]
-    places = [
-        evidence.index(words) for words in ("Trend", "onset", "Velocity spectrum", "Envelope", "Order map")
-    ]
-    assert places == sorted(places)
+    failing = found.unpacked("charts")[0]
+    assert len(failing["visits"]) == 4 and (failing["baseline"], failing["latest"]) == (0, 3)
+    assert failing["trend"]["onset"] == failing["trend"]["times"][2]
+    assert found.unpacked("panels")[0][-1]["title"].startswith("Order map")
 
 
 def test_the_overview_has_neither_the_shared_folder_nor_the_long_reason(pair, report):
@@ -109,31 +90,90 @@ def test_a_fault_without_a_name_is_listed_under_its_place_in_the_batch(report):
     assert overview.index("batch[2]") < overview.index("pump") and overview.count("pump") == 1
 
 
-def test_in_a_large_plant_sound_machines_are_folded_and_lose_their_figures_first(pair, report, monkeypatch):
-    monkeypatch.setattr(page, "MAX_FIGURES", 2)
+def test_in_a_large_plant_sound_machines_go_by_name_and_lose_their_waveforms_first(pair, report, monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_FIGURES", 2)
     found = report([dataclasses.replace(pair[n == 29], asset=f"pump {n}.") for n in range(30)])
-    assert all(f"pump {n}." in found.overview for n in range(30)) and "29 machines with nothing" in found.text
-    assert ["open" in about for tag, about in found.tags if tag == "details"] == [True] + [False] * 29
-    assert found.count("figure") == 2 and "most urgent 2 points" in found.text
+    places = [found.overview.index(f"pump {n}.") for n in (29, *range(29))]
+    assert places == sorted(places) and "29 machines with nothing" in found.text
+    assert len(found.unpacked("panels")) == 2 and found.text.count("A waveform is left out") == 28
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_trend_of_any_span_has_dated_ticks_and_its_onset_on_the_visit(seed):
-    rng = np.random.default_rng(seed)
-    steps = np.sort(rng.uniform(0, 10 ** (1 + 0.75 * seed), 9))  # from ten seconds to fifty years
-    times = [START.replace(tzinfo=UTC if seed % 2 else None) + timedelta(seconds=step) for step in steps]
-    values = np.r_[np.nan, rng.uniform(1, 2, 8)]
-    trend = Trend(
-        name="1x", unit="g", times=times, values=values, baseline=1.0, velocity=values * 3,
-        limits=(1.4, 2.8, 4.5), repairs=(),
-    )  # fmt: skip
-    main, velocity = trends.panels(
-        Point(Status(asset="", point="", urgency="plan", reason="", since=times[4]), trend)
-    )
-    assert 1 <= len(main.x.ticks) <= 5 and all(main.x.low <= tick <= main.x.high for tick in main.x.ticks)
-    (onset,) = (mark for mark in main.marks if isinstance(mark, Label))
-    assert [onset.x, values[4]] in main.marks[0].parts[0].tolist()
-    assert "C over 2.8" in dict(velocity.key)
+@pytest.fixture
+def history(tmp_path):
+    return mbt.History(tmp_path / "plant.db")
+
+
+def test_equally_urgent_points_of_a_history_go_by_the_numbers_in_their_names(history, report):
+    for n in (10, 2, 1):
+        history.add(made.dated([made.bad()], asset=f"Fan {n}") + made.dated(made.SOUND, asset=f"Pump {n}"))
+    overview = report(history).overview
+    places = [overview.index(f"{kind} {n} ") for kind in ("Fan", "Pump") for n in (1, 2, 10)]
+    assert places == sorted(places)
+
+
+def test_a_first_visit_is_not_said_to_have_changed_nothing(history, report):
+    history.add(made.dated(made.named(30), asset="fan"))
+    assert "first visit to each point" in report(history).text
+    history.add(made.dated(made.SOUND[:2], start=made.START - made.DAY))
+    text = report(history).text
+    assert "First visitfan (bearing outer race)" in text and "Nothing is new" not in text
+
+
+def test_the_figures_behind_the_sentence_are_written_out(history, report):
+    bearing = mbt.Bearing(bpfo=3.6, bpfi=5.4, bsf=2.35, ftf=0.4, name="Mine")
+    options = {"bearing": bearing, "velocity": 1.0, "iso_class": "medium-rigid"}
+    history.add(made.dated([made.visit(**options)] * 5 + made.named(50, 50, **options), made.MONTH))
+    history.repaired("pump", made.START + made.DAY)
+    history.note("pump", made.START + 2 * made.DAY, "Greased it.")
+    page = report(history)
+    for words in (
+        "90.0 Hz, 3.60 times shaft speed. The bearing's BPFO is 90 Hz",
+        "0.5 g on 29 Jun 2024, against a baseline of 0.01 g",
+        "1,500 rpm",
+        "Mine (BPFO 3.6",
+        "Repaired2 Jan 2024",
+        "3 Jan 2024: Greased it.",
+        "still in zone A",
+        "no spectra of this point",
+    ):
+        assert words in page.text
+    assert "Bearing Outer race" in page.overview and "low despite the fault" in page.overview
+
+
+@pytest.mark.parametrize(
+    ("latest", "every", "urgency", "words"),
+    [
+        (made.faint(6, 6, 6), made.MONTH, "plan", "cannot name a part of the bearing. The urgency rests on"),
+        ([made.visit(high=6)] * 3, made.MONTH, "plan", "finds no bearing fault. The urgency rests on"),
+        (made.named(3), made.MINUTES, "watch", "says outer. The urgency weighs all the visits"),
+        (made.faint(0.5, 0.5), made.MONTH, "ok", "is inconclusive. But beside the earlier visits"),
+    ],
+)
+def test_a_verdict_that_seems_at_odds_with_the_urgency_is_explained(
+    history, report, latest, every, urgency, words
+):
+    history.add(made.dated(made.SOUND + latest, every))
+    assert history.status()[0].urgency == urgency and words in report(history).text
+
+
+def test_a_fault_that_was_recorded_before_its_repair_is_said_to_be_so(history, report):
+    history.add(made.dated(made.SOUND + made.named(30), made.MONTH))
+    history.repaired("pump", made.START + 7 * made.MONTH)
+    assert "says outer. It was made before the repair." in report(history).text
+
+
+@pytest.mark.parametrize("fault", ["outer", "inner"])
+def test_strong_impacts_with_no_speed_are_not_called_faint(report, fault):
+    signal = mbt.simulate(fault, seconds=2, snr_db=10)
+    page = report(mbt.diagnose(signal.samples, fs=signal.fs, device="cpu"))
+    assert "faint" not in page.text
+
+
+def test_a_point_of_the_plant_that_was_never_measured_is_listed(history, report):
+    history.add(made.dated(made.SOUND))
+    points = with_unmeasured(history.review(), [("Pump", "de"), ("Pump", "NDE")])
+    assert [(one.status.point, one.status.urgency) for one in points] == [("NDE", "unknown"), ("DE", "ok")]
+    assert "1 machine, 2 points" in report(points).text and "no recording of it" in report(points).overview
 
 
 @pytest.mark.parametrize("seed", range(20))

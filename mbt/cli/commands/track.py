@@ -146,7 +146,7 @@ def _track_once(
     asset = Options.of(asset=arguments.asset).asset
     if asset and any(name_key(entry.asset or "") != name_key(asset) for entry in entries):
         asset = None
-    statuses = _write(arguments, history, entries, asset)
+    statuses = _write(arguments, history, entries, asset, unvisited)
     if arguments.json:
         sys.stdout.write(statuses.to_json())
     else:
@@ -190,13 +190,18 @@ def _keep_watch(
 
 
 def _write(
-    arguments: argparse.Namespace, history: "History", entries: list["Entry"], asset: str | None
+    arguments: argparse.Namespace,
+    history: "History",
+    entries: list["Entry"],
+    asset: str | None,
+    unvisited: Sequence[tuple[str, str]] = (),
 ) -> "Statuses":
-    """The tables and the report, where they are asked for."""
+    """The tables and the report, where they are asked for. `unvisited` are a plant's points with no file."""
     statuses = history.status(arguments.at, asset=asset)
     _fleet.write_tables(statuses, arguments.out)
     if arguments.report:
         from mbt.monitor.records import storable
+        from mbt.monitor.reviewing import with_unmeasured
         from mbt.monitor.tracking import latest_files
         from mbt.report import write_report
 
@@ -204,7 +209,8 @@ def _write(
         sources = latest_files(history, statuses)
         with _fleet.runner(arguments, figures=True) as runner:
             latest = runner.diagnose([entry for entry in entries if storable(entry.source) in sources])
-        write_report(history.review(arguments.at, latest, asset=asset), arguments.report)
+        points = history.review(arguments.at, latest, asset=asset)
+        write_report(with_unmeasured(points, unvisited), arguments.report)
     return statuses
 
 

@@ -139,17 +139,13 @@ class Analysis {
     const readout = this.part("readout");
     readout.replaceChildren(cursor ? cursorTable(view) : "");
     if (cursor) this.parent.querySelector(`[data-chart=${cursor.kind}]`).after(readout);
-    this.part("notice").textContent = [this.notice, ...this.caveats()].filter(Boolean).join(" ");
+    this.part("notice").textContent = this.notice || this.whyNotCompared();
   }
 
-  *caveats() {
+  whyNotCompared() {
     const { view } = this;
     const { kind } = view.data;
-    for (const visit of new Set([view.visit, view.compared])) {
-      if (visit?.isThinned) yield `The spectra of ${visit.label} are thinned in this file. Peaks keep their height.`;
-    }
-    if (view.compared && view.compared !== view.visit && view.spectrum(kind) && !view.comparedSpectrum(kind)) {
-      yield `${view.compared.label} has no spectrum of this axis that can be laid under this one.`;
-    }
+    if (!view.compared || view.compared === view.visit || !view.spectrum(kind) || view.comparedSpectrum(kind)) return "";
+    return `${view.compared.label} cannot be compared: it lacks this axis or a speed, or has another unit.`;
   }
 }

@@ -128,7 +128,7 @@ function level(y, line) {
 
 /** Text beside an upright, in a `row` counted from the top of the chart. */
 function topLabel(x, text, colour, row = 0, xanchor = "left") {
-  const place = { x, xanchor, yref: "paper", y: 1, yanchor: "top", yshift: -12 * row, borderpad: 0 };
+  const place = { x, xanchor, yref: "paper", y: 1, yanchor: "top", xshift: xanchor === "left" ? 2 : -2, yshift: -12 * row, borderpad: 0 };
   return { ...place, text: escaped(text), showarrow: false, font: { color: colour, size: 10 } };
 }
 

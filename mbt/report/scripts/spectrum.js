@@ -11,7 +11,7 @@ function describeSpectrum(view, kind, zoom, pixels) {
   const traces = [spectrumTrace(view, own, COLOURS.signal)];
   const key = [{ text: spectrumName(own, kind), colour: COLOURS.signal, dash: "solid" }];
   if (other) {
-    traces.push({ ...spectrumTrace(view, other, COLOURS.compared), zorder: -1, fill: "tozeroy", fillcolor: `${COLOURS.compared}66` });
+    traces.unshift({ ...spectrumTrace(view, other, COLOURS.compared), fill: "tozeroy", fillcolor: `${COLOURS.compared}66` });
     key.push({ text: `■ ${spectrumName(other, kind)}`, colour: COLOURS.muted });
   }
   if (view.cursor) {
@@ -28,10 +28,11 @@ function amplitudeUnit(spectrum, kind) {
   return `${spectrum.unit ?? "arbitrary unit"} ${kind === "envelope" ? "peak" : "RMS"}`;
 }
 
-function spectrumName({ label, shaftHertz, band }, kind) {
+function spectrumName({ label, shaftHertz, band, isThinned, frequencies }, kind) {
   const facts = [label];
   if (shaftHertz) facts.push(`${rounded(60 * shaftHertz, 4)} rpm`);
   if (band && kind === "envelope") facts.push(`band ${rounded(band[0])} to ${rounded(band[1])} Hz`);
+  if (isThinned) facts.push(`thinned to ${rounded(frequencies.length, 5)} lines with peaks kept`);
   return facts.join(", ");
 }
 

@@ -1,11 +1,12 @@
 // One kind of spectrum at every visit, the oldest in front.
 
-const WATERFALL_HEIGHT = 0.3; // of the highest line, as a share of all the rows together
+const WATERFALL_HEIGHT = 0.2; // of the highest line, as a share of all the rows together
 const WATERFALL_DATES = 8;
+const DATE_PIXELS = 50; // that the dates take beyond a chart's usual margin
 
 function describeWaterfall(view, zoom, pixels) {
   const kind = view.waterfallKind;
-  const title = `Waterfall of the ${kind} spectra`;
+  const title = "Waterfall";
   const own = view.spectrum(kind);
   const rows = view.data.visits
     .map((visit) => ({ visit, spectrum: view.spectrum(kind, visit) }))
@@ -32,11 +33,13 @@ function describeWaterfall(view, zoom, pixels) {
   const every = Math.ceil(rows.length / WATERFALL_DATES);
   const tickvals = [...rows.keys()].filter((row) => (rows.length - 1 - row) % every === 0);
   const ticktext = tickvals.map((row) => rows[row].visit.label);
-  const y = { range: [-0.2, 1.06 * (rows.length - 1 + tallest)], tickvals, ticktext, showgrid: false };
+  const y = { range: [-0.2, 1.1 * (rows.length - 1 + tallest)], tickvals, ticktext, showgrid: false };
   const scale = view.isLog ? ", on a log scale" : "";
   const key = [
-    { text: `a line of full height is ${rounded(most)} ${amplitudeUnit(own, kind)}${scale}`, colour: COLOURS.muted },
+    { text: `${kind} spectra, in which full height is ${rounded(most)} ${amplitudeUnit(own, kind)}${scale}`, colour: COLOURS.muted },
     { text: "the chosen visit", colour: COLOURS.accent, dash: "solid" },
   ];
-  return { title, key, traces, x, y, height: 340, hovermode: "closest", ...rateMarks(view, kind, x.range, pixels - 40) };
+  const { shapes, annotations } = rateMarks(view, kind, x.range, pixels - DATE_PIXELS);
+  for (const shape of shapes) shape.y0 = 0.92; // Whole uprights would hide the peaks that stand on them.
+  return { title, key, traces, x, y, shapes, annotations, height: 400, hovermode: "closest" };
 }

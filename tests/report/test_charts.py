@@ -1,0 +1,111 @@
+import dataclasses
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mbt
+from mbt.core.spectra import Spectrum
+from mbt.report import budget, packing, thinning
+from tests.report.pages import MONTH, START, Page, packed, year
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.fixture(scope="module")
+def years():
+    return {fault: year(fault, seed, 6) for seed, fault in enumerate(("outer", "normal"))}
+
+
+@pytest.fixture
+def history(tmp_path):
+    return mbt.History(tmp_path / "plant.db")
+
+
+def report(history):
+    mbt.write_report(history, history.path.with_suffix(".html"))
+    return Page(history.path.with_suffix(".html").read_text())
+
+
+def lines(data, visit, kind, axis=0):
+    spectrum = data["visits"][visit]["axes"][axis][kind]
+    return data["grids"][spectrum["grid"]], spectrum["amplitudes"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_thinned_and_packed_spectrum_keeps_each_peak_at_its_height_and_place(seed):
+    rng = np.random.default_rng(seed)
+    count, most = rng.integers(200, 3000), rng.integers(thinning.FEWEST_LINES, 3000)
+    hertz = 10 ** rng.uniform(-2, 1) * np.cumsum(1 + np.arange(count) ** 2 // rng.integers(10**4, 10**7))
+    amplitudes = rng.rayleigh(size=count)
+    peaks = np.arange(1, 6) * (count // 6)
+    amplitudes[peaks] = 10 ** rng.uniform(1, 2.5, 5)
+    amplitudes *= 10 ** rng.uniform(-9, 6)
+    thin, packer = thinning.thinned(Spectrum(hertz, amplitudes, "g"), most), packing.Packer()
+    places, heights = packing.unpacked(packer.text([packer.rising(thin[0]), packer.amplitudes(thin[1])]))
+    assert len(places) == len(heights) == min(count, most)
+    for peak in peaks:
+        near = np.abs(places - hertz[peak]).argmin()
+        assert heights[near - 1 : near + 2].max() == pytest.approx(amplitudes[peak], rel=0.02)
+
+
+def test_a_small_plant_has_the_historys_own_spectra(years, history):
+    history.add(years["outer"], asset="pump", point="DE")
+    (data,) = report(history).unpacked("charts")
+    assert data["axes"] == list("xyz") and len(data["visits"]) == 6
+    for visit in (data["baseline"], data["latest"]):
+        for axis, kept in enumerate(history.spectra("pump", "DE", START + visit * MONTH)):
+            for kind in thinning.KINDS:
+                hertz, amplitudes = lines(data, visit, kind, axis)
+                np.testing.assert_allclose(hertz, getattr(kept, kind).frequencies, rtol=1e-6)
+                np.testing.assert_allclose(amplitudes, getattr(kept, kind).amplitudes, rtol=0.035)
+
+
+@pytest.mark.parametrize("limit", [4_000, 60_000, 200_000, 600_000])
+def test_a_large_plant_keeps_to_its_budget_and_spends_it_where_it_matters(years, history, monkeypatch, limit):
+    monkeypatch.setattr(budget, "CHART_BYTES", limit)
+    for n in range(10):
+        history.add(years["normal" if n else "outer"], asset=f"pump {n}", point="DE")
+    page = report(history)
+    trends = 10 * 500  # are never left out
+    assert sum(map(len, packed(page.source, "charts"))) <= 1.02 * limit + trends
+    failing, *_, sound = page.unpacked("charts")
+    assert ("To stay small" in page.text) == (len(sound["visits"]) < 6)
+    if sound["visits"]:
+        urgent, calm = (len(lines(data, data["latest"], "acceleration")[0]) for data in (failing, sound))
+        assert (
+            urgent >= calm and (urgent > calm) <= sound["visits"][-1]["axes"][0]["acceleration"]["isThinned"]
+        )
+        assert len(lines(failing, 1, "acceleration")[0]) < urgent
+        (kept, *_) = history.spectra("pump 0", "DE")
+        assert lines(failing, -1, "envelope")[1].max() == pytest.approx(kept.envelope.amplitudes.max())
+    assert bool(sound["visits"]) == (limit > 60_000)
+
+
+def test_the_baseline_is_a_like_visit_since_the_last_rebase(years, history):
+    sound = [one for one in years["normal"] if one.channel == "x"]
+    history.add([dataclasses.replace(sound[0], rpm=1200.0), *sound[1:]], asset="pump", point="DE")
+    assert report(history).unpacked("charts")[0]["baseline"] == 1
+    history.rebase("pump", START + 2.5 * MONTH)
+    assert report(history).unpacked("charts")[0]["baseline"] == 3
+
+
+def test_a_visit_in_another_unit_is_converted_to_the_latest_ones(years, history):
+    first, second = [one for one in years["normal"] if one.channel == "x"][:2]
+    history.add([first, dataclasses.replace(second, unit="g")], asset="pump", point="DE")
+    (data,) = report(history).unpacked("charts")
+    assert {visit["axes"][0]["envelope"]["unit"] for visit in data["visits"]} == {"g"}
+    stored = history.spectra("pump", "DE", START)[0].envelope.amplitudes
+    assert lines(data, 0, "envelope")[1].max() == pytest.approx(stored.max() / 9.80665)
+
+
+def test_the_page_says_which_spectra_a_history_lacks(years, history, tmp_path):
+    for hour in range(6):
+        history.add(years["normal"][0], asset="pump", point="DE", time=START + timedelta(hours=hour))
+    assert "at most three visits a day" in report(history).text
+    old = mbt.History(shutil.copy(STORED / "format2-history.db", tmp_path))
+    page = report(old)
+    assert "stored by an earlier version" in page.text
+    assert page.unpacked("charts") and not any(data["visits"] for data in page.unpacked("charts"))
