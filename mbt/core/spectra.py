@@ -1,5 +1,6 @@
 """The spectra of one recording, as a history keeps them."""
 
+import functools
 import math
 import struct
 from dataclasses import dataclass
@@ -82,20 +83,14 @@ class PackedSpectra(bytes):
 
         step_hz, signal_bins, envelope_bins, own_band, _ = _HEAD.unpack_from(self)
         numbers = np.frombuffer(self, "<f4", 4 * thinning.GROUPS + 2, _HEAD.size).reshape(-1, 2)
-        bands, ends = numbers[: thinning.GROUPS].tolist(), numbers[thinning.GROUPS :].tolist()
+        bands, ends = numbers[: thinning.GROUPS].tolist(), numbers[thinning.GROUPS :].astype(float)
         codes = np.frombuffer(self, np.uint8, offset=_HEAD.size + numbers.nbytes)
-        signal_hz, envelope_hz = (
-            (edges[:-1] + edges[1:] - 1) * (step_hz / 2)
-            for edges in (
-                thinning.edges(signal_bins, thinning.SIGNAL_LINES),
-                thinning.edges(envelope_bins, thinning.ENVELOPE_LINES),
-            )
-        )
+        signal_hz = _frequencies(step_hz, signal_bins, thinning.SIGNAL_LINES)
+        envelope_hz = _frequencies(step_hz, envelope_bins, thinning.ENVELOPE_LINES)
         rows = [codes[: len(signal_hz)], *codes[len(signal_hz) :].reshape(thinning.GROUPS, -1)]
         shares = np.arange(thinning.TOP_CODE + 1) / thinning.TOP_CODE
-        amplitudes = [
-            np.exp(low + (high - low) * shares)[row] for row, (low, high) in zip(rows, ends, strict=True)
-        ]
+        levels = np.exp(ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * shares)
+        amplitudes = [own.take(row) for own, row in zip(levels, rows, strict=True)]
         signal = Spectrum(signal_hz, amplitudes[0], unit)
         envelopes = {
             (low, high): Spectrum(envelope_hz, own, unit)
@@ -110,6 +105,17 @@ class PackedSpectra(bytes):
             envelopes=envelopes,
             band=list(envelopes)[own_band if band is None else band],
         )
+
+
+@functools.lru_cache(maxsize=64)
+def _frequencies(step_hz: float, bins: int, most_lines: int) -> np.ndarray:
+    """Many spectra share them, so they cannot be written to."""
+    from mbt_kernels.envelope import thinning
+
+    edges = thinning.edges(bins, most_lines)
+    hertz = (edges[:-1] + edges[1:] - 1) * (step_hz / 2)
+    hertz.flags.writeable = False
+    return hertz
 
 
 def _acceleration(signal: Spectrum) -> Spectrum:

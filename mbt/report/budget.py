@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from mbt.core.status import OK
 from mbt.monitor import Point
 
-CHART_BYTES = 15_000_000  # of base64 for all points' trends and spectra. The library takes 2 MB more.
+CHART_BYTES = 16_000_000  # of base64 for all points' trends and spectra. The library takes 2 MB more.
 _ATTENTION = 4  # A point that is not ok gets this many times the share of one that is.
 
 

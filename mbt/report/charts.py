@@ -51,12 +51,10 @@ def of(point: Point, share: int) -> Charts:
     packer = Packer()
     if shown:
         axes = sorted({name for visit in shown for name in visit.axes})
-        coder = _Coder(packer, found, point.status.time)
         outline |= _first_view(point, found, shown, axes)
-        outline |= {
-            "visits": [coder.visit(visit, axes, lines[visit]) for visit in shown],
-            "grids": coder.grids,
-        }
+        coder = _Coder(found, point.status.time)
+        outline["visits"] = [coder.visit(visit, axes, lines[visit]) for visit in shown]
+        outline["grids"] = coder.pack(packer)
     return Charts(packer.text(outline), found.count, len(shown), has_latest)
 
 
@@ -132,14 +130,14 @@ def _cursor(point: Point, reading: Reading, kind: str) -> dict[str, Any] | None:
 
 
 class _Coder:
-    """Of one point's visits. Spectra with the same frequencies share one of its `grids`."""
+    """Outlines one point's visits, and then packs together those spectra that have the same frequencies."""
 
-    def __init__(self, packer: Packer, found: Visits, today: datetime | None) -> None:
+    def __init__(self, found: Visits, today: datetime | None) -> None:
         assert found.latest
-        self._packer, self._zone = packer, today and today.tzinfo
+        self._zone = today.tzinfo if today else None
         self._latest = next(iter(found.latest.axes.values()))
-        self._numbers: dict[bytes, int] = {}
-        self.grids: list[dict[str, Any]] = []
+        # By their frequencies and their most lines: each spectrum's outline, and its amplitudes
+        self._alike: dict[tuple[bytes, int], list[tuple[dict[str, Any], np.ndarray]]] = {}
 
     def visit(self, visit: Visit, axes: list[str], lines: int) -> dict[str, Any]:
         time = visit.time
@@ -160,18 +158,23 @@ class _Coder:
         return coded
 
     def _spectrum(self, spectrum: Spectrum, lines: int, latest_unit: str | None) -> dict[str, Any]:
-        hertz, amplitudes, unit = thinning.thinned(spectrum, lines)
+        hertz, amplitudes, unit = spectrum
         if unit != latest_unit and _are_convertible(unit, latest_unit):
             amplitudes, unit = amplitudes * (to_si(unit) / to_si(latest_unit)), latest_unit
-        number = self._numbers.setdefault(hertz.tobytes(), len(self.grids))
-        if number == len(self.grids):
-            self.grids.append(self._packer.rising(hertz))
-        return {
-            "grid": number,
-            "amplitudes": self._packer.amplitudes(amplitudes),
-            "unit": unit and storable(unit),
-            "isThinned": len(hertz) < len(spectrum.frequencies),
-        }
+        outline = {"unit": unit and storable(unit), "isThinned": len(hertz) > lines}
+        self._alike.setdefault((hertz.tobytes(), lines), []).append((outline, amplitudes))
+        return outline
+
+    def pack(self, packer: Packer) -> list[dict[str, Any]]:
+        """Completes the outlines. It returns the grids of frequencies, to which they refer by number."""
+        grids: list[dict[str, Any]] = []
+        for (frequencies, lines), spectra in self._alike.items():
+            outlines, amplitudes = zip(*spectra, strict=True)
+            hertz, rows = thinning.thinned(np.frombuffer(frequencies), np.stack(amplitudes), lines)
+            for outline, coded in zip(outlines, packer.amplitudes(rows), strict=True):
+                outline |= {"grid": len(grids), "amplitudes": coded}
+            grids.append(packer.rising(hertz))
+        return grids
 
 
 def _are_convertible(one: str | None, other: str | None) -> bool:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-_DECIBELS = 0.3  # a code's step where that spans the amplitudes: each is then right to 2%
+_DECIBELS = 0.3  # a code's least step. An amplitude is then right to 2%, and at twice that step to 3.5%.
+_LEAST_SHARE = 10 ** (-152.9 / 20)  # which 255 steps of twice that span
 
 
 class Packer:
@@ -35,12 +36,18 @@ class Packer:
         step = (values.max() - least) / (count - 1) or 1.0
         return self._add("levels", np.rint((values.ravel() - least) / step).astype(np.uint8), least, step)
 
-    def amplitudes(self, values: np.ndarray) -> dict[str, Any]:
-        """In decibels under the highest, which is exact. What lies over 153 dB under it is raised to that."""
-        most = float(values.max()) or 1.0
-        under = -20 * np.log10(np.maximum(values / most, 10 ** (-255 * 2 * _DECIBELS / 20)))
-        step = max(_DECIBELS, float(under.max()) / 255)
-        return self._add("decibels", np.rint(under / step).astype(np.uint8), most, step)
+    def amplitudes(self, spectra: np.ndarray) -> list[dict[str, Any]]:
+        """Each row in decibels under its highest. What lies over 153 dB under that is raised to there."""
+        highest = spectra.max(axis=1, keepdims=True)
+        shares = (spectra / np.where(highest > 0, highest, 1)).astype(np.float32)
+        under = -20 * np.log10(np.maximum(shares, _LEAST_SHARE))
+        steps = np.maximum(_DECIBELS, np.ceil(under.max(axis=1).astype(float) / 25.5) / 10)
+        codes = np.rint(under / steps[:, None].astype(np.float32)).astype(np.uint8)
+        # Digits are dear: a thinned spectrum's codes take hardly more room than these two numbers in full.
+        return [
+            self._add("decibels", row, float(f"{most:.4g}"), step)
+            for row, most, step in zip(codes, highest[:, 0].tolist(), steps.tolist(), strict=True)
+        ]
 
     def _add(self, coding: str, codes: np.ndarray, origin: float, step: float) -> dict[str, Any]:
         start = len(self._codes)

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbt.core.spectra import Spectrum
 from mbt.report.visits import Visits
 
 KINDS = ("envelope", "velocity", "acceleration")
 FEWEST_LINES = 48  # A spectrum that cannot have this many is left out.
 _MOST_OTHER_LINES = 1280  # of a visit that is neither the latest nor the baseline
-_BYTES_A_LINE = 1.1  # of base64, with its share of the frequencies and the outline
-_FOREMOST_SHARE = 0.7  # at most, for the latest visit and the baseline
+# Of base64. They err on the high side, so that the last points of a report are not left short.
+_BYTES_A_LINE, _BYTES_A_SPECTRUM, _BYTES_A_POINT = 1.2, 30, 2000
+_FOREMOST_SHARE = 0.6  # at most, for the latest visit and the baseline
 
 
 class Detail(NamedTuple):
@@ -28,11 +28,12 @@ def detail(visits: Visits, share: int) -> Detail:
         counts = foremost if visit in (visits.latest, visits.baseline) else others
         counts += [len(getattr(axis, kind).frequencies) for axis in visit.axes.values() for kind in KINDS]
     others = [min(count, _MOST_OTHER_LINES) for count in others]
-    lines = share / _BYTES_A_LINE
+    share -= _BYTES_A_POINT
+    lines = (share - _BYTES_A_SPECTRUM * (len(foremost) + len(others))) / _BYTES_A_LINE
     most = _most_lines(foremost, max(_FOREMOST_SHARE * lines, lines - sum(others)))
     if rest := _most_lines(others, lines - _total(foremost, most)):
         return Detail(most, min(most, rest))
-    return Detail(_most_lines(foremost, lines), 0)
+    return Detail(_most_lines(foremost, share / _BYTES_A_LINE), 0)
 
 
 def _total(counts: list[int], most: int) -> int:
@@ -49,11 +50,13 @@ def _most_lines(counts: list[int], lines: float) -> int:
     return most if most >= FEWEST_LINES else 0
 
 
-def thinned(spectrum: Spectrum, most: int) -> Spectrum:
-    """Each line holds the highest of those that it stands for, so a peak keeps its height."""
-    hertz, amplitudes, unit = spectrum
+def thinned(hertz: np.ndarray, spectra: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of (lines,) and (spectra, lines). A line holds the highest of those that it stands for."""
     if len(hertz) <= most:
-        return spectrum
+        return hertz, spectra
     edges = np.arange(most + 1) * len(hertz) // most
-    centres = (hertz[edges[:-1]] + hertz[edges[1:] - 1]) / 2
-    return Spectrum(centres, np.maximum.reduceat(amplitudes, edges[:-1]), unit)
+    firsts, lasts = edges[:-1], edges[1:] - 1
+    highest = spectra[:, firsts]
+    for offset in range(1, (lasts - firsts).max() + 1):  # several times faster than `reduceat` on short runs
+        np.maximum(highest, spectra[:, np.minimum(firsts + offset, lasts)], out=highest)
+    return (hertz[firsts] + hertz[lasts]) / 2, highest

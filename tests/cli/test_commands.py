@@ -62,7 +62,8 @@ def test_a_folder_gives_a_table_exports_and_a_report(folder, capsys):
         assert rows == ["outer", "bad-data", "normal"]
     assert [row["label"] for row in json.loads((folder / "a.json").read_text())] == rows
     assert main(["diagnose", "in", *SETTINGS, "--json", "a.json"]) == 2
-    assert "Order map" in (folder / "in/a.html").read_text() and not list(folder.rglob("*.journal"))
+    assert "Order map" in unpacked((folder / "in/a.html").read_text(), "panels")[0][-1]["title"]
+    assert not list(folder.rglob("*.journal"))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,8 @@ def test_the_same_command_resumes_after_ctrl_c(folder, monkeypatch, capsys, outp
     assert (folder / "a.html").read_text() == ""
     assert main(["diagnose", "in", *SETTINGS, *outputs]) == 3
     assert sum(started[2:]) == 3 - started[0] and "Resuming" in capsys.readouterr().err
-    assert (folder / "a.html").read_text().count("Envelope spectrum of") == 4 * bool(outputs)
+    drawn = unpacked((folder / "a.html").read_text(), "charts")
+    assert sum("envelope" in data["visits"][0]["axes"][0] for data in drawn) == (2 if outputs else 0)
 
 
 def test_the_input_options_reach_the_model_from_the_shell_and_from_python(folder, monkeypatch):

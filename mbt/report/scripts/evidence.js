@@ -31,4 +31,4 @@ addEventListener("load", drawTarget);
 addEventListener("resize", () => redrawStaleCharts());
 document.addEventListener("toggle", drawTarget, { capture: true });
 // While the list is read, so that the first click need not wait for it.
-if (document.getElementById("plotly")) addEventListener("load", () => setTimeout(loadLibrary, 100));
+if (document.getElementById("plotly")) requestAnimationFrame(() => setTimeout(loadLibrary));
