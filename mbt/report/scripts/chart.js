@@ -110,7 +110,8 @@ function amplitudeAxis(title, least, most, isLog, headroom = 1.2) {
   if (!isLog) return { title, type: "linear", range: [0, headroom * most], nticks: 6 };
   const top = Math.log10(most);
   const decades = Math.max(1, Math.min(LOG_DECADES, top - Math.log10(least) + 0.1));
-  return { title, type: "log", range: [top - decades, top + (headroom - 1) * decades], dtick: decades > 2 ? 1 : "D2" };
+  const range = [top - decades, top + (headroom - 1) * decades];
+  return { title, type: "log", range, dtick: decades > 2 ? 1 : "D2", tickformat: "~g" };
 }
 
 function plotlyLine(colour, dash = "solid", width = 1) {

@@ -22,11 +22,13 @@ async function printWithEvidence(button) {
 // A chart is drawn at a width in pixels, so the page takes the paper's width before it is printed.
 addEventListener("beforeprint", () => {
   document.body.classList.add("paper");
+  // Firefox prints a copy of the page, which has no :target.
+  document.querySelector("section:target")?.classList.add("printed-alone");
   redrawStaleCharts();
 });
 addEventListener("afterprint", () => {
   document.body.classList.remove("paper");
-  for (const section of document.querySelectorAll(".printed")) section.classList.remove("printed");
+  for (const section of document.querySelectorAll("section")) section.classList.remove("printed", "printed-alone");
   redrawStaleCharts();
 });
 document.addEventListener("click", ({ target }) => {

@@ -21,7 +21,7 @@ function describeSpectrum(view, kind, zoom, pixels) {
   const { least, most } = amplitudeRange(view, kind, other ? [own, other] : [own], x.range);
   const y = amplitudeAxis(amplitudeUnit(own, kind), least, most, view.isLog, 1.28);
   const height = kind === "acceleration" ? 190 : 250;
-  return { title: SPECTRA[kind], key, traces, x, y, height, ...rateMarks(view, kind, x.range, pixels) };
+  return { title: view.titled(SPECTRA[kind]), key, traces, x, y, height, ...rateMarks(view, kind, x.range, pixels) };
 }
 
 function amplitudeUnit(spectrum, kind) {
@@ -85,9 +85,10 @@ function amplitudeRange(view, kind, spectra, range) {
     return spectrum.amplitudes.filter((_, i) => start <= spectrum.frequencies[i] && spectrum.frequencies[i] <= high);
   });
   const sorted = Float64Array.from(seen).sort();
-  if (!sorted.length) return { least: 0, most: 0 };
-  const noise = kind === "envelope" ? NOISE_HEADROOM * sorted[sorted.length >> 1] : 0;
-  return { least: sorted[Math.floor(0.02 * sorted.length)], most: Math.max(sorted.at(-1), noise) };
+  if (!sorted.length) return { least: 0, median: 0, most: 0 };
+  const [least, median] = [0.02, 0.5].map((share) => sorted[Math.floor(share * sorted.length)]);
+  const noise = kind === "envelope" ? NOISE_HEADROOM * median : 0;
+  return { least, median, most: Math.max(sorted.at(-1), noise) };
 }
 
 /** Uprights at the harmonics of the rates that are switched on, or a shaded range for an estimated one. */

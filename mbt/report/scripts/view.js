@@ -42,6 +42,11 @@ class View {
     return !this.inOrders || Boolean(own.shaftHertz) === Boolean(other.shaftHertz);
   }
 
+  /** With the axis, where there is a choice. */
+  titled(title) {
+    return this.data.axes.length > 1 ? `${title}, axis ${this.data.axes[this.axis]}` : title;
+  }
+
   hertzPerUnit({ shaftHertz }) {
     return this.inOrders && shaftHertz ? shaftHertz : 1;
   }

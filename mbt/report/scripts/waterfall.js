@@ -6,7 +6,7 @@ const DATE_PIXELS = 50; // that the dates take beyond a chart's usual margin
 
 function describeWaterfall(view, zoom, pixels) {
   const kind = view.waterfallKind;
-  const title = "Waterfall";
+  const title = view.titled("Waterfall");
   const own = view.spectrum(kind);
   const rows = view.data.visits
     .map((visit) => ({ visit, spectrum: view.spectrum(kind, visit) }))
@@ -14,9 +14,9 @@ function describeWaterfall(view, zoom, pixels) {
   if (rows.length < 2) return { title, absence: "It needs two visits with such spectra of this axis." };
 
   const x = frequencyAxis(view, kind, own, zoom);
-  const { least, most } = amplitudeRange(view, kind, rows.map((row) => row.spectrum), x.range);
+  const { median, most } = amplitudeRange(view, kind, rows.map((row) => row.spectrum), x.range);
   const tallest = Math.max(1.5, WATERFALL_HEIGHT * rows.length);
-  const floor = Math.max(least, most / 10 ** LOG_DECADES);
+  const floor = Math.max(median, most / 10 ** LOG_DECADES); // Lower, and the rows' noise would tangle.
   const share = (amplitude) => (view.isLog ? Math.log(amplitude / floor) / Math.log(most / floor) : amplitude / most);
   const traces = rows.map(({ visit, spectrum }, row) => {
     const isChosen = visit === view.visit;
@@ -31,7 +31,8 @@ function describeWaterfall(view, zoom, pixels) {
     };
   });
   const every = Math.ceil(rows.length / WATERFALL_DATES);
-  const tickvals = [...rows.keys()].filter((row) => (rows.length - 1 - row) % every === 0);
+  const chosen = rows.findIndex((row) => row.visit === view.visit);
+  const tickvals = [...rows.keys()].filter((row) => (row - chosen) % every === 0);
   const ticktext = tickvals.map((row) => rows[row].visit.label);
   const y = { range: [-0.2, 1.1 * (rows.length - 1 + tallest)], tickvals, ticktext, showgrid: false };
   const scale = view.isLog ? ", on a log scale" : "";
