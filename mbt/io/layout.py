@@ -14,6 +14,7 @@ from mbt.io.tables import column_type
 
 NO_NUMBERS = "holds no rows of numbers. If it does, give its `separator` and `header`."
 _SEPARATORS = ",;\t| "
+_COMMENT_MARK = r"(?i)^\s*(#+|%+|//{})\s*((headers?|columns|fields)\s*[:,=]\s*)?"
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 _SPOILT = re.compile(r"#[A-Z/0]+[!?]|(?:[^\W\d]+\.? )?[^\w#]?\d+[.,\uff0e]\d+\W?")  # "#DIV/0!", "<0.5"
 
@@ -55,7 +56,8 @@ def detect(lines: list[str], options: Options) -> Layout:
     rows = [row for row in rows if len(row) == width]
     types = [column_type(list(column)) for column in zip(*rows, strict=True)]
 
-    start, given_names = _first_data_line(lines, separator, types), None
+    start = _first_data_line(lines, separator, types)
+    given_names: list[str] = []
     if isinstance(options.header, int):
         start, given_names = _below_header(lines, options.header, separator, width)
     # Oscilloscopes write their settings beside the first rows, in columns that are empty further down.
@@ -64,8 +66,9 @@ def detect(lines: list[str], options: Options) -> Layout:
         types[i] = "text" if any(cell_type(row[i]) == "text" for row in first_rows) else "number"
     decimal = _decimal_mark(rows + first_rows, separator)
 
-    above = [re.sub(r"^\s*(#+|%+|//)\s*", "", line) for line in lines[:start] if not is_blank(line)]
-    headings = [row for line in above if (row := _heading(line, separator, width))]
+    comment = _COMMENT_MARK.format("" if separator == ";" else "|;")
+    above = [re.sub(comment, "", line) for line in lines[:start] if not is_blank(line)]
+    headings = [heading for line in above if (heading := _heading(line, separator, width))]
     if options.header == NONE:
         headings = []
     names, own_settings = _names_and_settings(headings, given_names, width)
@@ -78,7 +81,7 @@ def detect(lines: list[str], options: Options) -> Layout:
         if len(pairs) > 1 and are_names and any(is_value(value) for _, value in pairs):
             stated += pairs[filled_width:] if is_of_columns else pairs
     given = {name for name, value in stated if is_value(str(value))}
-    names[filled_width:] = ["" if name in given else name for name in names[filled_width:]]
+    names[filled_width:] = ["" if name in given or "=" in name else name for name in names[filled_width:]]
     names = [name or str(i) for i, name in enumerate(names)]
     return Layout(separator, decimal, start, types, names, own_settings, stated)
 
@@ -89,7 +92,7 @@ def _separator(sample: list[str], lines: list[str]) -> str:
     values = {mark: [c for line in sample for c in cells(line, mark) if is_value(c)] for mark in marks}
     separator = max(marks, key=lambda mark: sum(map(len, values[mark])))
     pairs = [re.fullmatch(r"\s*(-?[1-9]\d*|0),(-?[1-9]\d*|0)\s*", line) for line in lines if is_value(line)]
-    if not (pairs and all(pairs) and any(is_value(line) for line in sample)):
+    if not (pairs and all(pairs) and all(map(is_value, sample[1:]))):
         return separator
     # Rows such as "12,34" are two numbers below two names, and one number below one name.
     header = lines[: lines.index(next(filter(is_value, lines)))][-1:]
@@ -187,7 +190,7 @@ def _heading(line: str, separator: str, width: int) -> list[str] | None:
 
 
 def _names_and_settings(
-    rows: list[list[str]], names: list[str] | None, width: int
+    rows: list[list[str]], names: list[str], width: int
 ) -> tuple[list[str], list[list[settings.Setting]]]:
     """A row is of units, of names, or of the setting that its first cell names, as in "Gain,1.5,0.1"."""
     own: list[list[settings.Setting]] = [[] for _ in range(width)]
@@ -204,7 +207,11 @@ def _names_and_settings(
                     and headers.kind(cell) not in ("unit", "index")
                 ):
                     column.append(("unit", cell))
-        elif width > 2 and row is not rows[-1] and re.fullmatch(r"(?i)legend|.*(name|label|title)s?", row[0]):
+        elif (
+            width > 2
+            and row is not rows[-1]
+            and re.fullmatch(r"(?i)legend|channel|.*(name|label|title)s?", row[0])
+        ):
             titled = ["", *row[1:]]
         elif (
             row == ["-"]
@@ -218,7 +225,9 @@ def _names_and_settings(
             if is_value(headers.split_quantity(cell)[0]):
                 column.append((row[0].replace(".", " "), cell))
     last = rows[-1] if rows else [""] * width
-    if last in naming and (headers.kind(last[0]) in ("time", "index") or headers.split_unit(last[0])[1]):
+    if naming[-1:] == [last] and (
+        headers.kind(last[0]) in ("time", "index") or headers.split_unit(last[0])[1]
+    ):
         titled = last
     return names or titled or (naming[-1] if naming else [""] * width), own
 

@@ -134,8 +134,9 @@ def _as_axis(channel: Channel, swings: bool) -> str | None:
             return "spectrum"
         if unit in units.SECONDS or (kind == "time" and (is_ramp or channel.name != "T")):  # tangential
             return "time"
-        if kind == "index" and not is_ramp and np.count_nonzero(np.isin(steps, (0, 1))) > 0.8 * len(steps):
-            return "spare"  # a counter that starts again
+        if kind == "index" and np.count_nonzero(np.isin(steps, (0, 1))) > 0.8 * len(steps):
+            starts_again = not is_ramp or channel.samples.max() in (2**8 - 1, 2**16 - 1)
+            return "spare" if starts_again else "index"
     if not is_ramp:
         return None
     strides = np.diff(channel.samples[:: max(1, len(channel.samples) // 12)].astype(float))

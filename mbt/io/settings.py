@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mbt.core import units
 from mbt.core.sensitivity import Sensitivity, as_sensitivity, is_sensitivity
-from mbt.io import clock, dates, headers
+from mbt.io import clock, dates, headers, roles
 from mbt.io.channel import Channel, is_whole
 
 Setting = tuple[str, Any]  # A name may be a path, as in "run.header.fs".
@@ -94,11 +94,15 @@ def apply(settings: Iterable[Setting], channels: list[Channel], decimal: str | N
         shared = {channel: len(subject & own_words[channel]) for channel in structs[struct]}
         most = max(shared.values(), default=0)
         owners = [channel for channel, count in shared.items() if count == most]
-        if subject and not most and not _is_general(fact, subject):
-            continue
+        if subject and not most:
+            if not _is_general(fact, subject):
+                continue
+            if fact.what == "unit":  # "accel_unit" is not that of the gyroscope beside it.
+                names = tuple(one.name for one in owners)
+                owners = [one for one in owners if not roles.named_quantity(one.name, True, names)]
         if fact.what == "name":  # A struct that holds a name and one array of samples is that channel.
-            owners = [one for one in owners if headers.kind(one.name) not in ("time", "index")]
-            if not struct or len(owners) != 1:
+            owners = [one for one in owners if headers.kind(one.name) != "time"]
+            if not (struct or most) or len(owners) != 1:
                 continue
         what = "common_unit" if fact.what == "unit" and len(owners) > 1 else fact.what
         for channel in owners:
@@ -120,7 +124,9 @@ def _usual_name(name: str) -> str:
 
 
 def _unit_beside(name: str, by_name: dict[str, Any]) -> str:
-    keys = [name + suffix for suffix in ("_unit", "_units", "Unit", "Units", ".unit", ".units")]
+    keys = [
+        name + suffix for suffix in ("_unit", "_units", "Unit", "Units", " Unit", " Units", ".unit", ".units")
+    ]
     if name.endswith(".increment"):  # The struct describes the axis.
         keys.append(name.removesuffix("increment") + "unit")
     return next((str(by_name[key]) for key in keys if key in by_name), "")
@@ -168,7 +174,8 @@ def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None
     if words and words[-1] in units.SECONDS | units.HERTZ and not headers.kind(stem):  # "sampleRateHz"
         unit = words.pop()
     kind, subject = _kind_and_subject(words)
-    if kind == "fs" or unit in units.SAMPLES_PER_SECOND:
+    is_beyond_any_shaft = words == ["rate"] and value * units.HERTZ.get(unit, 0) >= 2000
+    if kind == "fs" or unit in units.SAMPLES_PER_SECOND or is_beyond_any_shaft:
         return (
             _Fact("fs", value * units.HERTZ.get(unit, 1.0), subject) if unit in ("", *units.HERTZ) else None
         )
@@ -189,7 +196,7 @@ def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None
 
 def _worded_fact(name: str, text: str) -> _Fact | None:
     words = headers.words(name)
-    if text and "".join(words) in ("name", "channel", "channelname", "label", "signalname", "axis"):
+    if text and re.fullmatch(r"name|label|axis|(channel|signal|sensor|tag)(name|id)?", "".join(words)):
         return _Fact("name", text)
     kind, subject = _kind_and_subject(words)
     return _Fact("unit", headers.unit_text(text), subject) if text and kind == "unit" else None

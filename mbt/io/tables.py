@@ -78,7 +78,7 @@ def from_cells(name: str, cells: list[Any], kind: str | None, decimal: str = "."
 
 def from_list(name: str, text: str, mark: str) -> Channel:
     """A channel from the numbers between some marks. " " stands for any run of blanks."""
-    decimal = "," if mark != "," and "," in text[:999].replace(mark, "") else "."
+    decimal = "," if mark != "," and re.search(r"\d,\d", text[:999]) else "."
     lines = "\n".join(text.split()) if mark == " " else text.removesuffix(mark).replace(mark, "\n")
     try:
         table = csv.read_csv(

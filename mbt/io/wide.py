@@ -10,6 +10,7 @@ from mbt.io import headers, rows, settings, tables
 from mbt.io.channel import SHORTEST, Channel, within_limits
 
 _MARKS = ("\t", ";", "|", ",", " ")
+_WIDEST_TABLE = 500  # A row of more numbers than this is a capture, however many rows there are.
 _LEADING = 16  # cells that may describe a row before its samples begin
 
 
@@ -19,7 +20,7 @@ def has_captures(head: list[bytes], size: int) -> bool:
     count = len(re.findall(rb"\d[,;\t| ]+[-+]?\d", line[: 1 << 16])) * max(1, len(line) >> 16)
     if re.search(rb"\d,\d+[;\t| ]", line):  # Decimal commas count twice.
         count //= 2
-    return count >= SHORTEST and count > min(size / len(line), 512)
+    return count >= SHORTEST and count > min(size / len(line), _WIDEST_TABLE)
 
 
 def read(text: str, options: Options) -> list[Channel]:
