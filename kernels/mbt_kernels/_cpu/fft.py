@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import (
     LANES,
     emit_load,
@@ -125,7 +125,7 @@ def long_plans(sizes: Sequence[int]) -> LongPlans:
 
 
 @dataclass(frozen=True)
-class _Complex:
+class Complex:
     """Two LLVM vectors. Arithmetic on it emits instructions."""
 
     builder: Any
@@ -135,37 +135,37 @@ class _Complex:
     def _emit(self, name: str, *operands: Any) -> Any:
         return getattr(self.builder, name)(*operands, flags=("contract", "nsz"))
 
-    def _each(self, name: str, re: Any, im: Any) -> "_Complex":
-        return _Complex(self.builder, self._emit(name, self.re, re), self._emit(name, self.im, im))
+    def _each(self, name: str, re: Any, im: Any) -> "Complex":
+        return Complex(self.builder, self._emit(name, self.re, re), self._emit(name, self.im, im))
 
-    def __add__(self, other: "_Complex") -> "_Complex":
+    def __add__(self, other: "Complex") -> "Complex":
         return self._each("fadd", other.re, other.im)
 
-    def __sub__(self, other: "_Complex") -> "_Complex":
+    def __sub__(self, other: "Complex") -> "Complex":
         return self._each("fsub", other.re, other.im)
 
-    def __mul__(self, other: "_Complex") -> "_Complex":
+    def __mul__(self, other: "Complex") -> "Complex":
         return self._each("fmul", other.re, other.re) + self._each("fmul", other.im, other.im).times_i()
 
-    def scaled(self, number: float) -> "_Complex":
+    def scaled(self, number: float) -> "Complex":
         constant = self.re.type([number] * LANES)
         return self._each("fmul", constant, constant)
 
-    def times_i(self) -> "_Complex":
-        return _Complex(self.builder, self.builder.fneg(self.im), self.re)
+    def times_i(self) -> "Complex":
+        return Complex(self.builder, self.builder.fneg(self.im), self.re)
 
-    def turned(self, turns: float) -> "_Complex":
+    def turned(self, turns: float) -> "Complex":
         if turns in (0, 0.25):
             return self.times_i() if turns else self
         root = cmath.exp(2j * math.pi * turns)
         return self.scaled(root.real) + self.scaled(root.imag).times_i()
 
 
-def _dft(values: list[_Complex]) -> list[_Complex]:
+def emit_dft(values: list[Complex]) -> list[Complex]:
     size = len(values)
     if size % 2 == 0:
-        odd = [value.turned(k / size) for k, value in enumerate(_dft(values[1::2]))]
-        pairs = list(zip(_dft(values[::2]), odd, strict=True))
+        odd = [value.turned(k / size) for k, value in enumerate(emit_dft(values[1::2]))]
+        pairs = list(zip(emit_dft(values[::2]), odd, strict=True))
         return [a + b for a, b in pairs] + [a - b for a, b in pairs]
     # Mirrored inputs meet the same cosine and opposite sines, and so do mirrored outputs.
     lags = range(1, size // 2 + 1)
@@ -203,10 +203,10 @@ def _butterfly(
                 by = (
                     emit_splat(context, builder, factors, numbers, offset(first, 2 * j + i)) for i in (0, 1)
                 )
-                values.append(_Complex(builder, *point) * _Complex(builder, *by))
+                values.append(Complex(builder, *point) * Complex(builder, *by))
             zero = values[0].re.type(None)  # LLVM drops the additions of it.
-            values += [_Complex(builder, zero, zero)] * (size - read_count)
-            for value, (re, im) in zip(_dft(values), places, strict=True):
+            values += [Complex(builder, zero, zero)] * (size - read_count)
+            for value, (re, im) in zip(emit_dft(values), places, strict=True):
                 emit_store(context, builder, work, written, re, value.re)
                 emit_store(context, builder, work, written, im, value.im)
 
@@ -234,6 +234,31 @@ def _pass(
 
 
 @helper
+def tile_of(radices: np.ndarray) -> int:
+    """The points that the first passes take together."""
+    keep_small()
+    tile = radices[0]
+    for radix in radices[1:]:
+        if tile * radix > _TILE:
+            break
+        tile *= radix
+    return tile
+
+
+@spliced
+def later_passes(radices: np.ndarray, twiddles: np.ndarray, work: np.ndarray, start: int, stop: int) -> None:
+    """After the first pass over one more tile, each pass whose inputs are now complete."""
+    span = radices[0]
+    table = 2 * span
+    for radix in radices[1:]:
+        if stop % (span * radix):
+            break
+        _pass(radix, span, work, work, min(start, stop - span * radix), stop, twiddles, table, np.intp(0))
+        span *= radix
+        table += 2 * span
+
+
+@helper
 def inverse(source: np.ndarray, factors: np.ndarray, plan: Plan, work: np.ndarray, low: bool) -> None:
     """The transform, unscaled, of the points of `source` times `factors`: one complex number for each point.
 
@@ -241,22 +266,11 @@ def inverse(source: np.ndarray, factors: np.ndarray, plan: Plan, work: np.ndarra
     low: whether only the first quarter of the bins counts, as for most rows of an analytic wavelet.
     """
     radices, order, twiddles = plan
-    tile = radices[0]
-    for radix in radices[1:]:
-        if tile * radix > _TILE:
-            break
-        tile *= radix
+    tile, span = tile_of(radices), radices[0]
+    leading = -span if low and span >= 8 else span
     for start in range(0, len(order), tile):
-        stop, span = start + tile, radices[0]
-        leading = -span if low and span >= 8 else span
-        _pass(leading, np.intp(1), source, work, start, stop, factors, 2 * start, 2 * span)
-        table = 2 * span
-        for radix in radices[1:]:
-            if stop % (span * radix):
-                break
-            _pass(radix, span, work, work, min(start, stop - span * radix), stop, twiddles, table, np.intp(0))
-            span *= radix
-            table += 2 * span
+        _pass(leading, np.intp(1), source, work, start, start + tile, factors, 2 * start, 2 * span)
+        later_passes(radices, twiddles, work, start, start + tile)
 
 
 @helper

@@ -140,3 +140,5 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 # Called by kernels only. These neither allocate nor return an array, so they need not count references.
 helper = functools.partial(kernel, _nrt=False, no_cpython_wrapper=True)
 inlined = functools.partial(helper, forceinline=True)
+# Compiled only as part of its caller. A helper's own helpers are optimised again at each level of calls.
+spliced = functools.partial(helper, inline="always")

@@ -90,6 +90,9 @@ def emit_load(context: Any, builder: Any, kind: Any, array: Any, index: Any, cou
 
 
 def emit_store(context: Any, builder: Any, kind: Any, array: Any, index: Any, value: Any) -> None:
+    # Otherwise LLVM spills vectors to wherever the stack happens to lie, across cache lines too.
+    builder.function.attributes.alignstack = 4 * LANES
+    builder.function.attributes.add("nounwind")  # llvmlite writes the alignment only beside another attribute.
     address = builder.bitcast(_element(context, builder, kind, array, index), value.type.as_pointer())
     builder.store(value, address, align=4)
 
@@ -158,7 +161,7 @@ def keep_small(_: Any) -> Any:
     return types.void(), build
 
 
-def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+def emit_transposed(builder: Any, rows: list[Any]) -> list[Any]:
     """Each round swaps one bit of the row number with one of the lane number, in a single x86 shuffle."""
     for step in (1 << bit for bit in range(LANES.bit_length() - 1)):
         low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
@@ -187,7 +190,7 @@ def turn_over(_: Any, source: Any, at: Any, step: Any, target: Any, to: Any, str
         rows = [
             emit_load(context, builder, source, read, builder.add(at, builder.mul(step, i))) for i in lanes
         ]
-        for i, column in zip(lanes, _transposed(builder, rows), strict=True):
+        for i, column in zip(lanes, emit_transposed(builder, rows), strict=True):
             offset = (
                 builder.load(_element(context, builder, stride, apart, i))
                 if listed

@@ -2,13 +2,16 @@
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mbt_kernels._cpu.fft import long_size
 from mbt_kernels.arrays import Array
-from mbt_kernels.cwt.filters import WAVELETS, response, wavelet
+from mbt_kernels.cwt.filters import WAVELETS, wavelet
+from mbt_kernels.envelope.long_fft import long_size
+
+Table = TypeVar("Table")
 
 BANDS = 8
 ENVELOPES = len(WAVELETS) * BANDS
@@ -21,6 +24,8 @@ LEAST_FLOOR = 0.05  # share of the floor that Gaussian noise would give; stops 0
 CLIP = 3.0
 CLIPPED_MEAN = 0.9405  # what that settles at for exponential noise of mean 1
 FOURTH_ROOT_MEAN = 0.9064  # of the same noise
+_ALIGNED = 16  # the widest vector
+_SHORT = 1 << 17  # points of a transform whose tables take under 3 MB
 
 
 class View(NamedTuple):
@@ -69,9 +74,10 @@ class Spectra(NamedTuple):
         return self.means[:, PLAIN] * self.scales[:, 2:] * (np.pi / length)
 
 
-class Filter(NamedTuple):
-    first: int  # bin of `gain[0]`
-    gain: np.ndarray  # peak 1
+def cached_by_size(function: Callable[..., Table]) -> Callable[..., Table]:
+    """For tables that grow with their first argument: a route's many short ones are kept, and few long ones."""
+    short, long = functools.lru_cache(maxsize=128)(function), functools.lru_cache(maxsize=6)(function)
+    return functools.wraps(function)(lambda size, *rest: (short if size <= _SHORT else long)(size, *rest))
 
 
 @functools.lru_cache(maxsize=16)
@@ -81,21 +87,45 @@ def centres(fs: float) -> np.ndarray:
     return np.geomspace(min(top / 6.4, 500 * (top / 3200) ** 0.2), top, BANDS)
 
 
-@functools.lru_cache(maxsize=8)
-def filters(size: int, fs: float) -> tuple[Filter, ...]:
-    """One filter per wavelet and band, in that order, for a transform of `size` points."""
-    bank = []
+class Filters(NamedTuple):
+    """One for each wavelet and band, in that order."""
+
+    gains: np.ndarray  # of all, end to end. Each peaks at 1, and has zeros up to a multiple of _ALIGNED bins.
+    edges: np.ndarray  # (ENVELOPES + 1,) where each begins in `gains`
+    firsts: np.ndarray  # (ENVELOPES,) the bin of each one's first gain
+    widths: np.ndarray  # (ENVELOPES,) bins, without the zeros
+
+    def each(self) -> list[tuple[int, np.ndarray]]:
+        """The first bin and the gains."""
+        return list(zip(self.firsts.tolist(), np.split(self.gains, self.edges[1:-1]), strict=True))
+
+
+@functools.cache
+def _reach(name: str) -> tuple[float, float, float]:
+    """Where a wavelet's band begins and ends, as multiples of its centre, and its highest response."""
     ratios = np.linspace(0.01, 3, 600)
+    shape = wavelet(name).spectrum(wavelet(name).peak * ratios)
+    low, high = ratios[shape >= CUT_OFF * shape.max()][[0, -1]].tolist()
+    return low, high, float(shape.max())
+
+
+@cached_by_size
+def filters(size: int, fs: float) -> Filters:
+    """For a transform of `size` points."""
+    bands, firsts, widths = [], [], []
     for name in WAVELETS:
-        peak = wavelet(name).peak
-        shape = response(name, peak, ratios, analytic=True)
-        low, high = ratios[shape >= CUT_OFF * shape.max()][[0, -1]]
+        (low, high, top), own = _reach(name), wavelet(name)
         # In a few microseconds no housing rings, but each band must still hold a bin.
-        for centre in np.maximum(centres(fs) * size / fs, 1):
-            bins = np.arange(int(low * centre) + 1, min(int(high * centre) + 2, size // 2))
-            gain = response(name, peak, bins / centre, analytic=True) / shape.max()
-            bank.append(Filter(int(bins[0]), gain.astype(np.float32)))
-    return tuple(bank)
+        for centre in np.maximum(centres(fs) * size / fs, 1).tolist():
+            start, stop = int(low * centre) + 1, min(int(high * centre) + 2, size // 2)
+            first = start - start % _ALIGNED
+            gains = np.zeros(stop + -stop % _ALIGNED - first, np.float32)
+            response = own.spectrum(np.arange(start, stop, dtype=np.float32) * (own.peak / centre))
+            np.divide(response, top, out=gains[start - first : stop - first])
+            bands.append(gains)
+            firsts.append(first)
+            widths.append(stop - start)
+    return Filters(np.concatenate(bands), np.cumsum([0, *map(len, bands)]), np.array(firsts), np.array(widths))
 
 
 class Limits(NamedTuple):
@@ -104,18 +134,18 @@ class Limits(NamedTuple):
     gaussian: np.ndarray  # (ENVELOPES,) floor that Gaussian noise gives at low rates, without zeros added
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=256)
 def limits(size: int, fs: float) -> Limits:
     ceilings, squared = np.repeat(list(VIEWS.values()), BANDS, axis=0).T
-    gains = [gain.astype(float) for _, gain in filters(size, fs)]
-    widths = np.array([len(gain) for gain in gains])
+    gains, edges, _, widths = filters(size, fs)
     power = widths * np.where(ceilings, 1e-3, DYNAMIC_RANGE)
     # A squared envelope's spectrum is the band's autocorrelation. The factors are the tapers' bandwidths.
-    flatness = np.array([(gain**4).sum() / (gain**2).sum() ** 2 for gain in gains])
+    squares = gains * gains
+    second, fourth = (np.add.reduceat(each, edges[:-1]).astype(float) for each in (squares, squares * squares))
     return Limits(
         np.where(squared, power, np.sqrt(power)).astype(np.float32),
         np.append(LEAST_FLOOR / widths, DYNAMIC_RANGE).astype(np.float32),
-        flatness * np.where(squared, 1.5, np.pi**2 / 8 / 4),
+        fourth / second**2 * np.where(squared, 1.5, np.pi**2 / 8 / 4),
     )
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbt_kernels._cpu import fft, jobs, workspace
+from mbt_kernels._cpu import jobs, workspace
 from mbt_kernels._cpu.fft import POINT
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import (
     LANES,
     absolute,
@@ -32,83 +32,152 @@ from mbt_kernels._cpu.simd import (
 )
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.arrays import read_only
-from mbt_kernels.envelope import bank, by_angle
+from mbt_kernels.envelope import bank, by_angle, long_fft
 from mbt_kernels.envelope.bank import BANDS, CLIP, CLIPPED_MEAN, ENVELOPES, FOURTH_ROOT_MEAN, ROWS, SIGNAL
+from mbt_kernels.envelope.long_fft import BLOCK, FACTORS, PLACES, RADICES, first_pass, join, middle_passes
 
 Floats = np.ndarray
-_SAMPLES_PER_THREAD = 16_000  # With fewer, one more thread costs more than it saves.
+_SAMPLES_PER_THREAD = 10_000  # With fewer, one more thread costs more than it saves.
 _RAMP = np.arange(LANES, dtype=np.float32) + np.float32(0.5)
 _CEILINGS = np.array([view.ceiling for view in bank.VIEWS.values()], np.float32)
 _SQUARED = np.array([view.squared for view in bank.VIEWS.values()])
 _PAIRS = ENVELOPES // 2
+_JOBS = 1 + _PAIRS  # for each stretch: its carriers, and then the pairs
+_MARGIN = 16  # bins, which a last vector may reach past those that are kept
 
 
 class _Plan(NamedTuple):
-    transforms: fft.LongPlans  # one for each pair of rows, and last the signal's
-    # (pairs, 2, 4): each member's row, first bin, and where its filter starts and ends in `gains`
-    pairs: np.ndarray
-    gains: Floats
+    pairs: np.ndarray  # (pairs, 2, 4): each member's row, first bin, and where its gains start and end
+    transforms: long_fft.Plans  # one for each pair, and last the signal's
     widest: int  # of the pairs' transforms
 
 
-@functools.lru_cache(maxsize=16)
-def _plan(size: int, fs: float, bins: int) -> _Plan:
-    filters = bank.filters(size, fs)
-    gains = [np.pad(gain, (0, -len(gain) % LANES)) for _, gain in filters]
-    ends = np.cumsum([len(gain) for gain in gains])
-    table = np.c_[np.arange(ENVELOPES), [first for first, _ in filters], np.r_[0, ends[:-1]], ends]
-    widths = np.array([len(gain) for _, gain in filters])
-    # Rows of like width make a pair. Threads take the widest first, so that they finish together.
+@functools.lru_cache(maxsize=256)
+def _pairs(size: int, fs: float) -> tuple[np.ndarray, list[int]]:
+    """Rows of like width make a pair. Threads take the widest first, so that they finish together."""
+    _, edges, firsts, widths = bank.filters(size, fs)
     pairs = np.argsort(widths, kind="stable").reshape(-1, 2)[::-1]
+    table = np.stack([np.arange(ENVELOPES), firsts, edges[:-1], edges[1:]], axis=1)
+    return table[pairs], widths[pairs].max(axis=1).tolist()
+
+
+@bank.cached_by_size
+def _plan(size: int, fs: float, bins: int) -> _Plan:
+    pairs, widths = _pairs(size, fs)
     # A squared envelope is no wider than its band, so at this size none of it folds onto the bins kept.
-    sizes = [
-        fft.long_size(width + min(width, bins) + 2 * LANES) for width in widths[pairs].max(axis=1).tolist()
-    ]
-    return _Plan(fft.long_plans([*sizes, size]), table[pairs], np.concatenate(gains), max(sizes))
+    sizes = [long_fft.quickest_size(width + min(width, bins) + _MARGIN) for width in widths]
+    return _Plan(pairs, long_fft.plans([*sizes, size]), max(sizes))
 
 
 def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = None) -> bank.Spectra:
     """As the reference, for finite rows. The result lies in this thread's workspace until its next call."""
-    count, (fs, size, block, bins) = len(samples), grid
+    (count, length), (fs, size, block, bins) = samples.shape, grid
     plan, limits, half = _plan(size, fs, bins), bank.limits(size, fs), size // 2
     padded = half + -half % block
-    samples = read_only(samples, np.float32 if samples.dtype == np.float32 else np.float64)
+    centred, power = workspace.floats("centred", count, size), workspace.floats("power", count, padded)
     lines, snr = workspace.floats("lines", count, ROWS, 2, bins), workspace.floats("snr", count, ROWS, bins)
-    power, carriers = (
-        workspace.floats("power", count, padded),
-        workspace.floats("carriers", 5, padded + LANES),
-    )
     floors = np.empty((count, ROWS, bins // block + 1), np.float32)
     power_floors = np.empty((count, padded // block + 1), np.float32)
     means, scales = np.empty((count, ENVELOPES), np.float32), np.empty((count, 3))
+    _centre(read_only(samples, np.float32 if samples.dtype == np.float32 else np.float64), centred, scales)
 
-    work = workspace.floats("signal work", 2, 2 * size + LANES)
     team = jobs.team_size(min(_PAIRS // 3, 1 + size // _SAMPLES_PER_THREAD))
-    band_work = workspace.floats("band work", team, 3, 2 * plan.widest + LANES)
-    for item in range(count):
-        _centre(samples[item], work[1], scales[item])
-        _carriers(samples.shape[1], plan.transforms, block, work, carriers, power[item], power_floors[item],
-                  lines[item, SIGNAL], scales[item])  # fmt: skip
-        operands = carriers, plan, limits.empty, band_work, lines[item].reshape(ROWS, -1), means[item]
-        jobs.together(_envelopes, operands, jobs.counters(0), range(team))
+    operands = (
+        centred, length, block, angle is None, plan.pairs, *plan.transforms, bank.filters(size, fs).gains,
+        limits.empty, limits.least, workspace.floats("carriers", len(_CEILINGS), size + POINT),
+        workspace.floats("envelopes", team, 2 * BLOCK + max(4 * plan.widest, 2 * size)),
+        lines, snr, floors, means, power, power_floors, scales,
+    )  # fmt: skip
+    jobs.together(_spectra, operands, jobs.counters(0), range(team))
     if angle is not None:
-        by_angle.resample(lines, grid, samples.shape[1], angle)
-    _over_floors(lines, limits.least, block, snr, floors)
+        by_angle.resample(lines, grid, length, angle)
+        _all_over_floors(lines, limits.least, block, snr, floors)
     return bank.Spectra(lines, snr, floors, means, power[:, :half], power_floors, scales)
 
 
 @in_place
-def _centre(x: np.ndarray, out: Floats, scales: np.ndarray) -> None:
+def _centre(samples: np.ndarray, centred: Floats, scales: np.ndarray) -> None:
     """Offset and gain go before float32 comes, which could hold neither every gain nor a large offset."""
-    mean, size = 0.0, 0.0
-    for i in range(len(x)):
-        mean += x[i]
-    mean /= len(x)
-    for i in range(len(x)):
-        size += abs(x[i] - mean)
-    scales[2] = size = size / len(x) if size > 0 else 1.0
-    for i in range(len(x)):
-        out[i] = (x[i] - mean) * (1 / size)
+    for item in range(len(samples)):
+        x, out, start = samples[item], centred[item], np.float64(samples[item, 0])
+        mean = size = 0.0
+        for i in range(len(x)):
+            mean, size = mean + (x[i] - start), size + abs(x[i] - start)
+        mean = start + mean / len(x)
+        scales[item, 2] = size = size / len(x) if size > 0 else 1.0
+        for i in range(len(x)):
+            out[i] = (x[i] - mean) * (1 / size)
+        for i in range(len(x), len(out)):
+            out[i] = 0
+
+
+@in_place
+def _spectra(
+    centred: Floats, length: int, block: int, is_steady: bool, pairs: np.ndarray, starts: np.ndarray,
+    radices: np.ndarray, all_places: np.ndarray, factors: Floats, gains: Floats, empty: Floats, least: Floats,
+    carriers: Floats, works: Floats, lines: Floats, snr: Floats, floors: Floats, means: Floats, power: Floats,
+    power_floors: Floats, scales: np.ndarray, counters: np.ndarray, _bell: np.ndarray, seat: int,
+) -> None:  # fmt: skip
+    """Plain arrays are passed much faster than a tuple of them."""
+    keep_small()
+    work, all_jobs = works[seat], len(centred) * _JOBS
+    job = jobs.count(counters, 0)
+    while job < all_jobs:
+        item, pair = job // _JOBS, job % _JOBS - 1
+        jobs.wait_for(counters, item * _JOBS + min(pair + 1, 1))
+        plan = pair if pair >= 0 else _PAIRS
+        own_radices = radices[starts[plan, RADICES] : starts[plan + 1, RADICES]]
+        places = all_places[starts[plan, PLACES] : starts[plan + 1, PLACES]]
+        own_factors = factors[starts[plan, FACTORS] :]
+        if pair < 0:
+            _signal(centred[item], length, own_radices, places, own_factors, work, carriers, scales[item])
+            _carriers(carriers, block, work, lines[item, SIGNAL], power[item], power_floors[item])
+        else:
+            _envelopes(
+                pairs[pair], own_radices, places, own_factors, gains, carriers, work, means[item]
+            )
+            _split(work, len(places), pairs[pair, 0, 0], pairs[pair, 1, 0], empty, lines[item], means[item])
+        for member in range(2 if is_steady and pair >= 0 else 1 if is_steady else 0):
+            row = pairs[pair, member, 0] if pair >= 0 else SIGNAL
+            _over_floors(lines[item, row], least[row], block, snr[item, row], floors[item, row])
+        jobs.count(counters, jobs.DONE)
+        job = jobs.count(counters, 0)
+    if seat == 0:
+        jobs.wait_for(counters, all_jobs)
+
+
+@spliced
+def _signal(
+    x: Floats, length: int, radices: np.ndarray, places: np.ndarray, factors: Floats, work: Floats,
+    carriers: Floats, scales: np.ndarray,
+) -> None:  # fmt: skip
+    """The spectrum of the centred samples under the taper, with a mean power of 1, as the last carrier."""
+    keep_small()
+    blocks, spare = len(places), work[len(places) * BLOCK :]
+    squares = energy = peak = full(x, 0)
+    for index in range(blocks):
+        for point in range(LANES):
+            i, at = (index + blocks * point) * LANES, places[index] * BLOCK + point * POINT
+            value, u = load(x, i), (load(_RAMP, 0) + (i - length / 2)) * (math.pi / length)
+            u = minimum(u * u, 2.5)  # The taper is the cosine of u, by its series to 5e-7.
+            series = 1 / 24 + u * (-1 / 720 + u * (1 / 40320 - u * (1 / 3628800)))
+            tapered = value * (1 + u * (-1 / 2 + u * series))
+            squares, energy = squares + value * value, energy + tapered * tapered
+            peak = maximum(peak, absolute(value))
+            store(work, at, tapered)
+            store(work, at + LANES, full(x, 0))
+        first_pass(work, places[index] * BLOCK)
+    middle_passes(work, blocks, radices, factors)
+    gain = math.sqrt(total(energy) + 1e-30)
+    scales[0], scales[1] = scales[2] * math.sqrt(total(squares) / length), scales[2] * largest(peak)
+    scales[2] *= gain
+    spectrum, scale = carriers[-1], np.float32(1 / gain)
+    for index in range(blocks):
+        join(work, index, factors, spare, np.intp(0), np.intp(POINT))
+        for point in range(LANES // 2):
+            at = (index + blocks * point) * POINT
+            store(spectrum, at, load(spare, point * POINT) * scale)
+            store(spectrum, at + LANES, load(spare, point * POINT + LANES) * scale)
 
 
 @helper
@@ -141,132 +210,110 @@ def _floors(power: Floats, block: int, least: float, edges: Floats, reciprocals:
             store(reciprocals, index * block + k, (load(_RAMP, 0) + k) * slope + low)
 
 
-@in_place
-def _carriers(
-    length: int, plans: fft.LongPlans, block: int, work: Floats, carriers: Floats, power: Floats,
-    edges: Floats, low_end: Floats, scales: np.ndarray,
-) -> None:  # fmt: skip
-    """From the centred samples in `work[1]`. `carriers` gets the spectrum's parts and each view's gain."""
+@helper
+def _carriers(carriers: Floats, block: int, work: Floats, low_end: Floats, power: Floats, edges: Floats) -> None:
+    """From the spectrum, which is the last carrier, its power and the whitened carriers."""
     keep_small()
-    source, x, first = work[0], work[1], plans.starts[_PAIRS, 1]
-    size = (len(x) - LANES) // 2
-    for i in range(length, size):
-        x[i] = 0
-    squares = energy = peak = full(x, 0)
-    for i in range(0, size, LANES):
-        value, u = load(x, i), (load(_RAMP, 0) + (i - length / 2)) * (math.pi / length)
-        u = minimum(u * u, 2.5)  # The taper is the cosine of u, by its series to 5e-7.
-        tapered = value * (
-            1 + u * (-1 / 2 + u * (1 / 24 + u * (-1 / 720 + u * (1 / 40320 - u * (1 / 3628800)))))
-        )
-        squares, energy, peak = (
-            squares + value * value,
-            energy + tapered * tapered,
-            maximum(peak, absolute(value)),
-        )
-        store(source, plans.places[first + i // LANES], tapered)
-        store(source, plans.places[first + i // LANES] + LANES, full(x, 0))
-    gain = math.sqrt(total(energy) + 1e-30)
-    scales[0], scales[1] = scales[2] * math.sqrt(total(squares) / length), scales[2] * largest(peak)
-    scales[2] *= gain
-
-    fft.inverse_long(plans, np.intp(_PAIRS), source, x)
-    for k in range(0, carriers.shape[1], LANES):
-        scale = 1 / gain if 2 * k < size else 0.0
-        re, im = load(x, 2 * min(k, size - LANES)) * scale, load(x, 2 * min(k, size - LANES) + LANES) * scale
-        store(carriers, (0, k), re)
-        store(carriers, (1, k), im)
-        if k < len(power):
-            store(power, k, re * re + im * im)
+    spectrum, half = carriers[-1], (carriers.shape[1] - POINT) // 2
+    for k in range(0, half, LANES):
+        re, im = load(spectrum, 2 * k), load(spectrum, 2 * k + LANES)
+        store(power, k, re * re + im * im)
         if k < low_end.shape[1]:
             store(low_end, (0, k), re)
             store(low_end, (1, k), 0 - im)
-    for k in range(size // 2, len(power)):
-        power[k] = power[size - 1 - k]
-    _floors(power, block, np.float32(bank.DYNAMIC_RANGE), edges, source)
-    for view in range(len(_CEILINGS)):
-        for k in range(0, len(power), LANES):
-            gains = full(x, 1)
-            if _CEILINGS[view]:
-                gains = sqrt(minimum(load(source, k), _CEILINGS[view] / (load(power, k) + 1e-30)))
-            store(carriers, (2 + view, k), gains)
-        store(carriers, (2 + view, len(power)), full(x, 0))
+    for k in range(half, len(power)):
+        power[k] = power[2 * half - 1 - k]
+    _floors(power, block, np.float32(bank.DYNAMIC_RANGE), edges, work)
+    for k in range(0, half, LANES):
+        re, im = load(spectrum, 2 * k), load(spectrum, 2 * k + LANES)
+        whitening, inverse = load(work, k), 1 / (load(power, k) + 1e-30)
+        for view in range(len(_CEILINGS) - 1):
+            gains = sqrt(minimum(whitening, _CEILINGS[view] * inverse))
+            store(carriers, (view, 2 * k), re * gains)
+            store(carriers, (view, 2 * k + LANES), im * gains)
+
+
+@spliced
+def _envelopes(
+    members: np.ndarray, radices: np.ndarray, places: np.ndarray, factors: Floats,
+    gains: Floats, carriers: Floats, work: Floats, means: Floats,
+) -> None:  # fmt: skip
+    """At the start of `work`, the transform of one band's envelope plus i times another's.
+
+    Each is divided by what `means` gets, which brings it to about 1, so neither's rounding drowns the other.
+    """
+    keep_small()
+    blocks, zero = len(places), full(work, 0)
+    both, spare = work[blocks * BLOCK :], work[2 * blocks * BLOCK :]
+    for member in range(2):
+        row, own = members[member, 0], gains[members[member, 2] : members[member, 3]]
+        carrier, is_squared = carriers[row // BANDS, 2 * members[member, 1] :], _SQUARED[row // BANDS]
+        sums = others = zero
+        for index in range(blocks):
+            k, to = index * LANES, places[index] * BLOCK
+            for at in range(to, to + BLOCK, POINT):
+                re = im = zero
+                if k < len(own):
+                    re, im = load(carrier, 2 * k) * load(own, k), load(carrier, 2 * k + LANES) * load(own, k)
+                    sums, others = sums + re * re, others + im * im
+                store(work, at, re)
+                store(work, at + LANES, im)
+                k += blocks * LANES
+            first_pass(work, to)
+        middle_passes(work, blocks, radices, factors)
+        mean_square = total(sums + others) + np.float32(1e-20)
+        means[row], scale = mean_square if is_squared else math.sqrt(mean_square), np.float32(1) / mean_square
+        for index in range(blocks):
+            join(work, index, factors, spare, np.intp(0), np.intp(POINT))
+            to = places[index] * BLOCK + member * LANES
+            for at in range(0, BLOCK, POINT):
+                re, im = load(spare, at), load(spare, at + LANES)
+                squared = (re * re + im * im) * scale
+                store(both, to + at, squared if is_squared else sqrt(squared))
+            if member:
+                first_pass(both, places[index] * BLOCK)
+    middle_passes(both, blocks, radices, factors)
+    for index in range(blocks):
+        join(both, index, factors, work, index * POINT, blocks * POINT)
 
 
 @helper
-def _split(both: Floats, size: int, first: Floats, first_scale: float, second: Floats, scale: float) -> None:
-    """Two real signals' spectra, each (2 * bins,), from the transform of the first plus i times the other."""
+def _split(both: Floats, blocks: int, one: int, other: int, empty: Floats, lines: Floats, means: Floats) -> None:
+    """Two rows of `lines` and their `means`, from what `_envelopes` has left."""
     keep_small()
-    bins = len(first) // 2
-    for k in range(0, bins, LANES):
+    size = blocks * LANES * LANES
+    one_unit, other_unit = means[one] / np.float32(size), means[other] / np.float32(size)
+    means[one], means[other] = both[0] * one_unit + empty[one], both[LANES] * other_unit + empty[other]
+    one_scale, other_scale = one_unit / (means[one] + means[one]), other_unit / (means[other] + means[other])
+    for k in range(0, lines.shape[2], LANES):
         re = im = mirror_re = mirror_im = full(both, 0)
         if 2 * k < size:
             at, before = 2 * (size - k) if k else 0, 2 * (size - k - LANES)
             re, im = load(both, 2 * k), load(both, 2 * k + LANES)
             mirror_re = mirrored(load(both, at), load(both, before))
             mirror_im = mirrored(load(both, at + LANES), load(both, before + LANES))
-        store(second, k, (im + mirror_im) * (scale / 2))
-        store(second, bins + k, (mirror_re - re) * (scale / 2))
-        store(first, k, (re + mirror_re) * (first_scale / 2))
-        store(first, bins + k, (im - mirror_im) * (first_scale / 2))
+        store(lines, (other, 0, k), (im + mirror_im) * other_scale)
+        store(lines, (other, 1, k), (mirror_re - re) * other_scale)
+        store(lines, (one, 0, k), (re + mirror_re) * one_scale)
+        store(lines, (one, 1, k), (im - mirror_im) * one_scale)
 
 
-@in_place
-def _envelopes(
-    carriers: Floats, plan: _Plan, empty: Floats, works: Floats, rows: Floats, means: Floats,
-    counters: np.ndarray, _bell: np.ndarray, seat: int,
-) -> None:  # fmt: skip
+@helper
+def _over_floors(parts: Floats, least: float, block: int, snr: Floats, edges: Floats) -> None:
+    """Of one row."""
     keep_small()
-    plans, band, analytic, both = plan.transforms, works[seat, 0], works[seat, 1], works[seat, 2]
-    for _ in range(_PAIRS):
-        pair = jobs.count(counters, 0)
-        if pair >= _PAIRS:
-            break
-        places = plans.places[plans.starts[pair, 1] : plans.starts[pair + 1, 1]]
-        size = len(places) * LANES
-        for member in range(2):
-            row, first = plan.pairs[pair, member, 0], plan.pairs[pair, member, 1]
-            gains = plan.gains[plan.pairs[pair, member, 2] : plan.pairs[pair, member, 3]]
-            view, sums = row // BANDS, full(band, 0)
-            for k in range(0, size, LANES):
-                re = im = full(band, 0)
-                if k < len(gains):
-                    gain = load(gains, k) * load(carriers, (2 + view, first + k))
-                    re, im = load(carriers, (0, first + k)) * gain, load(carriers, (1, first + k)) * gain
-                    sums += re * re + im * im
-                store(band, places[k // LANES], re)
-                store(band, places[k // LANES] + LANES, im)
-            fft.inverse_long(plans, pair, band, analytic)
-            # Both members come to about 1, so that the rounding of one cannot drown the other.
-            mean_square = total(sums) + np.float32(1e-20)
-            means[row] = mean_square if _SQUARED[view] else math.sqrt(mean_square)
-            for point in range(len(places)):
-                re, im = load(analytic, point * POINT), load(analytic, point * POINT + LANES)
-                squared = (re * re + im * im) * (np.float32(1) / mean_square)
-                store(both, places[point] + member * LANES, squared if _SQUARED[view] else sqrt(squared))
-        fft.inverse_long(plans, pair, both, analytic)
-        one, other = plan.pairs[pair, 0, 0], plan.pairs[pair, 1, 0]
-        one_unit, other_unit = means[one] / size, means[other] / size
-        means[one], means[other] = (
-            analytic[0] * one_unit + empty[one],
-            analytic[LANES] * other_unit + empty[other],
-        )
-        _split(analytic, size, rows[one], one_unit / means[one], rows[other], other_unit / means[other])
-        jobs.count(counters, jobs.DONE)
-    if seat == 0:
-        jobs.wait_for(counters, _PAIRS)
+    for k in range(0, len(snr), LANES):
+        re, im = load(parts, (0, k)), load(parts, (1, k))
+        store(snr, k, re * re + im * im)
+    _floors(snr, block, least, edges, snr)
+    for k in range(0, len(snr), LANES):
+        re, im = load(parts, (0, k)), load(parts, (1, k))
+        store(snr, k, (re * re + im * im) * load(snr, k))
 
 
 @in_place
-def _over_floors(lines: Floats, least: Floats, block: int, snr: Floats, floors: Floats) -> None:
+def _all_over_floors(lines: Floats, least: Floats, block: int, snr: Floats, floors: Floats) -> None:
     keep_small()
     for item in range(len(lines)):
         for row in range(ROWS):
-            parts, out = lines[item, row], snr[item, row]
-            for k in range(0, len(out), LANES):
-                re, im = load(parts, (0, k)), load(parts, (1, k))
-                store(out, k, re * re + im * im)
-            _floors(out, block, least[row], floors[item, row], out)
-            for k in range(0, len(out), LANES):
-                re, im = load(parts, (0, k)), load(parts, (1, k))
-                store(out, k, (re * re + im * im) * load(out, k))
+            _over_floors(lines[item, row], least[row], block, snr[item, row], floors[item, row])

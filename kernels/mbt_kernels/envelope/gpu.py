@@ -38,7 +38,7 @@ class _Plan(NamedTuple):
 
 @functools.lru_cache(maxsize=16)
 def _plan(xp: ModuleType, device: object, size: int, fs: float, bins: int) -> _Plan:
-    filters, limits, groups = bank.filters(size, fs), bank.limits(size, fs), []
+    filters, limits, groups = bank.filters(size, fs).each(), bank.limits(size, fs), []
     squared = np.repeat([view.squared for view in bank.VIEWS.values()], BANDS)
     widths = np.array([len(gain) for _, gain in filters])
     # A squared envelope is no wider than its band, so at this size none of it folds onto the bins kept.
@@ -48,8 +48,8 @@ def _plan(xp: ModuleType, device: object, size: int, fs: float, bins: int) -> _P
     upload = functools.partial(xp.asarray, **({} if xp is np else {"blocking": True}))
     for points in np.unique(sizes).tolist():
         rows = np.flatnonzero(sizes == points)
-        gains = np.array([np.pad(filters[row].gain, (0, widths[rows].max() - widths[row])) for row in rows])
-        places = np.add.outer([filters[row].first for row in rows], np.arange(gains.shape[1]))
+        gains = np.array([np.pad(filters[row][1], (0, widths[rows].max() - widths[row])) for row in rows])
+        places = np.add.outer([filters[row][0] for row in rows], np.arange(gains.shape[1]))
         places = places.clip(max=size // 2 - 1) + (rows // BANDS * (size // 2))[:, None]
         groups.append(_Group(points, *map(upload, (rows, places, gains, squared[rows, None]))))
     return _Plan(tuple(groups), upload(limits.empty), upload(limits.least[:, None]))

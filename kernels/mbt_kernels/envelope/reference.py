@@ -33,7 +33,7 @@ def _one(x: np.ndarray, grid: bank.Grid, angle: np.ndarray | None) -> tuple[np.n
     noise, power_floors = floor(power, grid.block, bank.DYNAMIC_RANGE)
     limits = bank.limits(size, grid.fs)
     lines, means = [], []
-    for row, (first, gains) in enumerate(bank.filters(size, grid.fs)):
+    for row, (first, gains) in enumerate(bank.filters(size, grid.fs).each()):
         ceiling, squared = list(bank.VIEWS.values())[row // bank.BANDS]
         source = spectrum / np.sqrt(np.maximum(noise, power / ceiling)) if ceiling else spectrum
         band = source * np.pad(gains, (first, len(source) - first - len(gains)))
