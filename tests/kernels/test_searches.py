@@ -5,7 +5,7 @@ import pytest
 
 import mbt
 from mbt.core.bearing import as_bearing
-from mbt.models.builtin.setting import Speed, setting
+from mbt.models.builtin.setting import Speed, kinematics, setting
 from mbt.research.builtin import promises
 from mbt_kernels.envelope import (
     combs,
@@ -37,7 +37,7 @@ def searched(seed):
         None,
     ][seed % 7]
     bearings = [(record.bearing,), (as_bearing("6312"), record.bearing), ()][seed % 3]
-    chosen = setting(len(record.samples), record.fs, known, bearings, (), seed)
+    chosen = setting(len(record.samples), record.fs, known, kinematics(bearings))
     return cpu.spectra(record.samples[None], chosen.grid), chosen
 
 
@@ -48,15 +48,15 @@ def test_the_searches_match_their_references(seed):
     shafts = speed.find(spectra.snr, chosen.shaft)
     np.testing.assert_allclose(shafts[0], speed_reference.find(snr, chosen.shaft), rtol=1e-3, atol=1e-6)
 
-    found = combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
+    found = combs.find(spectra.snr, spectra.floors, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
     expected = combs_reference.find(snr, chosen.shaft, shafts[0], chosen.orders)
     np.testing.assert_allclose(found.combs[0], expected, rtol=1e-3, atol=1e-4)
 
-    constants, block = order_map.constants_of(chosen.grid, chosen.length), chosen.grid.block
+    constants, block = order_map.constants_of(chosen.grid.size, chosen.grid.fs, chosen.length), chosen.grid.block
     speeds = shafts[0, speed.SPEED] if shafts[0, speed.SUPPORT] else (chosen.shaft.low, chosen.shaft.high)
-    hidden = hiding.find(spectra.floors, constants, block, chosen.shaft, shafts, chosen.spans)
+    hidden = hiding.find(spectra.floors, constants, block, chosen.shaft, shafts, chosen.orders)
     expected = [
         reference.hidden(floors, constants, block, shafts[0, speed.SPEED], *ends)
-        for ends in chosen.spans * speeds
+        for ends in np.c_[chosen.orders[:, 0, 0], chosen.orders[:, -1, 1]] * speeds
     ]
     np.testing.assert_allclose(hidden[0], expected, rtol=1e-3, atol=1e-4)

@@ -12,6 +12,8 @@ from mbt_kernels._cpu.simd import aligned
 # A kernel that fills its caller's arrays needs neither counted references nor array rewrites, and
 # compiles the sooner for it.
 in_place = functools.partial(kernel, _nrt=False, no_rewrites=True)
+# One that takes microseconds keeps the GIL, since winning it back from another thread would take longer.
+brief = functools.partial(in_place, nogil=False)
 _MOST_KEPT = 1 << 23  # values in one array; a larger one is freed after its call
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt_kernels._cpu import workspace
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import (
     LANES,
     full,
@@ -25,8 +25,9 @@ from mbt_kernels._cpu.simd import (
     turn_over,
 )
 from mbt_kernels._cpu.workspace import in_place
-from mbt_kernels.envelope.bank import ENVELOPES, PLAIN, ROWS, SIGNAL, Spectra
+from mbt_kernels.envelope.bank import ENVELOPES, PLAIN, ROWS, SIGNAL
 from mbt_kernels.envelope.peaks import LINE, MAINS_HZ, MAINS_TOLERANCE, PLAIN_SHARE, summit
+from mbt_kernels.envelope.rows import full_rows, load_rows, store_rows
 from mbt_kernels.envelope.speed import ERROR, SPEED, SUPPORT, Shaft
 
 HARMONICS = 4
@@ -80,7 +81,8 @@ class Combs(NamedTuple):
 
 
 def find(
-    spectra: Spectra,
+    snr: np.ndarray,
+    floors: np.ndarray,
     shaft: Shaft,
     shafts: np.ndarray,
     orders: np.ndarray,
@@ -89,24 +91,37 @@ def find(
 ) -> Combs:
     """Each candidate's comb, and the cells around it.
 
-    shafts: from `speed.find`.
+    snr, floors: of `Spectra`. shafts: from `speed.find`.
     orders: (candidates, ranges, 2), low and high. The last candidate is free of any bearing.
     sidebands: (candidates, 2), the orders of the cage and of the load's changes.
     cells: (cells, 2 * len(BASIS) + 2): those of the place and the reach, RAW or CLEAN, and the kind.
     """
-    count, _, bins = spectra.snr.shape
+    count, _, bins = snr.shape
     found = Combs(
         shafts,
         np.empty((count, len(orders), len(COLUMNS))),
         np.empty((count, len(orders), len(cells), ROWS), np.float32),
     )
     planes, rows = workspace.floats("planes", 2, bins, ROWS), workspace.floats("comb rows", 4, max(bins, 32))
-    floors = np.ascontiguousarray(spectra.floors.swapaxes(1, 2))
-    for item in range(count):
-        _clean(spectra.snr[item], shaft, shafts[item], planes)
-        _search(planes, shaft, shafts[item], orders, rows, found.combs[item])
-        _pool(planes, floors[item], found.combs[item], sidebands, cells, found.cells[item])
+    reciprocals = workspace.floats("reciprocal floors", floors.shape[2], ROWS)
+    _find_all(snr, floors, shaft, orders, sidebands, cells, planes, rows, reciprocals, *found)
     return found
+
+
+@in_place
+def _find_all(
+    snr: np.ndarray, floors: np.ndarray, shaft: Shaft, orders: np.ndarray, sidebands: np.ndarray,
+    cells: np.ndarray, planes: np.ndarray, rows: np.ndarray, reciprocals: np.ndarray, shafts: np.ndarray,
+    combs: np.ndarray, pooled: np.ndarray,
+) -> None:  # fmt: skip
+    keep_small()
+    for item in range(len(snr)):
+        _clean(snr[item], shaft, shafts[item], planes)
+        _search(planes, shaft, shafts[item], orders, rows, combs[item])
+        for edge in range(len(reciprocals)):
+            for row in range(ROWS):
+                reciprocals[edge, row] = np.float32(1) / floors[item, row, edge]
+        _pool(planes, reciprocals, combs[item], sidebands, cells, pooled[item])
 
 
 @helper
@@ -125,28 +140,23 @@ def _erase(planes: np.ndarray, spacing: float, error: float) -> None:
         centre = harmonic * spacing
         slack = centre * error
         start, stop = int(centre - slack + 0.5), min(bins, int(centre + slack + 1.5))
-        tallest = full(raw, 0)
+        tops = full_rows(raw, 0)
         for k in range(start, stop):
-            for first in range(0, ROWS, LANES):
-                tallest = maximum(tallest, load(raw, k * ROWS + min(first, _LAST)))
-        if largest(tallest) < ERASED_FROM:
+            tops = maximum(tops, load_rows(raw, k * ROWS))
+        if largest(tops) < ERASED_FROM:
             continue
-        skirt = math.sqrt(BETWEEN_BINS * math.sqrt(largest(tallest) - ERASED_NOISE))
+        skirt = math.sqrt(BETWEEN_BINS * math.sqrt(largest(tops) - ERASED_NOISE))
         reach = slack + LOBE_BINS + min(SKIRT_BINS, skirt)
-        for first in range(0, ROWS, LANES):
-            row, top = min(first, _LAST), full(raw, 0)
-            for k in range(start, stop):
-                top = maximum(top, load(raw, k * ROWS + row))
-            height = BETWEEN_BINS * sqrt(maximum(top - ERASED_NOISE, 0))
-            for k in range(max(0, int(centre - reach)), min(bins, int(centre + reach + 1))):
-                away = max(0.0, abs(k - centre) - slack)
-                square = away * away
-                lobe = max(1 / (1 + square * (LOBE_SQUARE + LOBE_FOURTH * square)), SKIRT / (square + 1))
-                rest = maximum(sqrt(load(raw, k * ROWS + row)) - height * lobe, 1)
-                store(clean, k * ROWS + row, minimum(load(clean, k * ROWS + row), rest * rest))
+        heights = BETWEEN_BINS * sqrt(maximum(tops - ERASED_NOISE, 0))
+        for k in range(max(0, int(centre - reach)), min(bins, int(centre + reach + 1))):
+            away = max(0.0, abs(k - centre) - slack)
+            square = away * away
+            lobe = max(1 / (1 + square * (LOBE_SQUARE + LOBE_FOURTH * square)), SKIRT / (square + 1))
+            rest = maximum(sqrt(load_rows(raw, k * ROWS)) - heights * lobe, 1)
+            store_rows(clean, k * ROWS, minimum(load_rows(clean, k * ROWS), rest * rest))
 
 
-@in_place
+@spliced
 def _clean(snr: np.ndarray, shaft: Shaft, found: np.ndarray, planes: np.ndarray) -> None:
     """Fill `planes`, (RAW and CLEAN, bins, ROWS)."""
     keep_small()
@@ -221,7 +231,7 @@ def _divisor(raw: np.ndarray, rate: float, turn: float) -> int:
     return 1
 
 
-@in_place
+@spliced
 def _search(
     planes: np.ndarray,
     shaft: Shaft,
@@ -235,11 +245,14 @@ def _search(
     running, half = 0.0, int(HUMP_REACH * found[SPEED])
     for k in range(bins):
         tallest[k] = _highest(clean, k)
+        capped = full(clean, 0)
         for row in range(0, _WHITENED, LANES):
-            running += (total(minimum(load(clean, k * ROWS + row), HUMP_CAP)) - LANES) / _WHITENED
+            capped += minimum(load(clean, k * ROWS + row), HUMP_CAP)
+        running += total(capped) / _WHITENED - 1
         excess[k] = running
+    per_bin = 1 / math.sqrt(2 * half + 1)
     for k in range(bins):
-        hump = (excess[min(bins - 1, k + half)] - excess[max(0, k - half - 1)]) / math.sqrt(2 * half + 1)
+        hump = (excess[min(bins - 1, k + half)] - excess[max(0, k - half - 1)]) * per_bin
         height = max(1.0, min(tallest[k], TOWERING) / HEIGHTLESS) * max(1.0, hump)
         heights[k] = math.log(height) if height > 1 else 0
 
@@ -292,14 +305,14 @@ def _search(
         comb[DIVISOR] = _divisor(planes[RAW], rate, comb[TURN])
 
 
-@in_place
+@spliced
 def _pool(
-    planes: np.ndarray, floors: np.ndarray, combs: np.ndarray, sidebands: np.ndarray, cells: np.ndarray,
+    planes: np.ndarray, reciprocals: np.ndarray, combs: np.ndarray, sidebands: np.ndarray, cells: np.ndarray,
     out: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
     bins, terms = planes.shape[1], len(BASIS)
-    block = bins // (len(floors) - 1)
+    block = bins // (len(reciprocals) - 1)
     for candidate in range(len(combs)):
         comb = combs[candidate]
         cage, changes = comb[TURN] * sidebands[candidate, 0], comb[TURN] * sidebands[candidate, 1]
@@ -314,23 +327,20 @@ def _pool(
             reach = max(reach, 0.0)
             start, stop = max(3, int(place - reach + 0.5)), min(bins, int(place + reach + 1.5))
             plane, kind, count = planes[int(cells[cell, -2])], int(cells[cell, -1]), max(0, stop - start)
-            along = min(max(place, 0.0), bins - 1.0) / block
-            for first in range(0, ROWS, LANES):
-                row, value = min(first, _LAST), full(plane, 0)
-                if kind == HIGHEST:
-                    for k in range(start, stop):
-                        value = maximum(value, load(plane, k * ROWS + row))
-                elif kind == NOISE:
-                    value = full(plane, max(count, 1))
-                else:
-                    for k in range(start, stop):
-                        value += load(plane, k * ROWS + row)
-                    value = maximum(value - count, 0)
-                if kind == SPREAD:
-                    value *= 1 / math.sqrt(count + 1e-9)
-                elif kind != HIGHEST:
-                    left = 1 / load(floors, int(along) * ROWS + row)
-                    value = value / (
-                        left + (1 / load(floors, (int(along) + 1) * ROWS + row) - left) * (along % 1)
-                    )
-                store(out, (candidate * len(cells) + cell) * ROWS + row, value)
+            value = full_rows(plane, 0)
+            if kind == HIGHEST:
+                for k in range(start, stop):
+                    value = maximum(value, load_rows(plane, k * ROWS))
+            elif kind == NOISE:
+                value += max(count, 1)
+            else:
+                for k in range(start, stop):
+                    value += load_rows(plane, k * ROWS)
+                value = maximum(value - count, 0)
+            if kind == SPREAD:
+                value *= 1 / math.sqrt(count + 1e-9)
+            elif kind != HIGHEST:
+                along = min(max(place, 0.0), bins - 1.0) / block
+                left, right = load_rows(reciprocals, int(along) * ROWS), load_rows(reciprocals, int(along + 1) * ROWS)
+                value = value / (left + (right - left) * (along - int(along)))
+            store_rows(out, (candidate * len(cells) + cell) * ROWS, value)

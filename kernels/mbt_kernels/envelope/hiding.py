@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
+from mbt_kernels._cpu.jit import spliced
 from mbt_kernels._cpu.simd import keep_small
-from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels._cpu.workspace import brief
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS
 from mbt_kernels.envelope.peaks import LINE
@@ -29,24 +30,33 @@ _ROBUST, _WIDE = bank.ROBUST.start, bank.WIDE.start
 
 
 def find(
-    floors: np.ndarray, constants: np.ndarray, block: int, shaft: Shaft, shafts: np.ndarray, spans: np.ndarray
+    floors: np.ndarray, constants: np.ndarray, block: int, shaft: Shaft, shafts: np.ndarray, orders: np.ndarray
 ) -> np.ndarray:
     """(n, candidates, COLUMNS), from `Spectra.floors`, `order_map.constants_of` and `speed.find`.
 
-    spans: (candidates, 2), the least and the most orders of each.
+    orders: as `combs.find` takes them.
     """
-    found = np.empty((len(floors), len(spans), len(COLUMNS)))
-    for item, row in enumerate(shafts.tolist()):
-        speed = row[SPEED]
-        slowest, fastest = (speed, speed) if row[SUPPORT] else (shaft.low, shaft.high)
-        _find(floors[item], constants, block, speed, slowest, fastest, spans, found[item])
+    found = np.empty((len(floors), len(orders), len(COLUMNS)))
+    _find_all(floors, constants, block, shaft.low, shaft.high, shafts, orders, found)
     return found
 
 
-@in_place
+@brief
+def _find_all(
+    floors: np.ndarray, constants: np.ndarray, block: int, low: float, high: float, shafts: np.ndarray,
+    orders: np.ndarray, found: np.ndarray,
+) -> None:  # fmt: skip
+    keep_small()
+    for item in range(len(floors)):
+        speed = shafts[item, SPEED]
+        slowest, fastest = (speed, speed) if shafts[item, SUPPORT] else (low, high)
+        _find(floors[item], constants, block, speed, slowest, fastest, orders, found[item])
+
+
+@spliced
 def _find(
     floors: np.ndarray, constants: np.ndarray, block: int, speed: float, slowest: float, fastest: float,
-    spans: np.ndarray, found: np.ndarray,
+    orders: np.ndarray, found: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
     edges, per_power, gaussian = floors.shape[1], constants[0], constants[1]
@@ -66,9 +76,9 @@ def _find(
         for edge in range(FIRST_EDGE, last):
             floor += floors[row, edge] / ((last - FIRST_EDGE) * gaussian[row])
         roughness = max(roughness, floor)
-    for candidate in range(len(spans)):
+    for candidate in range(len(orders)):
         noise = bursts = 0.0
-        low, high = spans[candidate, 0] * slowest / block, spans[candidate, 1] * fastest / block
+        low, high = orders[candidate, 0, 0] * slowest / block, orders[candidate, -1, 1] * fastest / block
         for edge in range(int(min(low + 0.5, edges - 1)), int(min(high + 0.5, edges - 1)) + 1):
             floor = excess = 0.0
             for row in range(_ROBUST, _ROBUST + BANDS):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import keep_small
-from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels._cpu.workspace import brief
 from mbt_kernels.envelope.bank import BANDS, PLAIN, WHITENED, WIDE, Spectra
 from mbt_kernels.envelope.speed import ERROR, SPEED, SUPPORT
 
@@ -57,27 +57,34 @@ def find(
     assumed_error: float,
     length: int,
     depths: np.ndarray,
-) -> list[tuple[list[Found], list[float]]]:
-    """For each recording, what was found of each source, and the RMS of the floor in each band of noise.
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n, sources, fields of Found), and (n, bands of noise): the RMS of the floor in each.
 
     shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports, as a share.
     depths: (ROWS,) squared, per power.
     """
     found = np.empty((len(shafts), len(sources.forms), len(Found._fields)))
     noise = np.empty((len(shafts), max(0, len(sources.noise_edges) - 1)))
-    for item, shaft in enumerate(shafts.tolist()):
-        error = LEAST_ERROR + shaft[ERROR] if shaft[SUPPORT] else assumed_error
+    _find_all(*spectra[1:], length, depths, sources, shafts, assumed_error, found, noise)
+    return found, noise
+
+
+@brief
+def _find_all(
+    snr: np.ndarray, floors: np.ndarray, means: np.ndarray, power: np.ndarray, power_floors: np.ndarray,
+    scales: np.ndarray, length: int, depths: np.ndarray, sources: Sources, shafts: np.ndarray,
+    assumed_error: float, found: np.ndarray, noise: np.ndarray,
+) -> None:  # fmt: skip
+    keep_small()
+    for item in range(len(snr)):
+        error = LEAST_ERROR + shafts[item, ERROR] if shafts[item, SUPPORT] else assumed_error
         _find(
-            spectra.snr[item], spectra.floors[item], spectra.power[item], spectra.power_floors[item],
-            spectra.means[item], spectra.scales[item], length, depths, sources, shaft[SPEED], error,
-            found[item], noise[item],
+            snr[item], floors[item], power[item], power_floors[item], means[item], scales[item], length, depths,
+            sources, shafts[item, SPEED], error, found[item], noise[item],
         )  # fmt: skip
-    return [
-        (list(map(Found._make, rows)), own) for rows, own in zip(found.tolist(), noise.tolist(), strict=True)
-    ]
 
 
-@in_place
+@spliced
 def _find(
     snr: np.ndarray, floors: np.ndarray, power: np.ndarray, power_floors: np.ndarray, means: np.ndarray,
     scales: np.ndarray, length: int, depths: np.ndarray, sources: Sources, speed: float, error: float,

@@ -16,7 +16,16 @@ from numba import types
 from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT, Complex, emit_dft
 from mbt_kernels._cpu.jit import helper, spliced
-from mbt_kernels._cpu.simd import LANES, aligned, keep_small, emit_load, emit_splat, emit_store, emit_transposed, intrinsic
+from mbt_kernels._cpu.simd import (
+    LANES,
+    aligned,
+    emit_load,
+    emit_splat,
+    emit_store,
+    emit_transposed,
+    intrinsic,
+    keep_small,
+)
 
 BLOCK = LANES * POINT  # numbers
 _UNIT = 256  # Sizes are multiples of this, so that results do not depend on LANES.

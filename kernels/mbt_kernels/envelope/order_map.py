@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt_kernels._cpu import workspace
-from mbt_kernels._cpu.jit import helper
-from mbt_kernels._cpu.simd import LANES, keep_small, load, log, maximum, minimum, sqrt, store, turn_over
+from mbt_kernels._cpu.jit import helper, spliced
+from mbt_kernels._cpu.simd import LANES, keep_small, log, maximum, minimum, sqrt, turn_over
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS, ENVELOPES, ROWS, SIGNAL
@@ -32,6 +32,7 @@ from mbt_kernels.envelope.combs import (
     Combs,
 )
 from mbt_kernels.envelope.peaks import MAINS_HZ
+from mbt_kernels.envelope.rows import load_rows, store_rows
 from mbt_kernels.envelope.speed import RIVAL_SUPPORT, SPEED, SUPPORT, Shaft
 
 Floats = np.ndarray
@@ -94,6 +95,7 @@ _LINE, _HALF, _QUARTER, _POWER, _NOISE, _BROAD, _SHAFT_POWER, _MASKED, _MASKED_N
 _DEPTH, _FLOOR, _FACTS, PATCH = _POWER, _POWER + 1, _POWER + 3, _POWER + 9
 SHAPE = (len(bank.VIEWS), BANDS, HARMONICS * PATCH)
 _ROBUST, _WIDE, _PLAIN = bank.ROBUST.start, bank.WIDE.start, bank.PLAIN.start
+_TAPER_WIDTHS = np.repeat([1.5 if view.squared else np.pi**2 / 8 for view in bank.VIEWS.values()], BANDS)
 _TREND_HARMONICS = 3
 _SCORELESS, _TOWERING = 3.0, 200.0  # A line scores from this SNR, and no more than at so many times that.
 _NOISY = 3.0  # times the floor's power, which noise alone may add to the few bins of a line
@@ -119,14 +121,15 @@ class Maps(NamedTuple):
     amplitudes: Floats
 
 
-@functools.lru_cache(maxsize=32)
-def constants_of(grid: bank.Grid, length: int) -> Floats:
+@functools.lru_cache(maxsize=512)
+def constants_of(size: int, fs: float, length: int) -> Floats:
     """(3, ROWS): depth squared per unit of power, Gaussian noise's floor, and the carrier in bins."""
     # A line of amplitude a has the power (a / 2)² in each of as many bins as its taper is wide.
-    widths = np.repeat([1.5 if view.squared else np.pi**2 / 8 for view in bank.VIEWS.values()], BANDS)
-    carriers = np.tile(bank.centres(grid.fs) * grid.size / grid.fs, len(bank.VIEWS))
-    rows = [4 * length / grid.size / widths, bank.limits(grid.size, grid.fs).gaussian, carriers]
-    return np.pad(np.array(rows, np.float32), ((0, 0), (0, 1)), constant_values=1)
+    constants = np.ones((3, ROWS), np.float32)
+    constants[0, :ENVELOPES] = 4 * length / size / _TAPER_WIDTHS
+    constants[1, :ENVELOPES] = bank.limits(size, fs).gaussian
+    constants[2, :ENVELOPES].reshape(-1, BANDS)[:] = bank.centres(fs) * (size / fs)
+    return constants
 
 
 def maps(
@@ -134,26 +137,27 @@ def maps(
 ) -> Maps:
     """found: with CELLS. kinds: (candidates, 4) facts about each."""
     count, candidates = found.combs.shape[:2]
-    images = np.empty((count, candidates, *SHAPE), np.float32)
     out = Maps(
-        images,
+        np.empty((count, candidates, *SHAPE), np.float32),
         np.empty((count, candidates, len(Measures._fields))),
         np.empty((count, candidates + 1, 3, BANDS)),
     )
-    constants, work = constants_of(grid, length), workspace.floats("order map", HARMONICS * PATCH + 2, ROWS)
-    envelopes = spectra.mean_envelopes(length)
-    for item in range(count):
-        cells = found.cells[item]
-        _measures(
-            cells,
-            envelopes[item],
-            constants,
-            work[-1],
-            out.measures[item],
-            out.amplitudes[item],
-        )
-        _images(cells, found.shafts[item], found.combs[item], shaft, kinds, constants, work, images[item])
+    constants, work = constants_of(grid.size, grid.fs, length), workspace.floats("map", HARMONICS * PATCH + 2, ROWS)
+    _map_all(spectra.means, spectra.scales, length, *found, shaft, kinds, constants, work, *out)
     return out
+
+
+@in_place
+def _map_all(
+    means: Floats, scales: np.ndarray, length: int, shafts: np.ndarray, combs: np.ndarray, cells: Floats,
+    shaft: Shaft, kinds: Floats, constants: Floats, work: Floats, images: Floats, measures: np.ndarray,
+    amplitudes: np.ndarray,
+) -> None:  # fmt: skip
+    keep_small()
+    for item in range(len(means)):
+        gain = scales[item, 2] * math.pi / length  # as in `Spectra.mean_envelopes`
+        _measures(cells[item], means[item, _PLAIN:], gain, constants, work[-1], measures[item], amplitudes[item])
+        _images(cells[item], shafts[item], combs[item], shaft, kinds, constants, work, images[item])
 
 
 @helper
@@ -168,9 +172,9 @@ def _score(cells: Floats, first: int, stop: int) -> float:
     return math.log(best)
 
 
-@in_place
+@spliced
 def _measures(
-    cells: Floats, envelopes: np.ndarray, constants: Floats, shares: Floats, out: np.ndarray,
+    cells: Floats, envelopes: Floats, gain: float, constants: Floats, shares: Floats, out: np.ndarray,
     amplitudes: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
@@ -186,7 +190,7 @@ def _measures(
             row, power, noise = _PLAIN + band, 0.0, 0.0
             for at in range(column, _TREND_HARMONICS * _COLUMNS, _COLUMNS):
                 power, noise = power + own[at, row], noise + own[at + 1, row]
-            scale = envelopes[band] * math.sqrt(constants[0, row])
+            scale = gain * envelopes[band] * math.sqrt(constants[0, row])
             amplitudes[candidate, 0, band] = scale * math.sqrt(own[column, row])
             amplitudes[candidate, 1, band] = scale * math.sqrt(power)
             amplitudes[candidate, 2, band] = scale * math.sqrt(noise)
@@ -231,7 +235,7 @@ def _nearness(place: float, spacing: float) -> float:
     )
 
 
-@in_place
+@spliced
 def _images(
     cells: Floats, speeds: np.ndarray, combs: np.ndarray, shaft: Shaft, kinds: Floats, constants: Floats,
     work: Floats, images: Floats,
@@ -250,23 +254,14 @@ def _images(
         facts[4], facts[5] = min(comb[MISFIT] / SLIP, 4), min(comb[ASSUMED_MISFIT] / (2 * SLIP), 3)
         for harmonic in range(HARMONICS):
             source, patch, place = harmonic * _COLUMNS * ROWS, harmonic * PATCH, comb[RATE] * (harmonic + 1)
-            for first in range(0, ROWS, LANES):
-                row = min(first, ROWS - LANES)
-                for column in range(_DEPTH):
-                    snr = minimum(load(own, source + column * ROWS + row), 1e5)
-                    store(work, (patch + column) * ROWS + row, log(snr * (1 / 3) + 1) * 0.5)
-                power, noise = (
-                    load(own, source + _POWER * ROWS + row),
-                    load(own, source + _NOISE * ROWS + row),
-                )
-                depth = sqrt(maximum(power - noise, 0) * load(constants, row))
-                store(work, (patch + _DEPTH) * ROWS + row, log(depth * 10 + 1))
-                store(work, (patch + _FLOOR) * ROWS + row, log(noise) * 0.25 + 1.5)
-                store(
-                    work,
-                    (patch + _FLOOR + 1) * ROWS + row,
-                    log(noise / load(constants, ROWS + row) * 0.25) * 0.5,
-                )
+            for column in range(_DEPTH):
+                snr = minimum(load_rows(own, source + column * ROWS), 1e5)
+                store_rows(work, (patch + column) * ROWS, log(snr * (1 / 3) + 1) * 0.5)
+            power, noise = load_rows(own, source + _POWER * ROWS), load_rows(own, source + _NOISE * ROWS)
+            depth = sqrt(maximum(power - noise, 0) * load_rows(constants, 0))
+            store_rows(work, (patch + _DEPTH) * ROWS, log(depth * 10 + 1))
+            store_rows(work, (patch + _FLOOR) * ROWS, log(noise) * 0.25 + 1.5)
+            store_rows(work, (patch + _FLOOR + 1) * ROWS, log(noise / load_rows(constants, ROWS) * 0.25) * 0.5)
             facts[10] = _nearness(place, speeds[SPEED] * (shaft.certainty >= 0))
             facts[11] = 0
             for hz in MAINS_HZ:

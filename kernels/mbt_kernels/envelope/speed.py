@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt_kernels._cpu import workspace
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import LANES, full, keep_small, load, maximum, minimum, store
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope.bank import ENVELOPES, PLAIN, SIGNAL
@@ -45,6 +45,7 @@ SMEAR_NOISE = 0.05  # what noise still gives, per bin up to the line
 SMEAR_POWER = 50.0  # summed SNR, under which a line is too weak to tell
 
 _PLAIN = PLAIN.start
+_ORDER_WEIGHTS = np.maximum(np.arange(ORDERS + 1), 1) ** -0.5
 
 
 class Shaft(NamedTuple):
@@ -68,10 +69,16 @@ SPEED, SUPPORT, RIVAL, RIVAL_SUPPORT, SMEAR, ERROR = COLUMNS = range(6)
 def find(snr: np.ndarray, shaft: Shaft) -> np.ndarray:
     """(n, COLUMNS), from `Spectra.snr`."""
     found = np.empty((len(snr), len(COLUMNS)))
-    work = workspace.floats("speed rows", 6, max(snr.shape[2], 32))
+    work = workspace.floats("speed rows", 6, snr.shape[2] + 2 * ORDERS + 1)
+    _find_all(snr, shaft, work, found)
+    return found
+
+
+@in_place
+def _find_all(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) -> None:
+    keep_small()
     for item in range(len(snr)):
         _find(snr[item], shaft, work, found[item])
-    return found
 
 
 @helper
@@ -126,7 +133,7 @@ def _smear(snr: np.ndarray, speed: float) -> float:
     return smear
 
 
-@in_place
+@spliced
 def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) -> None:
     """work: the peaks' weights in the signal and in the envelopes, their places, and two spare rows."""
     keep_small()
@@ -134,20 +141,26 @@ def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) ->
     _tallest_envelope(snr, reach, work[4])
     _peaks(snr[SIGNAL], reach, shaft.hertz, work[0], work[2])
     _peaks(work[4], reach, shaft.hertz, work[1], work[3])
+    ceilings = work[4]  # the most that each bin can add to a speed's support. The last stands for all beyond.
+    for k in range(reach):
+        ceilings[k] = work[0, k] + work[1, k]
+    ceilings[reach] = 0
 
     assumed = math.sqrt(shaft.low * shaft.high)
     found[SPEED] = assumed
     found[SUPPORT] = found[RIVAL] = found[RIVAL_SUPPORT] = found[SMEAR] = found[ERROR] = 0
     best, second, speed = 0.0, 0.0, shaft.slowest / RIVALS
     while speed < min(shaft.fastest * RIVALS, reach) and shaft.certainty >= 0:
-        support = 0.0
+        support = ceiling = 0.0
         for order in range(1, ORDERS + 1):
+            ceiling += ceilings[min(int(order * speed + 0.5), reach)] * _ORDER_WEIGHTS[order]
+        for order in range(1, ORDERS + 1 if ceiling > MEASURED else 0):
             k, weights, places = int(order * speed + 0.5), 0.0, 0.0
             for source in range(2 if k < reach else 0):
                 if work[source, k]:
                     tolerance = MISS + MISS_IF_FAINT / work[source, k] + MISS_PER_BIN * k
                     miss = (work[2 + source, k] - order * speed) / (tolerance + MISS_PER_ORDER * order)
-                    weight = work[source, k] * max(0.0, 1 - miss * miss) / math.sqrt(order)
+                    weight = work[source, k] * max(0.0, 1 - miss * miss) * _ORDER_WEIGHTS[order]
                     if source:
                         weight *= ENVELOPE_HIGH if order > LOW_ORDERS else ENVELOPE_LOW
                     if order > LOW_ORDERS:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt_kernels._cpu.simd import keep_small
-from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels._cpu.workspace import brief
 
 RMS, HIGHEST, FIRST_ORDER = range(3)  # columns of a result. The orders' amplitudes follow, then their shares.
 
@@ -39,7 +39,7 @@ def find(power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gai
     return found
 
 
-@in_place
+@brief
 def _find(
     power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gain: float, found: np.ndarray
 ) -> None:

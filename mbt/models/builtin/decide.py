@@ -148,8 +148,8 @@ def _fits_another_part(case: Case) -> bool:
     setting, rpm = case.measured.setting, case.first.rate_hz * 60
     assert setting.speed
     return any(
-        low * setting.speed.low < rpm < high * setting.speed.high
-        for (part, _), (low, high) in zip(setting.candidates, setting.spans.tolist(), strict=True)
+        ranges[0][0] * setting.speed.low < rpm < ranges[-1][1] * setting.speed.high
+        for (part, _), ranges in zip(setting.candidates, setting.orders.tolist(), strict=True)
         if part not in (None, case.first.candidate.part)
     )
 

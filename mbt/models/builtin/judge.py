@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mbt.analysis import levels
-from mbt.core.bearing import Bearing
 from mbt.core.machine import Rate
 from mbt.core.recording import Block
 from mbt.models.builtin import decide, detect, sensor
 from mbt.models.builtin.decide import Decision, Stated
 from mbt.models.builtin.measure import at_speed_of, measure
 from mbt.models.builtin.measurement import Measurement
-from mbt.models.builtin.setting import Speed, fastest_order
+from mbt.models.builtin.setting import Kinematics, Speed, kinematics
 from mbt.models.builtin.stretches import Stretch
 from mbt_kernels.arrays import Array
 from mbt_kernels.encoder.weights import Weights
@@ -22,7 +21,7 @@ class Rows(NamedTuple):
 
     samples: Array  # (n, time)
     stated: Stated
-    bearings: tuple[Bearing, ...]
+    parts: Kinematics
     stretch: Stretch
     rates: tuple[Rate, ...]  # of the machine's other parts
     keeps_spectra: bool
@@ -32,17 +31,18 @@ class Rows(NamedTuple):
         given = block.bearing
         bearings = tuple(dict.fromkeys(given)) if isinstance(given, tuple) else (given,) if given else ()
         rpm = stretch.speed and stretch.speed.high
-        fastest = fastest_order(bearings) * rpm / 60 if rpm and bearings else None
+        parts = kinematics(bearings)
+        fastest = parts.fastest_order * rpm / 60 if rpm and bearings else None
         stated = Stated(block.fs, samples.shape[1] / block.fs, rpm, bool(bearings), fastest, block.unit)
         if decide.obstacle(stated) or stated.revolutions < levels.LEAST_REVOLUTIONS:
             stretch = Stretch(stretch.span, None)  # The levels and any impacts are still reported.
         rates = block.mounting.rates if block.mounting else ()
-        return cls(samples, stated, bearings, stretch, rates, block.keeps_spectra)
+        return cls(samples, stated, parts, stretch, rates, block.keeps_spectra)
 
     def measured(self, keep: bool) -> tuple[list[Measurement], levels.Spectra]:
         speed, angle = self.stretch.speed, self.stretch.angle
         return measure(
-            self.samples, self.stated.fs, speed, self.bearings, angle, keep, self.rates, self.keeps_spectra
+            self.samples, self.stated.fs, speed, self.parts, angle, keep, self.rates, self.keeps_spectra
         )
 
     def unsearched(self) -> "Rows":

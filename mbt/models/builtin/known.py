@@ -1,5 +1,6 @@
 """The lines that a machine explains: measured for its trends, and taken out before a bearing is searched."""
 
+import functools
 import math
 from bisect import bisect
 from itertools import compress, pairwise
@@ -12,7 +13,7 @@ from mbt.core.answer import Line
 from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import CAGE, IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
-from mbt_kernels.envelope import bank, known, order_map, speed
+from mbt_kernels.envelope import bank, known, speed
 from mbt_kernels.envelope.known import LOBE
 from mbt_kernels.envelope.peaks import LINE
 
@@ -23,7 +24,7 @@ _LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspe
 _SAME_RATE = 0.01
 _RACE_SLIP, _CAGE_SLIP = 0.01, 0.025  # how far each strays from its kinematic rate
 _ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
-_MOST_ERROR = 0.06  # of a speed at which lines are sought, as a share
+_ERROR_IN_RANGE = 0.06  # of the speed at which lines are sought where only a range is known, as a share
 _NARROW = 1.1  # A range of speeds within this ratio seldom holds two shafts.
 _CLEARER = math.log(10)  # The tones at one speed must stand this much higher than at any other.
 _OVERTONES = 0.1  # of a line's power. A swell's third and fourth harmonics hold a hundredth.
@@ -42,8 +43,22 @@ class Known(NamedTuple):
     noise_tops: list[float]  # Hz, of the bands in which housings ring
 
 
-def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Grid) -> Known:
-    """The machine's `rates`, the bearings' cage, and the noise."""
+@functools.lru_cache(maxsize=1024)
+def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], fs: float, size: int, block: int) -> Known:
+    """The machine's `rates`, the bearings' cage and the noise, on the bins of a `bank.Grid`."""
+    (rates, sources, parts, noise_edges), hertz = _sought_in_hertz(rates, bearings, fs), fs / size
+    starts = [round(edge / (block * hertz)) for edge in noise_edges]
+    if any(low >= high for low, high in pairwise(starts)):
+        starts, noise_edges = [], []
+    sources = sources._replace(bins=sources.bins / hertz, block=block, noise_edges=np.array(starts, np.intp))
+    return Known(rates, sources, parts, noise_edges[1:])
+
+
+@functools.lru_cache(maxsize=256)
+def _sought_in_hertz(
+    rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], fs: float
+) -> tuple[tuple[Rate, ...], known.Sources, list[tuple[str, float, float]], list[float]]:
+    """As `Known`, with bins of 1 Hz, and with all the edges of the bands of noise."""
     parts = [
         (part, low * (1 - _RACE_SLIP), high * (1 + _RACE_SLIP))
         for bearing in bearings
@@ -53,25 +68,21 @@ def sought(rates: tuple[Rate, ...], bearings: tuple[Bearing, ...], grid: bank.Gr
     if cages := [order for bearing in bearings for order in bearing.order_ranges["ftf"] if order < 1]:
         parts.append((CAGE, min(cages) * (1 - _CAGE_SLIP), max(cages) * (1 + _CAGE_SLIP)))
         rates = (*rates, Rate(CAGE, "", *parts[-1][1:]))
-    hertz, patterns = grid.fs / grid.size, [PATTERNS[rate.pattern] for rate in rates]
-    edges = [edge for edge in BAND_EDGES if LOWEST_RING_HZ <= edge < 0.4 * grid.fs]
-    tops = [*edges[1:], min(2 * edges[-1], grid.fs / 2)] if edges else []
-    starts = np.rint(np.array([*edges, *tops[-1:]]) / (grid.block * hertz)).astype(np.intp)
-    if np.any(np.diff(starts) <= 0):
-        starts, tops = starts[:0], []
+    patterns = [PATTERNS[rate.pattern] for rate in rates]
+    edges = [edge for edge in BAND_EDGES if LOWEST_RING_HZ <= edge < 0.4 * fs]
     sources = known.Sources(
         np.array([_FORMS[pattern.form] for pattern in patterns], np.int64),
         np.array([pattern.harmonics for pattern in patterns], np.int64),
         np.array([pattern.lead for pattern in patterns], np.int64),
         np.array([(rate.low, rate.high) for rate in rates], float).reshape(-1, 2),
-        np.array([rate.hertz / hertz for rate in rates], float),
+        np.array([rate.hertz for rate in rates], float),
         np.array([rate.carrier for rate in rates], float),
         np.array([not _is_whole_order(rate) for rate in rates], bool),
-        min(bisect(bank.centres(grid.fs).tolist(), LOWEST_RING_HZ), bank.BANDS - 2),
-        grid.block,
-        starts,
+        min(bisect(bank.centres(fs).tolist(), LOWEST_RING_HZ), bank.BANDS - 2),
+        1,
+        np.empty(0, np.intp),
     )
-    return Known(rates, sources, parts, tops)
+    return rates, sources, parts, [*edges, min(2 * edges[-1], fs / 2)] if edges else []
 
 
 def _is_whole_order(rate: Rate) -> bool:
@@ -93,7 +104,8 @@ def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.
     for low, high in pairwise(np.geomspace(shaft.slowest, shaft.fastest, pieces + 1).tolist()):
         (row,) = speed.find(one.snr, shaft._replace(slowest=low, fastest=high, low=low, high=high))
         if row[speed.SUPPORT]:
-            ((found, _),) = known.find(one, chosen.sources, row[None], 0.0, 1, np.zeros(bank.ROWS))
+            (rows,), _ = known.find(one, chosen.sources, row[None], 0.0, 1, np.zeros(bank.ROWS, np.float32))
+            found = map(known.Found._make, rows.tolist())
             tones = (
                 each for each in compress(found, follow) if each.amplitude > _OVER_NOISE * each.noise > 0
             )
@@ -111,48 +123,50 @@ def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.
 def measure(
     spectra: bank.Spectra,
     chosen: Known,
-    grid: bank.Grid,
+    hertz: float,
     length: int,
+    depths: np.ndarray,
     shafts: np.ndarray,
-    assumed_error: float,
+    assumed_error: float | None,
 ) -> tuple[list[tuple[Line, ...]], np.ndarray]:
     """Each recording's lines, and `spectra.snr` without those of the impacts that stand out.
 
-    shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports; inf for a range.
+    hertz: per bin. depths, shafts: as `known.find` takes them.
+    assumed_error: of a speed that no line supports, as a share; None where only a range is known.
     """
-    hertz, lines, snr = grid.fs / grid.size, [], spectra.snr
-    depths, error = order_map.constants_of(grid, length)[0], min(assumed_error, _MOST_ERROR)
-    for item, (rows, noise) in enumerate(known.find(spectra, chosen.sources, shafts, error, length, depths)):
-        own = [_line(rate, row, hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
-        if assumed_error > _MOST_ERROR and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
+    lines, snr = [], spectra.snr
+    found, noise = known.find(spectra, chosen.sources, shafts, assumed_error or _ERROR_IN_RANGE, length, depths)
+    for item, (rows, levels) in enumerate(zip(found.tolist(), noise.tolist(), strict=True)):
+        own = [_line(rate, known.Found(*row), hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
+        if assumed_error is None and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
             own = []
         for index in range(len(own)):
-            rate, line = chosen.rates[index], own[index]
-            if not line.stands_out:
+            if not own[index].stands_out:
                 continue
-            shaft_hz = shafts[item, speed.SPEED] * hertz
-            pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
-            is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, own, LOBE * hertz)
-            is_struck = pattern.is_smooth and rival and _has_overtones(spectra.snr[item], line.rate / hertz)
-            is_cage = (
-                rival == CAGE
-                and not pattern.is_smooth
-                and own[-1].stands_out
-                and _slips(spectra.snr[item], line.rate / hertz)
-            )
-            if is_cage:  # whose line is the last
-                own[-1] = own[-1]._replace(rival=line.pattern)
-            if is_borrowed or is_struck or is_cage or _is_explained(index, own):
-                own[index] = line.sunk()
-                continue
-            own[index] = line._replace(rival=rival or line.rival)
+            _attribute(index, own, spectra.snr[item], shafts[item, speed.SPEED] * hertz, chosen, hertz)
+            rate, pattern = chosen.rates[index], PATTERNS[own[index].pattern]
             is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
-            if pattern.is_erased and not is_shaft:
+            if own[index].stands_out and pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
-                _erase(snr[item, : bank.ENVELOPES], line.rate / hertz, pattern.is_smooth)
-        own += [Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, noise, strict=True)]
+                _erase(snr[item, : bank.ENVELOPES], own[index].rate / hertz, pattern.is_smooth)
+        own += [Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)]
         lines.append(tuple(own))
     return lines, snr
+
+
+def _attribute(index: int, lines: list[Line], snr: np.ndarray, shaft_hz: float, chosen: Known, hertz: float) -> None:
+    """Sink one of a recording's `lines` that stands out if another source makes it, or else name its rival."""
+    rate, line = chosen.rates[index], lines[index]
+    pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
+    is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, lines, LOBE * hertz)
+    is_struck = pattern.is_smooth and rival and _has_overtones(snr, line.rate / hertz)
+    is_cage = rival == CAGE and not pattern.is_smooth and lines[-1].stands_out and _slips(snr, line.rate / hertz)
+    if is_cage:  # whose line is the last
+        lines[-1] = lines[-1]._replace(rival=line.pattern)
+    if is_borrowed or is_struck or is_cage or _is_explained(index, lines):
+        lines[index] = line.sunk()
+    else:
+        lines[index] = line._replace(rival=rival or line.rival)
 
 
 def _rival(line: Line, shaft_hz: float, chosen: Known) -> str | None:
@@ -184,9 +198,7 @@ def _has_overtones(snr: np.ndarray, rate: float) -> bool:
 
 def _slips(snr: np.ndarray, rate: float) -> bool:
     """Whether a comb's later lines have smeared away, as a cage's do. Teeth and belts keep time."""
-    tallest = snr[bank.WHITENED].max(axis=0)
-    places = _harmonics(tallest, rate, _LATE.stop)
-    heights = tallest[places[:, None] + np.arange(-LOBE, LOBE + 1)].max(axis=1)
+    heights = _harmonics(snr, rate, _LATE.stop)[1][bank.WHITENED].max(axis=0)
     late = heights[_LATE]
     return len(late) > 0 and heights[: _LATE.start].max() > _FADED * np.percentile(late, 75)
 
@@ -234,10 +246,7 @@ def _lie_on_a_tone(sidebands: Line, centre: float, lines: list[Line], width: flo
 
 def _erase(snr: np.ndarray, rate: float, is_smooth: bool) -> None:
     """Sink the harmonics of a rate in bins to the floor of the envelopes, (rows, bins)."""
-    places = _harmonics(
-        snr[bank.WHITENED].max(axis=0), rate, _SMOOTH_HARMONICS if is_smooth else snr.shape[1]
-    )
-    heights = snr[:, places[:, None] + np.arange(-LOBE, LOBE + 1)].max(axis=2)  # (rows, harmonics)
+    places, heights = _harmonics(snr, rate, _SMOOTH_HARMONICS if is_smooth else snr.shape[1])
     # A belt's odd and even harmonics differ, so each is held against the next but one to either side.
     beside = np.pad(heights, ((0, 0), (2, 2)))
     usual = np.maximum(beside[:, :-4], beside[:, 4:])
@@ -250,8 +259,9 @@ def _erase(snr: np.ndarray, rate: float, is_smooth: bool) -> None:
         snr[rows, bins] = np.minimum(snr[rows, bins], 1)
 
 
-def _harmonics(snr: np.ndarray, rate: float, most: int) -> np.ndarray:
-    """The bin of each in one spectrum. Every line that is found tells better where the next one lies."""
+def _harmonics(rows: np.ndarray, rate: float, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The bin of each, and its SNR, (rows, harmonics). Each line that is found tells where the next lies."""
+    snr = rows[bank.WHITENED].max(axis=0)
     places: list[int] = []
     moment = inertia = 0.0
     while len(places) < most and (place := round((len(places) + 1) * rate)) < len(snr) - 2 * LOBE:
@@ -261,4 +271,5 @@ def _harmonics(snr: np.ndarray, rate: float, most: int) -> np.ndarray:
             moment, inertia = moment + harmonic * peak, inertia + harmonic**2
             rate = moment / inertia
         places.append(place)
-    return np.array(places, np.intp)
+    bins = np.array(places, np.intp)
+    return bins, rows[:, bins[:, None] + np.arange(-LOBE, LOBE + 1)].max(axis=2)

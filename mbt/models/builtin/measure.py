@@ -4,17 +4,16 @@ import math
 
 import numpy as np
 
-from mbt.analysis import levels, noise_floor
+from mbt.analysis import levels
 from mbt.analysis import spectra as stored
-from mbt.core.bearing import Bearing
 from mbt.core.machine import Rate
 from mbt.models.builtin import known, tracking
 from mbt.models.builtin.measurement import SMEARED, Cover, MeasuredComb, Measurement
-from mbt.models.builtin.setting import SPEED_ERROR, Setting, Speed, setting
+from mbt.models.builtin.setting import SPEED_ERROR, Kinematics, Setting, Speed, setting
 from mbt_kernels.arrays import Array, on_gpu
-from mbt_kernels.envelope import bank, combs, cpu, gpu, hiding, order_map
+from mbt_kernels.envelope import bank, combs, cpu, gpu, hiding, noise_floor, order_map
 from mbt_kernels.envelope import speed as shaft_speed
-from mbt_kernels.envelope.order_map import COLUMN
+from mbt_kernels.envelope.order_map import COLUMN, Measures
 from mbt_kernels.envelope.peaks import LINE
 
 _SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
@@ -27,17 +26,21 @@ def _copied(spectra: bank.Spectra, item: int) -> bank.Spectra:
     return one._replace(lines=one.lines.copy(), snr=one.snr.copy(), power=one.power.copy())
 
 
-def _cover(floor: list[float], rate: float, smear: float, share: float) -> Cover:
-    """floor: from `hiding`. rate: in bins. share: of the noise that is the machine's, and so is modulated."""
-    noise = floor[hiding.NOISE]
-    # A smeared line must stand clear in each of the bins that it wanders over.
-    bins = shaft_speed.SMEAR_REACH * rate if smear > SMEARED else 0.0
-    return Cover(
-        noise=noise,
-        smear=noise * math.sqrt(bins),
-        bursts=max(floor[hiding.BURSTS], floor[hiding.HUMP]),
-        sensor=noise * math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1),
-    )
+def _combs(
+    chosen: Setting, combs: list[list[float]], measures: list[list[float]], floors: list[list[float]],
+    is_smeared: bool, share: float,
+) -> tuple[MeasuredComb, ...]:  # fmt: skip
+    """From one recording's rows of the searches. share: of the noise that is the machine's, so is modulated."""
+    hertz, drowning, found = chosen.hertz, math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1), []
+    for candidate, comb, lines, floor in zip(chosen.candidates, combs, measures, floors, strict=True):
+        (rate, misfit, _, masked, _, divisor), (noise, bursts, hump, _, _) = comb, floor
+        # A smeared line must stand clear in each of the bins that it wanders over.
+        smear = noise * math.sqrt(shaft_speed.SMEAR_REACH * rate) if is_smeared else 0.0
+        cover = Cover(noise, smear, max(bursts, hump), noise * drowning)
+        found.append(
+            MeasuredComb(candidate, rate * hertz, int(divisor), misfit, masked * hertz, Measures(*lines), cover)
+        )
+    return tuple(found)
 
 
 def _measured(
@@ -57,11 +60,12 @@ def _measured(
         for item in np.flatnonzero(shafts[:, shaft_speed.SUPPORT] == 0).tolist():
             if (settled := known.settled_speed(spectra, item, chosen.known, chosen.shaft)) is not None:
                 shafts[item] = settled
-    lines, unexplained = known.measure(
-        spectra, chosen.known, grid, chosen.length, shafts, math.inf if is_range else SPEED_ERROR
-    )
+    constants = order_map.constants_of(grid.size, grid.fs, chosen.length)
+    error = None if is_range else SPEED_ERROR
+    lines, unexplained = known.measure(spectra, chosen.known, hertz, chosen.length, constants[0], shafts, error)
     found = combs.find(
-        spectra._replace(snr=unexplained),
+        unexplained,
+        spectra.floors,
         chosen.shaft,
         shafts,
         chosen.orders,
@@ -69,23 +73,22 @@ def _measured(
         order_map.CELLS,
     )
     maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
-    constants = order_map.constants_of(grid, chosen.length)
-    hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.spans)
+    hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
     packed = stored.packed(spectra, grid, chosen.length) if pack else None
+    rows = zip(
+        shafts.tolist(), found.combs.tolist(), maps.measures.tolist(), hidden.tolist(),
+        noise_floor.find(spectra, grid), strict=True,
+    )  # fmt: skip
     measured = []
-    for item, (shaft, support, rival, rival_support, smear, error) in enumerate(found.shafts.tolist()):
-        each = zip(chosen.candidates, found.combs[item].tolist(), maps.measures[item].tolist(), strict=True)
-        floors = hidden[item].tolist()
-        bandwidth, relief, share = noise_floor.shape_of(
-            spectra.power_floors[item], spectra.power[item], grid.block, grid.fs
-        )
+    for item, (speeds, own_combs, measures, floors, (bandwidth, relief, share)) in enumerate(rows):
+        shaft, support, rival, rival_support, smear, speed_error = speeds
         # A shaft that is heard shows that a flat floor is the machine's own.
         shaft_shows = bool(support) or smear > SMEARED
         measurement = Measurement(
             setting=chosen,
             rpm=shaft * hertz * 60 if chosen.speed else None,
             support=support,
-            error=error,
+            error=speed_error,
             shaft_shows=shaft_shows,
             rival_rpm=rival * hertz * 60,
             rival_support=rival_support,
@@ -95,20 +98,7 @@ def _measured(
             hump=floors[0][hiding.HUMP_HEIGHT],
             bandwidth_hz=bandwidth,
             relief_db=relief,
-            combs=tuple(
-                MeasuredComb(
-                    candidate,
-                    rate * hertz,
-                    int(divisor),
-                    misfit,
-                    masked * hertz,
-                    order_map.Measures(*lines),
-                    _cover(floor, rate, smear, 1.0 if shaft_shows else share),
-                )
-                for (candidate, (rate, misfit, _, masked, _, divisor), lines), floor in zip(
-                    each, floors, strict=True
-                )
-            ),
+            combs=_combs(chosen, own_combs, measures, floors, smear > SMEARED, 1.0 if shaft_shows else share),
             images=maps.images[item],
             cells=found.cells[item],
             amplitudes=maps.amplitudes[item],
@@ -125,15 +115,15 @@ def measure(
     samples: Array,
     fs: float,
     speed: Speed | None,
-    bearings: tuple[Bearing, ...],
+    parts: Kinematics,
     angle: np.ndarray | None = None,
     keep: bool = False,
     rates: tuple[Rate, ...] = (),
     pack: bool = False,
 ) -> tuple[list[Measurement], levels.Spectra]:
     """Of each row of `samples`, (n, time). Without an `angle`, a speed that seems to change is tracked."""
-    length, names = samples.shape[1], tuple(bearing.name for bearing in bearings)
-    chosen = setting(length, fs, speed, bearings, rates, names)
+    length = samples.shape[1]
+    chosen = setting(length, fs, speed, parts, rates)
     device = gpu if on_gpu(samples) else cpu
     spectra = device.spectra(samples, chosen.grid, angle)
     measured = _measured(spectra, chosen, angle, keep, pack)
@@ -148,7 +138,7 @@ def measure(
         overall = overall._replace(power=overall.power.copy())  # The next spectra take its place.
     for item, course in courses.items():
         tracked = setting(
-            length, fs, speed._replace(swing=course.swing, nominal=True), bearings, rates, names
+            length, fs, speed._replace(swing=course.swing, nominal=True), parts, rates
         )
         again = device.spectra(samples[item : item + 1], tracked.grid, course.angle)
         if tracking.is_sharper(again, tracked, course):

@@ -15,7 +15,7 @@ from mbt.core.bearing import CATALOGUE, PARTS, Bearing
 from mbt.io import entries
 from mbt.models.builtin import BuiltinModel, detect
 from mbt.models.builtin.measure import measure
-from mbt.models.builtin.setting import Speed
+from mbt.models.builtin.setting import Speed, kinematics
 from mbt.research.cases import Case, cases
 from mbt.research.monitoring import IMS_ONSET
 
@@ -60,7 +60,7 @@ def observations(model: BuiltinModel, labelled: Sequence[Case]) -> list[Observat
         rpm, bearing = recording.rpm, recording.bearing
         true_hz = bearing.strike_orders[truth] * rpm / 60 if bearing and truth in PARTS else 0.0
         for bearings in {(), (bearing,) if bearing else ()}:
-            (measured,), _ = measure(recording.samples[None], recording.fs, Speed(rpm, rpm), bearings)
+            (measured,), _ = measure(recording.samples[None], recording.fs, Speed(rpm, rpm), kinematics(bearings))
             for comb, logit in zip(measured.combs, detect.logits(model.weights, [measured])[0], strict=True):
                 part = comb.candidate.part
                 is_fault = part == truth if part else abs(comb.rate_hz - true_hz) < 0.035 * true_hz

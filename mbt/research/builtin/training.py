@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from mbt.models.builtin import BuiltinModel, detect
 from mbt.models.builtin.measure import measure
 from mbt.models.builtin.measurement import MeasuredComb, Measurement
-from mbt.models.builtin.setting import Speed
+from mbt.models.builtin.setting import Speed, kinematics
 from mbt.nn import training
 from mbt.nn.architecture import Architecture
 from mbt.nn.network import Network
@@ -52,7 +52,7 @@ def measured_machines(
         assert record.fs
         luck = rng.random()
         speed = None if luck < 0.02 else Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
-        (measured,), _ = measure(record.samples[None], record.fs, speed, () if luck < 0.08 else (bearing,))
+        (measured,), _ = measure(record.samples[None], record.fs, speed, kinematics(() if luck < 0.08 else (bearing,)))
         yield measured, record.strike_hz
 
 
