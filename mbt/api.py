@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from mbt.core import devices, extras
 from mbt.core.bearing import Bearing
-from mbt.core.diagnosis import Diagnoses, Diagnosis
+from mbt.core.diagnosis import Diagnoses
 from mbt.core.errors import InputError, whole
 from mbt.core.options import READING
-from mbt.io import Unreadable, gathering
-from mbt.io.batch import Axes, Lot, lots, members
+from mbt.io import gathering
+from mbt.io.batch import Lot, lots, members
 from mbt.io.gathering import Gathering, Names
-from mbt.models import dataset, file
+from mbt.models import dataset, diagnosing, file
 from mbt.models.base import Model
-from mbt.models.diagnosing import diagnoses, diagnoses_of_sensor
 from mbt_kernels.arrays import torch_stream
 from mbt_kernels.ranges import stage
 
@@ -96,15 +95,9 @@ def diagnose(
 
 def diagnosed(stream: Iterable[Lot], names: Names, model: Model, explain: bool, device: str) -> Diagnoses:
     """`diagnose`, once its arguments are settled."""
-    results, gathered = list[Diagnosis](), Gathering(stream, names)
+    gathered = Gathering(stream, names)
     with torch_stream(device), stage("diagnose", device):
-        for piece in gathered:
-            if isinstance(piece, Unreadable):
-                results.append(Diagnosis.unread(piece))
-            elif isinstance(piece, Axes):
-                results += diagnoses_of_sensor(piece, model, explain, device)
-            else:
-                results += diagnoses(piece, model, explain, device)
+        results = diagnosing.of_pieces(gathered, model, explain, device)
     gathered.check_count()
     return Diagnoses(gathered.in_order(results))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mbt_kernels import screening
 from mbt_kernels._cpu import threads
 from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
 
@@ -20,6 +21,7 @@ DROPOUT_SAMPLES = 24
 SMALLEST, LARGEST = 1e-140, 1e140
 _HOST_TILE = 1 << 18  # samples; stays in cache over the passes
 _GPU_TILE = 1 << 25
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 def defects(samples: Array) -> list[str | None]:
@@ -27,8 +29,40 @@ def defects(samples: Array) -> list[str | None]:
     count, length = samples.shape
     if length == 0:
         return ["The recording is empty."] * count
-    rows = max(1, _tile(samples) // length)
-    tiles = [samples[first : first + rows] for first in range(0, count, rows)]
+    is_native = isinstance(samples, np.ndarray) and samples.flags.c_contiguous and samples.dtype in _FLOATS
+    if not is_native or length < screening.SHORTEST:
+        return _defects(samples)
+    suspects = _suspects(screening.screen(samples), length)
+    found: list[str | None] = [None] * count
+    if len(suspects) == count:
+        return _defects(samples)
+    for row in suspects:
+        (found[row],) = _judge(samples[row : row + 1])
+    return found
+
+
+def _suspects(screened: np.ndarray, length: int) -> list[int]:
+    """The rows that are not plainly sound, which takes few samples on a rail and next to none that repeat."""
+    least_clipped, least_lost = _least_clipped(length), _least_lost(length)
+    suspects = []
+    for row, (top, bottom, on_rails, still) in enumerate(screened.tolist()):
+        is_in_range = SMALLEST < max(top, -bottom) < LARGEST
+        if not is_in_range or on_rails >= least_clipped or still * DROPOUT_RUN >= least_lost:
+            suspects.append(row)
+    return suspects
+
+
+def _least_clipped(length: int) -> float:
+    return max(CLIPPED_SAMPLES, CLIPPED_SHARE * length)
+
+
+def _least_lost(length: int) -> float:
+    return max(DROPOUT_SAMPLES, DROPOUT_SHARE * length)
+
+
+def _defects(samples: Array) -> list[str | None]:
+    rows = max(1, _tile(samples) // samples.shape[1])
+    tiles = [samples[first : first + rows] for first in range(0, len(samples), rows)]
     return list(itertools.chain(*(map(_judge, tiles) if on_gpu(samples) else threads.each(_judge, tiles))))
 
 
@@ -55,22 +89,10 @@ def _in_range(top: Array, bottom: Array) -> Array:
     return (size > SMALLEST) & (size < LARGEST)
 
 
-def _plainly_sound(rows: Array, top: Array, bottom: Array) -> bool:
-    """The usual case, told by totals alone: few samples on a rail, and next to none that repeat."""
-    xp, end = namespace(rows), rows.shape[1] // 4 * 4
-    if not DROPOUT_RUN <= rows.shape[1] <= _tile(rows) or not _in_range(top, bottom).all():
-        return False
-    on_rails = xp.count_nonzero(rows == top) + xp.count_nonzero(rows == bottom) - 2 * (len(rows) - 1)
-    still = xp.count_nonzero(rows[:, 0:end:4] == rows[:, 3:end:4])
-    return bool(on_rails < CLIPPED_SAMPLES and still * DROPOUT_RUN < DROPOUT_SAMPLES)
-
-
 def _judge(rows: Array) -> list[str | None]:
     length = rows.shape[1]
     top, bottom = rows.max(axis=1, keepdims=True), rows.min(axis=1, keepdims=True)
     found: list[str | None] = [None] * len(rows)
-    if _plainly_sound(rows, top, bottom):
-        return found
     at_top, at_bottom, still_blocks = to_host(sum(_screen(piece, top, bottom) for piece in _pieces(rows)))
     highs, lows = to_host(top)[:, 0], to_host(bottom)[:, 0]
     finite = np.isfinite(highs) & np.isfinite(lows)
@@ -87,15 +109,15 @@ def _judge(rows: Array) -> list[str | None]:
         )
         varies[row] = False
 
-    least_clipped = max(CLIPPED_SAMPLES, CLIPPED_SHARE * length)
+    least_clipped = _least_clipped(length)
     suspects = np.flatnonzero(varies & (at_top + at_bottom >= least_clipped))
     if len(suspects):
         chosen = slice(None) if len(suspects) == len(rows) else namespace(rows).asarray(suspects)
         below_top, above_bottom = _beside_rails(rows[chosen], top[chosen], bottom[chosen])
         high, low = at_top[suspects], at_bottom[suspects]
         two_levels = high + low == length
-        piled = high * (two_levels | (high > PILE_UP * below_top))
-        piled += low * (two_levels | (low > PILE_UP * above_bottom))
+        piled = np.where(two_levels | (high > PILE_UP * below_top), high, 0)
+        piled += np.where(two_levels | (low > PILE_UP * above_bottom), low, 0)
         for row, clipped in zip(suspects, piled, strict=True):
             if clipped >= least_clipped:
                 found[row] = (
@@ -103,7 +125,7 @@ def _judge(rows: Array) -> list[str | None]:
                     "so record again with a wider input range."
                 )
 
-    least_lost = max(DROPOUT_SAMPLES, DROPOUT_SHARE * length)
+    least_lost = _least_lost(length)
     for row in np.flatnonzero(varies & (still_blocks * DROPOUT_RUN >= least_lost)):
         lost = sum(_lost(to_host(piece), highs[row], lows[row]) for piece in _pieces(rows[row]))
         if lost >= least_lost:

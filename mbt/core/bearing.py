@@ -130,6 +130,11 @@ class Bearing:
         return {"inner": self.bpfi, "outer": self.bpfo, "ball": self.bsf * (1 if already_doubled else 2)}
 
     @functools.cached_property
+    def strike_spans(self) -> dict[str, Range]:
+        """The least and the most of each part's `strike_ranges`."""
+        return {part: (min(own)[0], max(high for _, high in own)) for part, own in self.strike_ranges.items()}
+
+    @functools.cached_property
     def strike_ranges(self) -> dict[str, tuple[Range, ...]]:
         """Where each part's strike order may lie: one (low, high) per plausible count of rolling elements."""
         return {part: ((order, order),) for part, order in self.strike_orders.items()}

@@ -1,6 +1,8 @@
 """From a block of recordings to their diagnoses: the one place where a `Diagnosis` is put together."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,50 @@ from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high, millimetres, mostly_at
 from mbt.core.recording import Block
 from mbt.io.batch import Axes, Item
+from mbt.io.entry import Unreadable
 from mbt.models.base import Model
+from mbt_kernels._cpu import threads
 from mbt_kernels.arrays import to_host
 from mbt_kernels.ranges import stage
 
+Piece = Item | Axes | Unreadable
+_LARGE_PIECE = 1 << 20  # samples
 _BLANK = vars(Diagnosis(label="", reason=""))
 
 
-def diagnoses(item: Item, model: Model, explain: bool, device: str) -> list[Diagnosis]:
+def of_pieces(pieces: Iterable[Piece], model: Model, explain: bool, device: str) -> list[Diagnosis]:
+    """In their order. On a CPU, small pieces take a thread each, as the recordings of a route do."""
+
+    def of_piece(piece: Piece) -> list[Diagnosis]:
+        if isinstance(piece, Unreadable):
+            return [Diagnosis.unread(piece)]
+        if isinstance(piece, Axes):
+            return _of_sensor(piece, model, explain, device)
+        return _of_item(piece, model, explain, device)
+
+    if device != "cpu":
+        return list(chain.from_iterable(map(of_piece, pieces)))
+    return [one for group in _groups(pieces) for own in threads.each(of_piece, group) for one in own]
+
+
+def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Of bounded size, since files are read as they are asked for. A large piece uses every thread itself."""
+    group, held = list[Piece](), 0
+    for piece in pieces:
+        items = piece.items if isinstance(piece, Axes) else [piece] if isinstance(piece, Item) else []
+        size = sum([item.block.samples.size for item in items])
+        if size >= _LARGE_PIECE or held >= _LARGE_PIECE * 4 * threads.thread_count():
+            yield group
+            group, held = [], 0
+        if size >= _LARGE_PIECE:
+            yield [piece]
+        else:
+            group.append(piece)
+            held += size
+    yield group
+
+
+def _of_item(item: Item, model: Model, explain: bool, device: str) -> list[Diagnosis]:
     """Of recordings that are judged apart."""
     block = _block_of(item, explain)
     with stage("quality", device):
@@ -35,7 +73,7 @@ def diagnoses(item: Item, model: Model, explain: bool, device: str) -> list[Diag
     return results
 
 
-def diagnoses_of_sensor(axes: Axes, model: Model, explain: bool, device: str) -> list[Diagnosis]:
+def _of_sensor(axes: Axes, model: Model, explain: bool, device: str) -> list[Diagnosis]:
     """One for each axis. An axis of bad data stays so, and the others are judged without it."""
     with stage("quality", device):
         defects = [quality.defects(item.block.samples)[0] for item in axes.items]

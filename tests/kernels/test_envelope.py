@@ -70,7 +70,15 @@ def searched(samples, orders, shaft_hz=30.0, angle=None):
     shaft = speed.Shaft(0.95 * stated, 1.05 * stated, stated, stated, bins, 3, 1.0, 0.0)
     ranges = np.array([[(order, order)] for order in orders] + [[(1.5, 11.0)]])
     shafts = speed.find(spectra.snr, shaft)
-    found = combs.find(spectra.snr, spectra.floors, shaft, shafts, ranges, np.full((len(ranges), 2), (0.4, 1.0)), order_map.CELLS)
+    found = combs.find(
+        spectra.snr,
+        spectra.floors,
+        shaft,
+        shafts,
+        ranges,
+        np.full((len(ranges), 2), (0.4, 1.0)),
+        order_map.CELLS,
+    )
     maps = order_map.maps(spectra, found, grid, len(samples), shaft, np.zeros((len(ranges), 4), np.float32))
     return spectra, found, maps, bins
 

@@ -48,11 +48,22 @@ def test_the_searches_match_their_references(seed):
     shafts = speed.find(spectra.snr, chosen.shaft)
     np.testing.assert_allclose(shafts[0], speed_reference.find(snr, chosen.shaft), rtol=1e-3, atol=1e-6)
 
-    found = combs.find(spectra.snr, spectra.floors, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
+    found = combs.find(
+        spectra.snr,
+        spectra.floors,
+        chosen.shaft,
+        shafts,
+        chosen.orders,
+        chosen.parts.sidebands,
+        order_map.CELLS,
+    )
     expected = combs_reference.find(snr, chosen.shaft, shafts[0], chosen.orders)
     np.testing.assert_allclose(found.combs[0], expected, rtol=1e-3, atol=1e-4)
 
-    constants, block = order_map.constants_of(chosen.grid.size, chosen.grid.fs, chosen.length), chosen.grid.block
+    constants, block = (
+        order_map.constants_of(chosen.grid.size, chosen.grid.fs, chosen.length),
+        chosen.grid.block,
+    )
     speeds = shafts[0, speed.SPEED] if shafts[0, speed.SUPPORT] else (chosen.shaft.low, chosen.shaft.high)
     hidden = hiding.find(spectra.floors, constants, block, chosen.shaft, shafts, chosen.orders)
     expected = [

@@ -7,7 +7,6 @@ in time: its input lies in `Plan.order` and its output in natural order.
 import cmath
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,24 +48,6 @@ class RealPlan(NamedTuple):
     places: np.ndarray  # (size,) where each bin of `plan(size).order` ends up in the work array
 
 
-class LongPlans(NamedTuple):
-    """For `inverse_long`: the tables of several sizes, end to end, as one value for a kernel."""
-
-    starts: np.ndarray  # (sizes + 1, 3) of each size's radices, places and twiddles
-    radices: np.ndarray
-    places: np.ndarray  # where in the input each vector of successive points belongs
-    twiddles: np.ndarray  # those that join the lanes, those of one tile, and then the lanes' own
-    ones: np.ndarray  # factors that change nothing
-
-
-def long_size(least: int) -> int:
-    """The next size for `inverse_long`. It does not depend on LANES, so neither do results."""
-    size = max(1, -(-least // 256))
-    while not radices_of(size):
-        size += 1
-    return 256 * size
-
-
 def radices_of(size: int) -> tuple[int, ...] | None:
     """As few passes as will do, or None where `size` has a prime factor above 7."""
     bits, odd = (size & -size).bit_length() - 1, []
@@ -102,25 +83,6 @@ def real_plan(size: int, dtype: Any = np.float32) -> RealPlan:
         np.stack([roots.real, roots.imag], axis=1).astype(dtype),
         np.tile(np.array([1, 0], dtype), rows),
         ((rows + low // LANES * LANES + high) * POINT + low % LANES).astype(np.uint32),
-    )
-
-
-@functools.lru_cache(maxsize=128)
-def _long_tables(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    lanes, each = plan(size // LANES), np.arange(LANES)
-    joins = np.exp(2j * np.pi / size * np.outer(np.arange(0, size // LANES, LANES), each))
-    tile = np.exp(2j * np.pi / size * np.outer(each, each))
-    twiddles = [joins.view(np.float64), np.hstack([tile.real, tile.imag]), lanes.twiddles]
-    places = (np.argsort(lanes.order) * POINT).astype(np.int32)
-    return lanes.radices, places, np.concatenate(twiddles, axis=None, dtype=np.float32)
-
-
-def long_plans(sizes: Sequence[int]) -> LongPlans:
-    tables = [_long_tables(size) for size in sizes]
-    starts = np.cumsum([(0, 0, 0), *([len(table) for table in three] for three in tables)], axis=0)
-    radices, places, twiddles = map(np.concatenate, zip(*tables, strict=True))
-    return LongPlans(
-        starts, radices, places, twiddles, np.tile(np.array([1, 0], np.float32), max(sizes) // LANES)
     )
 
 
@@ -301,30 +263,3 @@ def spectrum(samples: np.ndarray, plan: RealPlan, work: np.ndarray, factors: np.
             work[at],
             -work[at + np.uint32(LANES)],
         )
-
-
-@helper
-def inverse_long(plans: LongPlans, index: int, work: np.ndarray, out: np.ndarray) -> None:
-    """The transform, unscaled, of one long signal, with LANES successive values in each point.
-
-    `work` holds the input at its `places` and is overwritten. `out` gets the output in natural order.
-    Each lane is transformed alone, and a last pass joins them.
-    """
-    keep_small()
-    starts = plans.starts
-    places = plans.places[starts[index, 1] : starts[index + 1, 1]]
-    rows, joins, twiddles = len(places), starts[index, 2], plans.twiddles
-    tile, tiles = joins + 2 * rows, rows // LANES
-    radices = plans.radices[starts[index, 0] : starts[index + 1, 0]]
-    inverse(work, plans.ones, Plan(radices, places, twiddles[tile + LANES * POINT :]), work, np.bool_(False))
-    for first in range(0, rows, LANES):
-        for row in range(LANES):
-            at = (first + row) * POINT
-            re, im = load(work, at), load(work, at + LANES)
-            cos, sin = load(twiddles, tile + row * POINT), load(twiddles, tile + row * POINT + LANES)
-            store(work, at, re * cos - im * sin)
-            store(work, at + LANES, re * sin + im * cos)
-        for part in range(0, POINT, LANES):
-            turn_over(work, first * POINT + part, POINT, out, 2 * first + part, tiles * POINT)
-    zero = np.intp(0)
-    _pass(np.intp(LANES), tiles, out, out, zero, rows, twiddles, joins, zero)

@@ -119,7 +119,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     Numba's own `parallel=True` is not used, because its threads reset torch's thread count, kill forked
     workers and abort when entered from two Python threads.
     """
-    options = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    options.setdefault("nogil", True)
+    options |= {"fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(**options)(function)
     load_or_compile = dispatcher.compile
     with contextlib.suppress(RuntimeError):  # Neither the install nor the home folder is writable.

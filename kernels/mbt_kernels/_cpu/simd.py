@@ -92,7 +92,9 @@ def emit_load(context: Any, builder: Any, kind: Any, array: Any, index: Any, cou
 def emit_store(context: Any, builder: Any, kind: Any, array: Any, index: Any, value: Any) -> None:
     # Otherwise LLVM spills vectors to wherever the stack happens to lie, across cache lines too.
     builder.function.attributes.alignstack = 4 * LANES
-    builder.function.attributes.add("nounwind")  # llvmlite writes the alignment only beside another attribute.
+    builder.function.attributes.add(
+        "nounwind"
+    )  # llvmlite writes the alignment only beside another attribute.
     address = builder.bitcast(_element(context, builder, kind, array, index), value.type.as_pointer())
     builder.store(value, address, align=4)
 

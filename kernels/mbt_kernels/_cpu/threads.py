@@ -1,11 +1,12 @@
 """One thread pool for every CPU kernel."""
 
+import collections
 import functools
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -90,9 +91,22 @@ def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     if len(items) <= 1 or thread_count() <= 1 or getattr(_inside, "share", False):
         return [work(item) for item in items]
 
-    def run(item: Item) -> Result:
+    waiting, results = collections.deque(enumerate(items)), dict[int, Result]()
+
+    def drain() -> None:  # A task for each item would wake the caller, which then competes for the GIL.
         _keep_torch_on_this_thread()
         _inside.share = True  # Whatever a pool thread runs is a share of something.
-        return work(item)
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = work(item)
 
-    return list(_pool(thread_count()).map(run, items))
+    tasks = [_pool(thread_count()).submit(drain) for _ in range(min(len(items), thread_count()))]
+    try:
+        for task in as_completed(tasks):
+            task.result()
+    finally:
+        waiting.clear()  # After an error or Ctrl-C, no more is begun.
+    return [results[index] for index in range(len(items))]

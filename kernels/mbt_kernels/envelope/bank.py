@@ -125,7 +125,9 @@ def filters(size: int, fs: float) -> Filters:
             bands.append(gains)
             firsts.append(first)
             widths.append(stop - start)
-    return Filters(np.concatenate(bands), np.cumsum([0, *map(len, bands)]), np.array(firsts), np.array(widths))
+    return Filters(
+        np.concatenate(bands), np.cumsum([0, *map(len, bands)]), np.array(firsts), np.array(widths)
+    )
 
 
 class Limits(NamedTuple):
@@ -141,7 +143,9 @@ def limits(size: int, fs: float) -> Limits:
     power = widths * np.where(ceilings, 1e-3, DYNAMIC_RANGE)
     # A squared envelope's spectrum is the band's autocorrelation. The factors are the tapers' bandwidths.
     squares = gains * gains
-    second, fourth = (np.add.reduceat(each, edges[:-1]).astype(float) for each in (squares, squares * squares))
+    second, fourth = (
+        np.add.reduceat(each, edges[:-1]).astype(float) for each in (squares, squares * squares)
+    )
     return Limits(
         np.where(squared, power, np.sqrt(power)).astype(np.float32),
         np.append(LEAST_FLOOR / widths, DYNAMIC_RANGE).astype(np.float32),

@@ -79,6 +79,11 @@ class Combs(NamedTuple):
     combs: np.ndarray  # (n, candidates, COLUMNS)
     cells: np.ndarray  # (n, candidates, cells, ROWS)
 
+    @classmethod
+    def empty(cls, shafts: np.ndarray, orders: np.ndarray, cells: np.ndarray) -> "Combs":
+        shape = len(shafts), len(orders)
+        return cls(shafts, np.empty((*shape, len(COLUMNS))), np.empty((*shape, len(cells), ROWS), np.float32))
+
 
 def find(
     snr: np.ndarray,
@@ -96,12 +101,7 @@ def find(
     sidebands: (candidates, 2), the orders of the cage and of the load's changes.
     cells: (cells, 2 * len(BASIS) + 2): those of the place and the reach, RAW or CLEAN, and the kind.
     """
-    count, _, bins = snr.shape
-    found = Combs(
-        shafts,
-        np.empty((count, len(orders), len(COLUMNS))),
-        np.empty((count, len(orders), len(cells), ROWS), np.float32),
-    )
+    found, bins = Combs.empty(shafts, orders, cells), snr.shape[2]
     planes, rows = workspace.floats("planes", 2, bins, ROWS), workspace.floats("comb rows", 4, max(bins, 32))
     reciprocals = workspace.floats("reciprocal floors", floors.shape[2], ROWS)
     _find_all(snr, floors, shaft, orders, sidebands, cells, planes, rows, reciprocals, *found)
@@ -341,6 +341,9 @@ def _pool(
                 value *= 1 / math.sqrt(count + 1e-9)
             elif kind != HIGHEST:
                 along = min(max(place, 0.0), bins - 1.0) / block
-                left, right = load_rows(reciprocals, int(along) * ROWS), load_rows(reciprocals, int(along + 1) * ROWS)
+                left, right = (
+                    load_rows(reciprocals, int(along) * ROWS),
+                    load_rows(reciprocals, int(along + 1) * ROWS),
+                )
                 value = value / (left + (right - left) * (along - int(along)))
             store_rows(out, (candidate * len(cells) + cell) * ROWS, value)

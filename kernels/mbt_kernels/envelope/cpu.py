@@ -133,9 +133,7 @@ def _spectra(
             _signal(centred[item], length, own_radices, places, own_factors, work, carriers, scales[item])
             _carriers(carriers, block, work, lines[item, SIGNAL], power[item], power_floors[item])
         else:
-            _envelopes(
-                pairs[pair], own_radices, places, own_factors, gains, carriers, work, means[item]
-            )
+            _envelopes(pairs[pair], own_radices, places, own_factors, gains, carriers, work, means[item])
             _split(work, len(places), pairs[pair, 0, 0], pairs[pair, 1, 0], empty, lines[item], means[item])
         for member in range(2 if is_steady and pair >= 0 else 1 if is_steady else 0):
             row = pairs[pair, member, 0] if pair >= 0 else SIGNAL
@@ -211,7 +209,9 @@ def _floors(power: Floats, block: int, least: float, edges: Floats, reciprocals:
 
 
 @helper
-def _carriers(carriers: Floats, block: int, work: Floats, low_end: Floats, power: Floats, edges: Floats) -> None:
+def _carriers(
+    carriers: Floats, block: int, work: Floats, low_end: Floats, power: Floats, edges: Floats
+) -> None:
     """From the spectrum, which is the last carrier, its power and the whitened carriers."""
     keep_small()
     spectrum, half = carriers[-1], (carriers.shape[1] - POINT) // 2
@@ -278,7 +278,9 @@ def _envelopes(
 
 
 @helper
-def _split(both: Floats, blocks: int, one: int, other: int, empty: Floats, lines: Floats, means: Floats) -> None:
+def _split(
+    both: Floats, blocks: int, one: int, other: int, empty: Floats, lines: Floats, means: Floats
+) -> None:
     """Two rows of `lines` and their `means`, from what `_envelopes` has left."""
     keep_small()
     size = blocks * LANES * LANES

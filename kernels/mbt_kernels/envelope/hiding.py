@@ -30,7 +30,12 @@ _ROBUST, _WIDE = bank.ROBUST.start, bank.WIDE.start
 
 
 def find(
-    floors: np.ndarray, constants: np.ndarray, block: int, shaft: Shaft, shafts: np.ndarray, orders: np.ndarray
+    floors: np.ndarray,
+    constants: np.ndarray,
+    block: int,
+    shaft: Shaft,
+    shafts: np.ndarray,
+    orders: np.ndarray,
 ) -> np.ndarray:
     """(n, candidates, COLUMNS), from `Spectra.floors`, `order_map.constants_of` and `speed.find`.
 

@@ -44,14 +44,18 @@ class Plans(NamedTuple):
     starts: np.ndarray  # (sizes + 1, 3) where each size begins in the next three
     radices: np.ndarray
     places: np.ndarray  # the block of the input that holds each index
-    factors: np.ndarray  # for `join` a block and then a point's worth for each index; then the lanes' twiddles
+    factors: (
+        np.ndarray
+    )  # for `join` a block and then a point's worth for each index; then the lanes' twiddles
 
 
 @functools.cache
 def _sizes() -> list[int]:
     units = [1]
     for prime in (2, 3, 5, 7):
-        units = [unit * prime**power for unit in units for power in range(24) if unit * prime**power <= _MOST_UNITS]
+        units = [
+            unit * prime**power for unit in units for power in range(24) if unit * prime**power <= _MOST_UNITS
+        ]
     return sorted(_UNIT * unit for unit in units if unit > 1)
 
 
@@ -106,11 +110,15 @@ def plans(sizes: Sequence[int]) -> Plans:
 
 def _emit_points(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> list[Complex]:
     """The points of a block."""
-    parts = [emit_load(context, builder, kind, array, builder.add(at, at.type(i))) for i in range(0, BLOCK, LANES)]
+    parts = [
+        emit_load(context, builder, kind, array, builder.add(at, at.type(i))) for i in range(0, BLOCK, LANES)
+    ]
     return [Complex(builder, re, im) for re, im in zip(parts[::2], parts[1::2], strict=True)]
 
 
-def _emit_transform(context: Any, builder: Any, kind: Any, array: Any, at: Any, gap: Any, points: list[Complex]) -> None:
+def _emit_transform(
+    context: Any, builder: Any, kind: Any, array: Any, at: Any, gap: Any, points: list[Complex]
+) -> None:
     for k, point in enumerate(emit_dft(points)):
         place = builder.add(at, builder.mul(gap, gap.type(k)))
         emit_store(context, builder, kind, array, place, point.re)
@@ -121,7 +129,7 @@ def _emit_transform(context: Any, builder: Any, kind: Any, array: Any, at: Any, 
 def _first_pass(_: Any, work: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         points = _emit_points(context, builder, work, *args)
-        _emit_transform(context, builder, work, *args, args[1].type(POINT), points)
+        _emit_transform(context, builder, work, args[0], args[1], args[1].type(POINT), points)
 
     return types.void(work, types.intp), build
 
@@ -133,12 +141,16 @@ def _join(_: Any, work: Any, index: Any, factors: Any, out: Any, to: Any, gap: A
         points = _emit_points(context, builder, work, read, builder.mul(number, number.type(BLOCK)))
         within = _emit_points(context, builder, factors, table, number.type(0))
         points[1:] = [point * factor for point, factor in zip(points[1:], within[1:], strict=True)]
-        parts = (emit_transposed(builder, [getattr(point, part) for point in points]) for part in ("re", "im"))
+        parts = (
+            emit_transposed(builder, [getattr(point, part) for point in points]) for part in ("re", "im")
+        )
         points = [Complex(builder, re, im) for re, im in zip(*parts, strict=True)]
         first = builder.add(builder.mul(number, number.type(POINT)), number.type(BLOCK))
         for lane in range(1, LANES):
             places = (builder.add(first, first.type(lane + part)) for part in (0, LANES))
-            points[lane] *= Complex(builder, *(emit_splat(context, builder, factors, table, at) for at in places))
+            points[lane] *= Complex(
+                builder, *(emit_splat(context, builder, factors, table, at) for at in places)
+            )
         _emit_transform(context, builder, out, written, to, gap, points)
 
     return types.void(work, types.intp, factors, out, types.intp, types.intp), build

@@ -52,7 +52,9 @@ def _shapes(floors: np.ndarray, grid: bank.Grid) -> list[list[float]]:
     found, lowest = np.empty((len(floors), len(COLUMNS))), min(_LOWEST_HZ, grid.fs / 50)
     steps = min(round(_PER_OCTAVE * math.log2(_TOP * grid.fs / lowest)), _MOST_BANDS - 1)
     per_hertz, ratio = grid.size / grid.fs / grid.block, (_TOP * grid.fs / lowest) ** (1 / steps)
-    _find_all(floors, lowest * per_hertz, ratio, steps, per_hertz, grid.fs / 2, np.empty((2, _MOST_BANDS)), found)
+    _find_all(
+        floors, lowest * per_hertz, ratio, steps, per_hertz, grid.fs / 2, np.empty((2, _MOST_BANDS)), found
+    )
     return found.tolist()
 
 

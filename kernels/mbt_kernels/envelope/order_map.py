@@ -142,7 +142,10 @@ def maps(
         np.empty((count, candidates, len(Measures._fields))),
         np.empty((count, candidates + 1, 3, BANDS)),
     )
-    constants, work = constants_of(grid.size, grid.fs, length), workspace.floats("map", HARMONICS * PATCH + 2, ROWS)
+    constants, work = (
+        constants_of(grid.size, grid.fs, length),
+        workspace.floats("map", HARMONICS * PATCH + 2, ROWS),
+    )
     _map_all(spectra.means, spectra.scales, length, *found, shaft, kinds, constants, work, *out)
     return out
 
@@ -156,7 +159,9 @@ def _map_all(
     keep_small()
     for item in range(len(means)):
         gain = scales[item, 2] * math.pi / length  # as in `Spectra.mean_envelopes`
-        _measures(cells[item], means[item, _PLAIN:], gain, constants, work[-1], measures[item], amplitudes[item])
+        _measures(
+            cells[item], means[item, _PLAIN:], gain, constants, work[-1], measures[item], amplitudes[item]
+        )
         _images(cells[item], shafts[item], combs[item], shaft, kinds, constants, work, images[item])
 
 
@@ -261,7 +266,9 @@ def _images(
             depth = sqrt(maximum(power - noise, 0) * load_rows(constants, 0))
             store_rows(work, (patch + _DEPTH) * ROWS, log(depth * 10 + 1))
             store_rows(work, (patch + _FLOOR) * ROWS, log(noise) * 0.25 + 1.5)
-            store_rows(work, (patch + _FLOOR + 1) * ROWS, log(noise / load_rows(constants, ROWS) * 0.25) * 0.5)
+            store_rows(
+                work, (patch + _FLOOR + 1) * ROWS, log(noise / load_rows(constants, ROWS) * 0.25) * 0.5
+            )
             facts[10] = _nearness(place, speeds[SPEED] * (shaft.certainty >= 0))
             facts[11] = 0
             for hz in MAINS_HZ:

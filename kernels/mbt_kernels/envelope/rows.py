@@ -21,8 +21,10 @@ def load_rows(_: Any, array: Any, at: Any) -> Any:
     """From a flat index. The spare lanes are zero."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows = emit_load(context, builder, array, *args, ROWS)
-        return builder.shuffle_vector(rows, rows.type(None), _lanes([min(lane, ROWS) for lane in range(_WIDTH)]))
+        rows = emit_load(context, builder, array, args[0], args[1], ROWS)
+        return builder.shuffle_vector(
+            rows, rows.type(None), _lanes([min(lane, ROWS) for lane in range(_WIDTH)])
+        )
 
     return Vector(array.dtype, _WIDTH)(array, types.intp), build
 

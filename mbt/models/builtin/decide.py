@@ -13,9 +13,9 @@ from mbt.models.builtin.measurement import CLEAR_SCORE, Cover, MeasuredComb, Mea
 from mbt.models.builtin.setting import SPEED_ERROR
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 
-NAMED = 0.6  # probability from which a part is named
-SECOND = 0.8  # and a second part beside it, since one damaged part shakes the others
-SUSPECT = 0.25  # from which a part's comb is a faint line, however unclear
+NAMING_PROBABILITY = 0.6  # from which a part is named
+SECOND_PROBABILITY = 0.8  # and a second part beside it, since one damaged part shakes the others
+SUSPECT_PROBABILITY = 0.25  # from which a part's comb is a faint line, however unclear
 RINGING_HZ = 3200.0  # Housings seldom ring lower.
 _USUAL_SLIP = 0.01
 _FAINT_MISFIT = 2 * SLIP  # Further off than this, a comb is no part's faint line.
@@ -49,6 +49,11 @@ class Stated(NamedTuple):
         return max(RINGING_HZ, HARMONICS * (self.fastest_hz or 0))
 
 
+def _has_rival(measured: Measurement, factor: float) -> bool:
+    """Whether the shaft's lines support a speed outside the range so many times better than any within."""
+    return measured.rival_support > factor * (measured.support + _CHANCE_SUPPORT)
+
+
 class Case(NamedTuple):
     """All that the rules look at. Combs are indices into `measured.combs`, the likeliest fault first."""
 
@@ -66,8 +71,10 @@ class Case(NamedTuple):
 
     @property
     def coincidence(self) -> Line | None:
-        erased = (line for line in self.measured.lines if line.rival and PATTERNS[line.pattern].is_erased)
-        return next(erased, None)
+        for line in self.measured.lines:
+            if line.rival and PATTERNS[line.pattern].is_erased:
+                return line
+        return None
 
     @property
     def cover(self) -> Cover:
@@ -77,12 +84,7 @@ class Case(NamedTuple):
     @property
     def rival_speed(self) -> float | None:
         """In rpm, where the shaft's lines support a speed outside the range far better than any within."""
-        measured = self.measured
-        return (
-            measured.rival_rpm
-            if measured.rival_support > _RIVALRY * (measured.support + _CHANCE_SUPPORT)
-            else None
-        )
+        return self.measured.rival_rpm if _has_rival(self.measured, _RIVALRY) else None
 
     @property
     def fits_stated_speed(self) -> bool:
@@ -93,7 +95,7 @@ class Case(NamedTuple):
         order = measured.combs[self.stray].rate_hz * 60 / speed.low
         ranges = (
             ends
-            for part, bearing in measured.setting.candidates
+            for part, bearing in measured.setting.parts.candidates
             if part and bearing
             for ends in bearing.strike_ranges[part]
         )
@@ -106,7 +108,9 @@ class Case(NamedTuple):
             return False
         lines = self.measured.combs[self.stray].lines
         is_deep = max(lines.depth, lines.loud_depth) >= _IMPACTS
-        return self.probabilities[self.stray] >= NAMED and is_deep and not self.is_hum(self.stray)
+        return (
+            self.probabilities[self.stray] >= NAMING_PROBABILITY and is_deep and not self.is_hum(self.stray)
+        )
 
     def is_hum(self, index: int) -> bool:
         """Whether a comb is a smooth swell at twice a motor's supply: the poles' order, plus its slip."""
@@ -128,11 +132,11 @@ class Rule(NamedTuple):
     ground: str
 
 
-def _contested(case: Case, _: float) -> bool:
+def _contested(case: Case, limit: float) -> bool:
     measured, comb = case.measured, case.first
-    if not case.rival_speed:
+    if not _has_rival(measured, limit):
         return False
-    order = comb.rate_hz * 60 / case.rival_speed
+    order = comb.rate_hz * 60 / measured.rival_rpm
     others = (each.candidate for each in measured.combs if each.candidate.part != comb.candidate.part)
     ranges = (ends for part, bearing in others if part and bearing for ends in bearing.strike_ranges[part])
     return any(low * (1 - _RIVAL_MISFIT) < order < high * (1 + _RIVAL_MISFIT) for low, high in ranges)
@@ -149,7 +153,7 @@ def _fits_another_part(case: Case) -> bool:
     assert setting.speed
     return any(
         ranges[0][0] * setting.speed.low < rpm < ranges[-1][1] * setting.speed.high
-        for (part, _), ranges in zip(setting.candidates, setting.orders.tolist(), strict=True)
+        for (part, _), ranges in zip(setting.parts.candidates, setting.orders.tolist(), strict=True)
         if part not in (None, case.first.candidate.part)
     )
 
@@ -169,9 +173,10 @@ def _ambiguous(case: Case, limit: float) -> bool:
 
 
 def _narrow(case: Case, _: float) -> bool:
+    if case.measured.bandwidth_hz >= case.stated.needed_hz:
+        return False
     # A smeared shaft line looks like a filter's pass band, and its smear is then the better reason.
-    is_smeared = any(comb.cover.smear > DEEP for comb in case.measured.combs[:-1])
-    return case.measured.bandwidth_hz < case.stated.needed_hz and not is_smeared
+    return not any(comb.cover.smear > DEEP for comb in case.measured.combs[:-1])
 
 
 # The first rule that applies is the reason given.
@@ -204,8 +209,7 @@ RULES = (
          "With a wrong speed or bearing, a fault fits no part."),
     Rule("coincidence", NORMAL, 0, lambda case, _: case.coincidence,
          "A line at the rate of a gear, a belt or a motor and of a bearing's part may come from either."),
-    Rule("other speed", NORMAL, _SURE_RIVALRY,
-         lambda case, limit: case.measured.rival_support > limit * (case.measured.support + _CHANCE_SUPPORT),
+    Rule("other speed", NORMAL, _SURE_RIVALRY, lambda case, limit: _has_rival(case.measured, limit),
          "Shaft lines support another speed this many times better, so a weak fault was looked for amiss."),
     Rule("no kinematics", NORMAL, 0, lambda case, _: not case.stated.fastest_hz,
          "Without a speed and a bearing, a fault's lines cannot be told from others."),
@@ -224,6 +228,7 @@ _FAULT_RULES = [rule for rule in RULES if rule.forbids == FAULT]
 _NORMAL_RULES = [rule for rule in RULES if rule.forbids == NORMAL]
 
 _OUTCOMES = ("stopped", "faint line", "stray comb", "coincidence")  # of a search, which a history can weigh
+_HINDRANCES = [rule for rule in _NORMAL_RULES if rule.cause not in _OUTCOMES]
 _MUFFLED = ("bandwidth", "insensitive")
 _DEAFNESS = [rule for rule in RULES if rule.cause in ("stopped", "not acceleration", "bandwidth", "short")]
 
@@ -241,7 +246,12 @@ class Decision(NamedTuple):
     def shown(self) -> list[int]:
         """The combs that are findings, the foremost first."""
         case = self.case
-        return [*case.named, *case.faint, *(each for each in (case.masked, case.stray) if each is not None)]
+        shown = case.named + case.faint
+        if case.masked is not None:
+            shown.append(case.masked)
+        if case.stray is not None:
+            shown.append(case.stray)
+        return shown
 
     @property
     def stopped(self) -> bool:
@@ -259,18 +269,39 @@ class Decision(NamedTuple):
         measured = axis.case.measured._replace(combs=self.case.measured.combs)
         return self._replace(case=self.case._replace(measured=measured))
 
-    @property
-    def clocked_by_fault(self) -> bool:
+    def speed(self) -> tuple[float | None, str | None]:
+        """The mean speed used, and where it came from."""
+        measured, known = self.case.measured, self.case.measured.setting.speed
+        if known is None:
+            return None, None
+        if known.exact:
+            return measured.rpm, "tacho"
+        if self.faults and self._is_clocked_by_fault():
+            part, bearing = self.case.first.candidate
+            if part and bearing and not bearing.estimated:
+                return self.case.first.rate_hz * 60 / bearing.strike_orders[part], "fault line"
+        if measured.speed_is_open:
+            return None, None
+        if known.nominal:
+            return measured.rpm, "tracked"
+        return measured.rpm, "shaft lines" if measured.support else "stated"
+
+    def _is_clocked_by_fault(self) -> bool:
         """Whether a named fault tells the speed better than shaft lines: none show, or few disagree."""
         support = self.case.measured.support
-        return bool(self.faults) and (
-            not support or (support < SURE_SUPPORT and self.case.first.misfit > _USUAL_SLIP)
-        )
+        return not support or (support < SURE_SUPPORT and self.case.first.misfit > _USUAL_SLIP)
+
+
+def _first_to_apply(rules: Sequence[Rule], facts: Stated | Case) -> Rule | None:
+    for rule in rules:
+        if rule.applies(facts, rule.limit):
+            return rule
+    return None
 
 
 def obstacle(stated: Stated) -> Rule | None:
     """Why no part can be looked for at all."""
-    return next((rule for rule in _BEFORE if rule.applies(stated, rule.limit)), None)
+    return _first_to_apply(_BEFORE, stated)
 
 
 def hindrance(decision: Decision) -> Rule | None:
@@ -280,23 +311,21 @@ def hindrance(decision: Decision) -> Rule | None:
         return None
     if rule.cause not in _OUTCOMES:
         return rule
-    others = (each for each in _NORMAL_RULES if each.cause not in _OUTCOMES)
-    return next((each for each in others if each.applies(case, each.limit)), None)
+    return _first_to_apply(_HINDRANCES, case)
 
 
-def is_muffled(decision: Decision) -> bool:
+def is_muffled(case: Case, hindered_by: Rule) -> bool:
     """Whether all that hindered the search is a floor that looks like a filter's or a poor sensor's."""
-    rule, case = hindrance(decision), decision.case
-    if rule is None or rule.cause not in _MUFFLED:
+    if hindered_by.cause not in _MUFFLED:
         return False
-    others = (each for each in _NORMAL_RULES if each.cause not in (*_OUTCOMES, *_MUFFLED))
+    others = [rule for rule in _HINDRANCES if rule.cause not in _MUFFLED]
     depth = max(comb.cover._replace(sensor=0.0).depth for comb in case.measured.combs[:-1])
-    return depth <= DEEP and not any(each.applies(case, each.limit) for each in others)
+    return depth <= DEEP and _first_to_apply(others, case) is None
 
 
 def is_deaf(case: Case) -> bool:
     """Whether the recording could hardly have heard a fault."""
-    return not case.named and any(rule.applies(case, rule.limit) for rule in _DEAFNESS)
+    return not case.named and _first_to_apply(_DEAFNESS, case) is not None
 
 
 def is_unheard(decision: Decision) -> bool:
@@ -305,24 +334,29 @@ def is_unheard(decision: Decision) -> bool:
 
 
 def _stands_out(measured: Measurement, comb: MeasuredComb, probability: float) -> bool:
-    if probability >= SUSPECT:
+    if probability >= SUSPECT_PROBABILITY:
         return True
     # With only a range for the speed, the network doubts every comb. Depth needs no speed.
-    is_deep = measured.speed_is_open and comb.lines.depth - comb.cover.noise >= DEEP
+    is_deep = comb.lines.depth - comb.cover.noise >= DEEP and measured.speed_is_open
     return (comb.clarity >= CLEAR_SCORE or is_deep) and comb.misfit < _FAINT_MISFIT and not comb.is_denser
 
 
 def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Case:
     combs, free = measured.combs, len(measured.combs) - 1
     found: list[int] = []  # One comb is one finding, even where two parts' ranges overlap.
+
+    def is_new(comb: MeasuredComb) -> bool:
+        return not any(measured.same_rate(comb, combs[other]) for other in found)
+
     for index in sorted(range(free), key=probabilities.__getitem__, reverse=True):
         comb = combs[index]
-        is_new = not any(measured.same_rate(comb, combs[other]) for other in found)
-        if is_new and _stands_out(measured, comb, probabilities[index]):
+        if _stands_out(measured, comb, probabilities[index]) and is_new(comb):
             found.append(index)
     # Beside a named fault, a faint line is no news.
     if named := [
-        index for index, least in zip(found, (NAMED, SECOND), strict=False) if probabilities[index] >= least
+        index
+        for index, least in zip(found, (NAMING_PROBABILITY, SECOND_PROBABILITY), strict=False)
+        if probabilities[index] >= least
     ]:
         return Case(stated, measured, probabilities, named, [], None, None)
     strays = (
@@ -330,12 +364,12 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
         for index in (free, *range(free))
         if (index == free or combs[index].is_denser)
         and combs[index].clarity >= CLEAR_SCORE
-        and not any(measured.same_rate(combs[index], combs[other]) for other in found)
+        and is_new(combs[index])
     )
     stray = next(strays, None)
     if stray is not None:  # A part's comb that the network doubts may only share harmonics with that one.
         score = combs[stray].lines.score
-        found = [i for i in found if probabilities[i] >= SUSPECT or combs[i].lines.score >= score]
+        found = [i for i in found if probabilities[i] >= SUSPECT_PROBABILITY or combs[i].lines.score >= score]
     if stray is not None and combs[stray].is_denser:  # Some of its many lines lie on the shaft's.
         return Case(stated, measured, probabilities, [], found, stray, None)
     speed = measured.setting.speed
@@ -347,6 +381,6 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
 def decide(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Decision:
     case = _case(stated, measured, probabilities)
     rules = _FAULT_RULES if case.named else _NORMAL_RULES
-    rule = obstacle(stated) or next((rule for rule in rules if rule.applies(case, rule.limit)), None)
+    rule = obstacle(stated) or _first_to_apply(rules, case)
     label = INCONCLUSIVE if rule else case.first.candidate.part if case.named else NORMAL
     return Decision(label or INCONCLUSIVE, rule, case)

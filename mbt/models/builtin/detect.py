@@ -11,9 +11,11 @@ from mbt.models.builtin import sidebands
 from mbt.models.builtin.measurement import MeasuredComb, Measurement
 from mbt_kernels.encoder import cpu as encoder
 from mbt_kernels.encoder.weights import Weights
+from mbt_kernels.envelope.order_map import SHAPE
 
 _NOISE_SCORE = 2.5
 _SUREST = 8.0  # logit
+_EVEN_WEIGHTS = np.full(SHAPE[1] * SHAPE[2], 1 / (SHAPE[1] * SHAPE[2]), np.float32)  # a channel's mean
 
 
 class Terms(NamedTuple):
@@ -55,7 +57,7 @@ def logits(network: Weights, measurements: Sequence[Measurement]) -> list[list[f
     ]
     if asked:
         images = np.array([measurements[row].images[index] for row, index in asked])
-        means = np.add.reduce(images.reshape(*images.shape[:2], -1), axis=2) / np.float32(images[0, 0].size)
+        means = np.vecdot(images.reshape(*images.shape[:2], -1), _EVEN_WEIGHTS)
         for (row, index), logit in zip(
             asked, encoder.classify(network, images, means)[:, 0].tolist(), strict=True
         ):

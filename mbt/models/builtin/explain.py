@@ -7,7 +7,6 @@ import numpy as np
 from mbt.analysis import envelopes
 from mbt.analysis import speed as speeds
 from mbt.core.bearing import PARTS
-from mbt.models.builtin import word
 from mbt.models.builtin.decide import Decision
 from mbt.models.builtin.evidence import Line, OrderEvidence, OrderMap
 from mbt.models.builtin.measure import loudest_band
@@ -91,7 +90,7 @@ def gather(
     decision: Decision, samples: np.ndarray, first: int, forward: Weights, backward: Backward
 ) -> tuple[OrderEvidence, int]:
     """The evidence of a stretch that begins at the sample `first`, and the band that it shows."""
-    case, measured, (rpm, _) = decision.case, decision.case.measured, word.speed(decision)
+    case, measured, (rpm, _) = decision.case, decision.case.measured, decision.speed()
     chosen, spectra, parts = measured.setting, measured.spectra, len(measured.combs) - 1
     assert spectra
     fs, shaft_hz, shown = chosen.grid.fs, (rpm or measured.rpm or 0) / 60, decision.shown
@@ -107,7 +106,7 @@ def gather(
         picture = _order_map(
             measured, traced, shaft_hz, *traceback(forward, backward, measured.images[traced])
         )
-        target, bearing = chosen.candidates[traced]
+        target, bearing = chosen.parts.candidates[traced]
         assert target and bearing
         fault_hz = {part: order * shaft_hz for part, order in bearing.strike_orders.items()}
         if is_part:

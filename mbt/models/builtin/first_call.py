@@ -59,9 +59,9 @@ def shared_compiling() -> Iterator[None]:
 def _compile_backwards() -> None:
     from mbt.analysis import levels
     from mbt.models.builtin import shipped
-    from mbt.models.builtin.setting import setting
+    from mbt.models.builtin.setting import kinematics, setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, combs, hiding, known, order_map, speed
+    from mbt_kernels.envelope import bank, combs, hiding, known, noise_floor, order_map, speed
 
     def ones(*shape: int) -> np.ndarray:
         return np.ones((1, *shape), np.float32)
@@ -69,19 +69,26 @@ def _compile_backwards() -> None:
     spectrum = levels.Spectra(np.ones(1), np.ones(1), ones(2048), np.ones(1), 1.0, 1.0)
     levels.from_spectra(spectrum, "g", [None])
     classify(shipped().weights, ones(*order_map.SHAPE), ones(len(bank.VIEWS)))
-    chosen = setting(4096, 4096.0, None, (), (), ())
+    chosen = setting(4096, 4096.0, None, kinematics(()))
     grid, nothing = chosen.grid, np.empty(0)
     floors = ones(bank.ROWS, grid.bins // grid.block + 1)
     power = ones(grid.size // 2)
     spectra = bank.Spectra(
         nothing, ones(bank.ROWS, grid.bins), floors, ones(bank.ENVELOPES), power, power, np.ones((1, 3))
     )
-    shafts = np.ones((1, len(speed.COLUMNS)))
-    found = combs.Combs(shafts, np.ones((1, 1, len(combs.COLUMNS))), ones(1, len(order_map.CELLS), bank.ROWS))
-    constants = order_map.constants_of(grid, chosen.length)
-    hiding.find(floors, constants, grid.block, chosen.shaft, shafts, chosen.spans)
-    order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
-    combs.find(spectra, chosen.shaft, shafts, chosen.orders, chosen.sidebands, order_map.CELLS)
+    noise_floor.find(spectra, grid)
+    shafts, constants = (
+        np.ones((1, len(speed.COLUMNS))),
+        order_map.constants_of(grid.size, grid.fs, chosen.length),
+    )
+    hiding.find(floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
+    found = combs.Combs.empty(shafts, chosen.orders, order_map.CELLS)
+    found.combs.fill(1)
+    found.cells.fill(1)
+    order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.parts.kinds)
+    combs.find(
+        spectra.snr, floors, chosen.shaft, shafts, chosen.orders, chosen.parts.sidebands, order_map.CELLS
+    )
     known.find(spectra, chosen.known.sources, shafts, 0.0, chosen.length, constants[0])
     speed.find(spectra.snr, chosen.shaft)
 

@@ -135,7 +135,9 @@ def measure(
     assumed_error: of a speed that no line supports, as a share; None where only a range is known.
     """
     lines, snr = [], spectra.snr
-    found, noise = known.find(spectra, chosen.sources, shafts, assumed_error or _ERROR_IN_RANGE, length, depths)
+    found, noise = known.find(
+        spectra, chosen.sources, shafts, assumed_error or _ERROR_IN_RANGE, length, depths
+    )
     for item, (rows, levels) in enumerate(zip(found.tolist(), noise.tolist(), strict=True)):
         own = [_line(rate, known.Found(*row), hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
         if assumed_error is None and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
@@ -149,18 +151,24 @@ def measure(
             if own[index].stands_out and pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
                 _erase(snr[item, : bank.ENVELOPES], own[index].rate / hertz, pattern.is_smooth)
-        own += [Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)]
+        own += [
+            Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)
+        ]
         lines.append(tuple(own))
     return lines, snr
 
 
-def _attribute(index: int, lines: list[Line], snr: np.ndarray, shaft_hz: float, chosen: Known, hertz: float) -> None:
+def _attribute(
+    index: int, lines: list[Line], snr: np.ndarray, shaft_hz: float, chosen: Known, hertz: float
+) -> None:
     """Sink one of a recording's `lines` that stands out if another source makes it, or else name its rival."""
     rate, line = chosen.rates[index], lines[index]
     pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
     is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, lines, LOBE * hertz)
     is_struck = pattern.is_smooth and rival and _has_overtones(snr, line.rate / hertz)
-    is_cage = rival == CAGE and not pattern.is_smooth and lines[-1].stands_out and _slips(snr, line.rate / hertz)
+    is_cage = (
+        rival == CAGE and not pattern.is_smooth and lines[-1].stands_out and _slips(snr, line.rate / hertz)
+    )
     if is_cage:  # whose line is the last
         lines[-1] = lines[-1]._replace(rival=line.pattern)
     if is_borrowed or is_struck or is_cage or _is_explained(index, lines):

@@ -32,13 +32,15 @@ def _combs(
 ) -> tuple[MeasuredComb, ...]:  # fmt: skip
     """From one recording's rows of the searches. share: of the noise that is the machine's, so is modulated."""
     hertz, drowning, found = chosen.hertz, math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1), []
-    for candidate, comb, lines, floor in zip(chosen.candidates, combs, measures, floors, strict=True):
+    for candidate, comb, lines, floor in zip(chosen.parts.candidates, combs, measures, floors, strict=True):
         (rate, misfit, _, masked, _, divisor), (noise, bursts, hump, _, _) = comb, floor
         # A smeared line must stand clear in each of the bins that it wanders over.
         smear = noise * math.sqrt(shaft_speed.SMEAR_REACH * rate) if is_smeared else 0.0
         cover = Cover(noise, smear, max(bursts, hump), noise * drowning)
         found.append(
-            MeasuredComb(candidate, rate * hertz, int(divisor), misfit, masked * hertz, Measures(*lines), cover)
+            MeasuredComb(
+                candidate, rate * hertz, int(divisor), misfit, masked * hertz, Measures(*lines), cover
+            )
         )
     return tuple(found)
 
@@ -62,17 +64,19 @@ def _measured(
                 shafts[item] = settled
     constants = order_map.constants_of(grid.size, grid.fs, chosen.length)
     error = None if is_range else SPEED_ERROR
-    lines, unexplained = known.measure(spectra, chosen.known, hertz, chosen.length, constants[0], shafts, error)
+    lines, unexplained = known.measure(
+        spectra, chosen.known, hertz, chosen.length, constants[0], shafts, error
+    )
     found = combs.find(
         unexplained,
         spectra.floors,
         chosen.shaft,
         shafts,
         chosen.orders,
-        chosen.sidebands,
+        chosen.parts.sidebands,
         order_map.CELLS,
     )
-    maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.kinds)
+    maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.parts.kinds)
     hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
     packed = stored.packed(spectra, grid, chosen.length) if pack else None
     rows = zip(
@@ -137,9 +141,7 @@ def measure(
     if courses:
         overall = overall._replace(power=overall.power.copy())  # The next spectra take its place.
     for item, course in courses.items():
-        tracked = setting(
-            length, fs, speed._replace(swing=course.swing, nominal=True), parts, rates
-        )
+        tracked = setting(length, fs, speed._replace(swing=course.swing, nominal=True), parts, rates)
         again = device.spectra(samples[item : item + 1], tracked.grid, course.angle)
         if tracking.is_sharper(again, tracked, course):
             (measured[item],) = _measured(again, tracked, course.angle, keep, pack)

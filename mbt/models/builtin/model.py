@@ -19,7 +19,8 @@ from mbt.core.levels import Levels
 from mbt.core.recording import Block
 from mbt.io import npz
 from mbt.models.base import Model
-from mbt.models.builtin import detect, other_shafts, stretches, word
+from mbt.models.builtin import detect, other_shafts, stretches, wording
+from mbt.models.builtin.answers import fields_of
 from mbt.models.builtin.decide import Decision, is_unheard
 from mbt.models.builtin.judge import Judge, Rows, Verdict
 from mbt.models.builtin.measure import loudest_band
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 WEIGHTS = Path(__file__).with_name("weights.mbt")
 LEAST_SAMPLES = 256
 # Samples that go through the stages together: on a CPU enough to spread Python's cost, on a GPU to fill it.
-_AT_ONCE = {"cpu": 700_000, "cuda": 1 << 24}
+_AT_ONCE = {"cpu": 220_000, "cuda": 1 << 24}
 
 
 _calls = itertools.count()
@@ -108,7 +109,7 @@ class BuiltinModel(Model):
         with _first_call():
             count, length = block.samples.shape
             if length < LEAST_SAMPLES:
-                return [Answer(label=BAD_DATA, reason=word.too_short(length))] * count
+                return [Answer(label=BAD_DATA, reason=wording.too_short(length))] * count
             cut = stretches.cut(block)
             if cut.total == 1:
                 return self._of_rows(block, cut, explain, device)
@@ -137,7 +138,7 @@ class BuiltinModel(Model):
             with stage("order_map", device):
                 rows = Rows.of(place(block.samples[span], device), stretch, block)
                 decisions, spectra = self.judge.apart(rows, explain)
-            fields = [word.fields(decision) for decision in decisions]
+            fields = [fields_of(decision) for decision in decisions]
             overall = _levels(spectra, block, fields)
             return [
                 Answer(
@@ -158,11 +159,11 @@ class BuiltinModel(Model):
         """The reason, and the evidence too if the stretch's `samples` are given."""
         if samples is None:
             band = loudest_band(decision.case.measured, decision.faults[0]) if decision.faults else 0
-            return {"reason": word.reason(decision, band)}
+            return {"reason": wording.reason(decision, band)}
         from mbt.models.builtin.explain import gather
 
         evidence, band = gather(decision, np.array(to_host(samples)), first, self.weights, self._backward)
-        return {"reason": word.reason(decision, band), "evidence": evidence}
+        return {"reason": wording.reason(decision, band), "evidence": evidence}
 
     def _of_sensor(self, axes: Sequence[Block], explain: bool, device: str) -> list[Answer]:
         """One axis or several, of one row each, and of as many stretches as each other."""
@@ -190,19 +191,19 @@ class BuiltinModel(Model):
         answers = []
         for axis, cut, (span, _, _), own, overall in zip(axes, cuts, chosen, decisions, spectra, strict=True):
             if joint.label == NORMAL and is_unheard(own):  # The other axes cannot clear what this one missed.
-                alone = word.fields(own) | self._worded(
+                alone = fields_of(own) | self._worded(
                     own, axis.samples[0, span] if explain else None, span.start
                 )
                 answers.append(Answer(**alone, notes=cut.notes))
                 continue
-            fields = word.fields(joint, own)
-            fields["notes"] = cut.notes + word.unheard(joint, own)
+            fields = fields_of(joint, own)
+            fields["notes"] = cut.notes + wording.unheard(joint, own)
             if explain:
                 fields |= self._worded(joint.seen_from(own), axis.samples[0, span], span.start)
             if not explain or len(axes) > 1:
                 fields |= self._worded(joint, None)
             if len(axes) > 1:
-                fields["reason"] += word.witnesses(joint, decisions)
+                fields["reason"] += wording.witnesses(joint, decisions)
             if not outcomes:  # The levels of a long recording are those of all its stretches.
                 (fields["levels"],) = _levels(overall, axis, [fields])
             answers.append(Answer(**fields))
@@ -211,7 +212,7 @@ class BuiltinModel(Model):
         alike = [at for at, each in enumerate(outcomes) if each.label == joint.label]
         start = alike[0] / len(outcomes) * axes[0].samples.shape[1] / axes[0].fs
         when = f"in {len(alike)} of {len(outcomes)} stretches, first from {start:,.0f} s"
-        return [word.intermittent(answer, when, lasting=bool(agreeing)) for answer in answers]
+        return [wording.intermittent(answer, when, lasting=bool(agreeing)) for answer in answers]
 
     def traced_input(self, answer: Answer) -> TracedInput:
         from mbt.models.builtin.evidence import OrderEvidence

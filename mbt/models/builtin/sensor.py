@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mbt.models.builtin import decide
-from mbt.models.builtin.decide import NAMED, SECOND, SUSPECT, Decision
+from mbt.models.builtin.decide import NAMING_PROBABILITY, SECOND_PROBABILITY, SUSPECT_PROBABILITY, Decision
 from mbt.models.builtin.measurement import CLEAR_SCORE, SMEARED, Cover, Measurement
 
 SAME_SPEED = 0.01  # Two axes whose speeds differ by less than this share have found one shaft.
@@ -80,6 +80,6 @@ def _probability(index: int, best: Decision, voters: Sequence[Decision]) -> floa
     """
     own = best.case.probabilities[index]
     mean = sum(each.case.probabilities[index] for each in voters) / len(voters)
-    if own >= SECOND and best.case.measured.combs[index].lines.score >= CLEAR_SCORE:
+    if own >= SECOND_PROBABILITY and best.case.measured.combs[index].lines.score >= CLEAR_SCORE:
         return max(mean, own)
-    return max(mean, SUSPECT) if own >= NAMED else mean
+    return max(mean, SUSPECT_PROBABILITY) if own >= NAMING_PROBABILITY else mean

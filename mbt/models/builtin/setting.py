@@ -40,30 +40,31 @@ class Speed(NamedTuple):
     unsearched: bool = False  # The shaft's lines are not asked.
 
 
+class Kinematics(NamedTuple):
+    """What follows from the bearings alone."""
+
+    bearings: tuple[Bearing, ...]
+    candidates: tuple[Candidate, ...]
+    # For each candidate and then the shaft: `Comb.kind`, and the bearing's name where there are several
+    comb_names: tuple[tuple[str, str | None], ...]
+    orders: np.ndarray  # (candidates, ranges, 2)
+    sidebands: np.ndarray  # (candidates, 2): orders of the cage, and of the changes of load on the defect
+    kinds: np.ndarray  # (candidates, 4)
+    fastest_order: float
+    has_even_spin: bool  # An element that spins near twice a turn offers the even orders.
+    trust: float  # in the shaft's higher harmonics
+
+
 class Setting(NamedTuple):
     length: int
     speed: Speed | None
     grid: bank.Grid
     shaft: Shaft
-    candidates: tuple[Candidate, ...]
-    orders: np.ndarray  # (candidates, ranges, 2)
-    sidebands: np.ndarray  # (candidates, 2): orders of the cage, and of the changes of load on the defect
-    kinds: np.ndarray  # (candidates, 4)
+    parts: Kinematics
+    orders: np.ndarray  # those of `parts`, with the free candidate's range
     known: Known
     hertz: float  # per bin
-
-
-class Kinematics(NamedTuple):
-    """What follows from the bearings alone. The arrays are as in `Setting`, whose free range is still open."""
-
-    bearings: tuple[Bearing, ...]
-    candidates: tuple[Candidate, ...]
-    orders: np.ndarray
-    sidebands: np.ndarray
-    kinds: np.ndarray
-    fastest_order: float
-    has_even_spin: bool  # An element that spins near twice a turn offers the even orders.
-    trust: float  # in the shaft's higher harmonics
+    centres: tuple[float, ...]  # Hz, of the carrier bands
 
 
 def kinematics(bearings: tuple[Bearing, ...]) -> Kinematics:
@@ -83,14 +84,20 @@ def _kinematics(bearings: tuple[Bearing, ...], *_names: str | None) -> Kinematic
     kinds = np.zeros((len(orders), 4), np.float32)
     for row, (part, bearing) in enumerate(named):
         assert bearing
-        kinds[row, _ELEMENT if part == "ball" else _TURNING if part == bearing.rotating_ring else _STANDING] = 1
+        kinds[
+            row, _ELEMENT if part == "ball" else _TURNING if part == bearing.rotating_ring else _STANDING
+        ] = 1
         kinds[row, _LOOSENESS] = min(_LOOSEST, 4 * np.log(orders[row, -1, 1] / orders[row, 0, 0]))
+    names = [
+        (part, str(one.name or one) if len(bearings) > 1 else None) for one in bearings for part in PARTS
+    ]
     spins = [ends for bearing in bearings for ends in bearing.strike_ranges["ball"]]
     # Near a whole order, a race's harmonics and sidebands lie beside every higher harmonic of the shaft.
     races = [bearing.strike_orders["outer"] for bearing in bearings]
     return Kinematics(
         bearings=bearings,
         candidates=(*named, Candidate(None, None)),
+        comb_names=(*names, ("bearing", None), ("shaft", None)),
         orders=orders,
         sidebands=np.array([*loads, (bearings[0].ftf if bearings else _ANY_CAGE, 1.0)]),
         kinds=kinds,
@@ -100,7 +107,14 @@ def _kinematics(bearings: tuple[Bearing, ...], *_names: str | None) -> Kinematic
     )
 
 
-def setting(length: int, fs: float, speed: Speed | None, parts: Kinematics, rates: tuple[Rate, ...] = ()) -> Setting:
+@functools.lru_cache(maxsize=64)
+def _centres(fs: float) -> tuple[float, ...]:
+    return tuple(bank.centres(fs).tolist())
+
+
+def setting(
+    length: int, fs: float, speed: Speed | None, parts: Kinematics, rates: tuple[Rate, ...] = ()
+) -> Setting:
     """`rates` are those of the machine's other parts. It is not cached, since a route's speeds all differ."""
     if speed is None:
         parts, rates = kinematics(()), ()
@@ -129,4 +143,4 @@ def setting(length: int, fs: float, speed: Speed | None, parts: Kinematics, rate
         certainty=-1.0 if speed is None or speed.unsearched else SURE_SUPPORT if speed.exact else 0.0,
     )
     known = sought(rates, parts.bearings, fs, grid.size, grid.block)
-    return Setting(length, speed, grid, shaft, parts.candidates, orders, parts.sidebands, parts.kinds, known, 1 / bins)
+    return Setting(length, speed, grid, shaft, parts, orders, known, 1 / bins, _centres(fs))

@@ -60,7 +60,9 @@ def observations(model: BuiltinModel, labelled: Sequence[Case]) -> list[Observat
         rpm, bearing = recording.rpm, recording.bearing
         true_hz = bearing.strike_orders[truth] * rpm / 60 if bearing and truth in PARTS else 0.0
         for bearings in {(), (bearing,) if bearing else ()}:
-            (measured,), _ = measure(recording.samples[None], recording.fs, Speed(rpm, rpm), kinematics(bearings))
+            (measured,), _ = measure(
+                recording.samples[None], recording.fs, Speed(rpm, rpm), kinematics(bearings)
+            )
             for comb, logit in zip(measured.combs, detect.logits(model.weights, [measured])[0], strict=True):
                 part = comb.candidate.part
                 is_fault = part == truth if part else abs(comb.rate_hz - true_hz) < 0.035 * true_hz

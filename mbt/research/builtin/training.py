@@ -52,7 +52,9 @@ def measured_machines(
         assert record.fs
         luck = rng.random()
         speed = None if luck < 0.02 else Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
-        (measured,), _ = measure(record.samples[None], record.fs, speed, kinematics(() if luck < 0.08 else (bearing,)))
+        (measured,), _ = measure(
+            record.samples[None], record.fs, speed, kinematics(() if luck < 0.08 else (bearing,))
+        )
         yield measured, record.strike_hz
 
 

@@ -9,7 +9,7 @@ import mbt
 from mbt.core.bearing import PARTS
 from mbt.core.machine import Mounting, Rate
 from mbt.core.recording import Block
-from mbt.models.builtin import decide, shipped, sidebands, stretches, word
+from mbt.models.builtin import decide, shipped, sidebands, stretches, wording
 from mbt.models.builtin.judge import Rows
 from mbt.research.builtin import promises, table
 from tests.models.builtin.test_model import BEARING, FS, RPM, low_passed, one, ringing, tone
@@ -160,7 +160,7 @@ def test_each_reason_to_abstain_is_given_when_it_holds(rule):
     make, options, words = CAUSES[rule.cause]
     decision = decided(make, **options)
     assert (decision.label, decision.rule and decision.rule.cause) == ("inconclusive", rule.cause)
-    assert words in word.reason(decision, 0)
+    assert words in wording.reason(decision, 0)
 
 
 def test_without_any_of_those_causes_the_same_machine_is_normal():

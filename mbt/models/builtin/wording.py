@@ -1,20 +1,16 @@
-"""Word: a decision as a sentence, and as the findings and measurements of an answer."""
+"""A decision as a sentence."""
 
 import math
-from array import array
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from mbt.analysis import patterns, spectra
+from mbt.analysis import patterns
 from mbt.analysis.envelopes import band_edges
-from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer, Comb, Finding
+from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer
 from mbt.core.bearing import PARTS, span
-from mbt.core.spectra import PackedSpectra
-from mbt.models.builtin.decide import Case, Decision, Stated, hindrance, is_muffled, is_unheard
-from mbt.models.builtin.measure import lines_found, loudest_band
+from mbt.models.builtin.decide import Case, Decision, Stated, is_unheard
+from mbt.models.builtin.measure import lines_found
 from mbt.models.builtin.measurement import MeasuredComb, Measurement
-from mbt_kernels.envelope import bank
 
 _NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 _AT = {
@@ -39,47 +35,45 @@ _COVERS = {
 }
 
 
-def speed(decision: Decision) -> tuple[float | None, str | None]:
-    """The mean speed used, and where it came from."""
-    measured, known = decision.case.measured, decision.case.measured.setting.speed
-    if known is None:
-        return None, None
-    if known.exact:
-        return measured.rpm, "tacho"
-    if decision.clocked_by_fault:
-        part, bearing = decision.case.first.candidate
-        if part and bearing and not bearing.estimated:
-            return decision.case.first.rate_hz * 60 / bearing.strike_orders[part], "fault line"
-    if measured.speed_is_open:
-        return None, None
-    return measured.rpm, "tracked" if known.nominal else "shaft lines" if measured.support else "stated"
-
-
 def _at(decision: Decision) -> str:
-    (rpm, source), known = speed(decision), decision.case.measured.setting.speed
+    (rpm, source), known = decision.speed(), decision.case.measured.setting.speed
     assert known
     if rpm is None or source not in _AT:
-        return f"the stated {known.low:,.0f}" + f" to {known.high:,.0f}" * (known.low < known.high) + " rpm"
-    swing = known.swing and f", varying from {rpm * known.swing[0]:,.0f} to {rpm * known.swing[1]:,.0f}"
-    return _AT[source].format(rpm) + (swing or "")
+        if known.low == known.high:
+            return f"the stated {known.low:,.0f} rpm"
+        return f"the stated {known.low:,.0f} to {known.high:,.0f} rpm"
+    text = _AT[source].format(rpm)
+    if known.swing:
+        text += f", varying from {rpm * known.swing[0]:,.0f} to {rpm * known.swing[1]:,.0f}"
+    return text
 
 
 def _part(comb: MeasuredComb, measured: Measurement) -> str:
     part, bearing = comb.candidate
     assert part and bearing
-    several = len(measured.combs) > len(PARTS) + 1
-    return f"the {_NAMES[part]}" + f" of {bearing.name or bearing}" * several
+    if len(measured.combs) > len(PARTS) + 1:
+        return f"the {_NAMES[part]} of {bearing.name or bearing}"
+    return f"the {_NAMES[part]}"
+
+
+def _expected_rates(combs: Sequence[MeasuredComb], decision: Decision) -> list[str]:
+    """Those that the bearing's orders give, never from a speed that was fitted to one of these very combs."""
+    measured, known = decision.case.measured, decision.case.measured.setting.speed
+    assert known and measured.rpm
+    slowest, fastest = (measured.rpm, measured.rpm) if decision.speed()[1] in _AT else (known.low, known.high)
+    rates = []
+    for comb in combs:
+        part, bearing = comb.candidate
+        assert part and bearing
+        low, high = bearing.strike_spans[part]
+        hertz = span(low * slowest / 60, high * fastest / 60)
+        rates.append(f"{hertz} Hz estimated" if bearing.estimated else f"{hertz} Hz")
+    return rates
 
 
 def _expected(comb: MeasuredComb, decision: Decision) -> str:
-    """The rate that the bearing's orders give, never from a speed that was fitted to this very comb."""
-    measured, (part, bearing) = decision.case.measured, comb.candidate
-    known = measured.setting.speed
-    assert part and bearing and known and measured.rpm
-    low, high = (measured.rpm,) * 2 if speed(decision)[1] in _AT else (known.low, known.high)
-    ranges = bearing.strike_ranges[part]
-    hz = span(min(ranges)[0] * low / 60, max(end for _, end in ranges) * high / 60)
-    return f"{hz} Hz {'estimated' if bearing.estimated else 'expected'}"
+    (rate,) = _expected_rates([comb], decision)
+    return rate if rate.endswith("estimated") else f"{rate} expected"
 
 
 def _counted(count: int, noun: str) -> str:
@@ -91,9 +85,9 @@ def _fault(decision: Decision, band: int) -> str:
     part, bearing = comb.candidate
     assert part and bearing
     harmonics, sidebands = lines_found(measured, decision.faults[0], band)
-    lines = _counted(harmonics, "harmonic") + f" and {_counted(sidebands, 'sideband')}" * bool(
-        bearing.sideband_orders[part]
-    )
+    lines = _counted(harmonics, "harmonic")
+    if bearing.sideband_orders[part]:
+        lines += f" and {_counted(sidebands, 'sideband')}"
     low, high = band_edges(measured.setting.grid.fs)[band].tolist()
     others = "".join(
         f", and others at {measured.combs[index].rate_hz:.1f} Hz match "
@@ -113,7 +107,7 @@ def _normal(decision: Decision) -> str:
             f"No impacts repeat at the rate of any part of the {len(combs) // len(PARTS)} bearings, "
             f"at {_at(decision)}."
         )
-    inner, outer, ball = (_expected(comb, decision).removesuffix(" expected") for comb in combs)
+    inner, outer, ball = _expected_rates(combs, decision)
     return (
         f"No impacts repeat at the rate of the inner race ({inner}), the outer race ({outer}) "
         f"or a rolling element ({ball}), at {_at(decision)}."
@@ -125,7 +119,9 @@ def _needed_rate(stated: Stated) -> str:
 
 
 def _missing(stated: Stated) -> str:
-    return " and the ".join(["speed (rpm)"] * (stated.rpm is None) + ["bearing"] * (not stated.has_bearing))
+    if stated.rpm is not None:
+        return "bearing"
+    return "speed (rpm)" if stated.has_bearing else "speed (rpm) and the bearing"
 
 
 def _stray(case: Case) -> str:
@@ -154,7 +150,7 @@ def _stray(case: Case) -> str:
     return f"{start}: give the {_missing(case.stated)} to learn whether a bearing part makes them."
 
 
-def _doubt(decision: Decision) -> str:
+def doubt(decision: Decision) -> str:
     """The reason for abstaining, and what to change."""
     assert decision.rule
     case = decision.case
@@ -201,13 +197,13 @@ def _doubt(decision: Decision) -> str:
                 "see whether it ends when the power is cut, and watch whether it grows."
             )
         case "stopped":
-            return (
-                "The signal shows no shaft line and no resonance, "
-                "as from a stopped machine or a dead sensor: "
+            text = (
+                "The signal shows no shaft line and no resonance, as from a stopped machine or a dead sensor: "
                 "check both, and the speed."
-            ) + f" It also has little bandwidth (about {measured.bandwidth_hz:,.0f} Hz)." * (
-                measured.bandwidth_hz < stated.needed_hz
             )
+            if measured.bandwidth_hz < stated.needed_hz:
+                text += f" It also has little bandwidth (about {measured.bandwidth_hz:,.0f} Hz)."
+            return text
         case "coincidence":
             line = case.coincidence
             assert line and line.rival
@@ -262,7 +258,7 @@ def _doubt(decision: Decision) -> str:
 def reason(decision: Decision, band: int) -> str:
     """band: the carrier band that shows a named fault best."""
     if decision.rule:
-        return _doubt(decision)
+        return doubt(decision)
     return _normal(decision) if decision.label == NORMAL else _fault(decision, band)
 
 
@@ -279,103 +275,6 @@ def intermittent(answer: Answer, when: str, lasting: bool) -> Answer:
     return replace(answer, label=INCONCLUSIVE, faults=(), findings=findings, reason=reason)
 
 
-def _shares(case: Case) -> dict[str, float]:
-    """The parts' probabilities as one distribution: that each is the strongest fault, or none is there."""
-    shares, left = dict.fromkeys((NORMAL, *PARTS), 0.0), 1.0
-    rest = sorted(
-        set(range(len(case.probabilities) - 1)) - set(case.named), key=lambda i: -case.probabilities[i]
-    )
-    for index in (*case.named, *rest):
-        share = left * case.probabilities[index]
-        shares[case.measured.combs[index].candidate.part or NORMAL] += share
-        left -= share
-    return shares | {NORMAL: left}
-
-
-def _names(measured: Measurement) -> list[str | None]:
-    """Of each candidate's bearing, where there are several."""
-    several = len(measured.combs) > len(PARTS) + 1
-    return [
-        str(bearing.name or bearing) if bearing and several else None
-        for _, bearing in measured.setting.candidates
-    ]
-
-
-def combs(measured: Measurement, rpm: float | None) -> tuple[Comb, ...]:
-    """For trends: each candidate's, and the shaft's."""
-    kinds = [part or "bearing" for part, _ in measured.setting.candidates]
-    rates = [comb.rate_hz for comb in measured.combs]
-    bands = tuple(bank.centres(measured.setting.grid.fs).tolist())
-    each = (
-        [*kinds, "shaft"],
-        [*_names(measured), None],
-        [*rates, (rpm or 0) / 60],
-        measured.amplitudes.tolist(),
-    )
-    return tuple(
-        Comb(kind, name, rate, bands, array("d", three), array("d", noise))
-        for kind, name, rate, (_, three, noise) in zip(*each, strict=True)
-        if rate
-    )
-
-
-def _finding(decision: Decision, index: int, rpm: float | None) -> Finding:
-    case, measured = decision.case, decision.case.measured
-    comb = measured.combs[index]
-    kind = comb.candidate.part if index != case.stray else None
-    kind = kind or ("bearing" if case.likely_defect else "impacts")
-    rate = comb.masked_hz if index == case.masked else comb.fundamental_hz
-    return Finding(
-        kind=kind,
-        rate=rate,
-        order=rpm and rate * 60 / rpm,
-        amplitude=max(measured.amplitudes[index, 0].tolist()),
-        probability=case.probabilities[index],
-        faint=index not in decision.faults and kind != "bearing",
-        bearing=_names(measured)[index],
-        depth=comb.lines.depth,
-    )
-
-
-def _detectable(case: Case) -> dict[str, float]:
-    depths: dict[str, float] = {}
-    for comb in case.measured.combs:
-        if part := comb.candidate.part:
-            depths[part] = max(depths.get(part, 0.0), comb.cover.depth, comb.lines.masked_depth)
-    return depths
-
-
-def _packed_spectra(decision: Decision, axis: Decision) -> PackedSpectra | None:
-    packed = axis.case.measured.packed_spectra
-    if packed is None or decision.stopped or not decision.shown:
-        return packed
-    return packed.showing(spectra.group_of(loudest_band(decision.seen_alone(axis), decision.shown[0])))
-
-
-def fields(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
-    """Those of an `Answer` that need no words. If `decision` is a sensor's, `axis` is the recording's."""
-    case, (rpm, source), axis = decision.case, speed(decision), axis or decision
-    findings = () if decision.stopped else tuple(_finding(decision, index, rpm) for index in decision.shown)
-    first = decision.seen_alone(axis).combs[decision.shown[0]] if findings else None
-    return {
-        "label": decision.label,
-        "probabilities": _shares(case) if len(case.measured.combs) > 1 else {},
-        "faults": tuple(dict.fromkeys(finding.kind for finding in findings[: len(decision.faults)])),
-        "strength": first and first.lines.snr_db,
-        "findings": findings,
-        "combs": combs(axis.case.measured, rpm),
-        "lines": axis.case.measured.lines,
-        "packed_spectra": _packed_spectra(decision, axis),
-        "hindrance": (rule := hindrance(decision)) and _doubt(decision._replace(rule=rule)),
-        "muffled": is_muffled(decision),
-        "rpm": rpm,
-        "rpm_source": source,
-        "bearing": first and first.candidate.bearing,
-        "stopped": axis.stopped,
-        "detectable": _detectable(case),
-    }
-
-
 def witnesses(joint: Decision, axes: Sequence[Decision]) -> str:
     """A sentence to follow the reason for a sensor's verdict."""
     if not joint.faults:
@@ -387,5 +286,5 @@ def witnesses(joint: Decision, axes: Sequence[Decision]) -> str:
 def unheard(joint: Decision, axis: Decision) -> tuple[str, ...]:
     """A note for an axis that had no part in its sensor's verdict."""
     if is_unheard(axis) and axis.rule is not joint.rule:
-        return (f"The verdict is that of the sensor's other axes. {_doubt(axis)}",)
+        return (f"The verdict is that of the sensor's other axes. {doubt(axis)}",)
     return ()
