@@ -75,7 +75,7 @@ class Spectra(NamedTuple):
 
 
 def cached_by_size(function: Callable[..., Table]) -> Callable[..., Table]:
-    """For tables that grow with their first argument: a route's many short ones are kept, and few long ones."""
+    """For tables that grow with their first argument. It keeps a route's many short ones, and few long."""
     short, long = functools.lru_cache(maxsize=128)(function), functools.lru_cache(maxsize=6)(function)
     return functools.wraps(function)(lambda size, *rest: (short if size <= _SHORT else long)(size, *rest))
 

@@ -79,8 +79,8 @@ def _find_all(
     for item in range(len(snr)):
         error = LEAST_ERROR + shafts[item, ERROR] if shafts[item, SUPPORT] else assumed_error
         _find(
-            snr[item], floors[item], power[item], power_floors[item], means[item], scales[item], length, depths,
-            sources, shafts[item, SPEED], error, found[item], noise[item],
+            snr[item], floors[item], power[item], power_floors[item], means[item], scales[item], length,
+            depths, sources, shafts[item, SPEED], error, found[item], noise[item],
         )  # fmt: skip
 
 

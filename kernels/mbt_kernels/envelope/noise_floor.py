@@ -23,9 +23,9 @@ _DEAD_DB = 45.0  # So far under the first two octaves, only leakage and rounding
 _TOP = 0.4  # of the sampling rate, where anti-alias filters start
 _MOST_BANDS = 128
 
-# The columns of a result: the hertz up to which the signal holds more than the sensor's own noise; the floor's
-# largest rise in dB, which only a resonance makes; and of the floor in a typical band, the share that may be
-# the machine's, which is 0 on the sensor's flat noise and 1 from where it stands clear of that.
+# The columns of a result: the hertz up to which the signal holds more than the sensor's own noise; the
+# floor's largest rise in dB, which only a resonance makes; and of the floor in a typical band, the share that
+# may be the machine's, which is 0 on the sensor's flat noise and 1 from where it stands clear of that.
 BANDWIDTH, RELIEF, SHARE = COLUMNS = range(3)
 
 

@@ -71,7 +71,7 @@ def _detectable(case: Case) -> dict[str, float]:
 
 
 def fields_of(decision: Decision, axis: Decision | None = None) -> dict[str, Any]:
-    """Those of an `Answer` but its reason and levels. If `decision` is a sensor's, `axis` is the recording's."""
+    """All but an `Answer`'s reason and levels. If `decision` is a sensor's, `axis` is the recording's."""
     case, (rpm, source), axis = decision.case, decision.speed(), axis or decision
     own = axis.case.measured
     fields: dict[str, Any] = {

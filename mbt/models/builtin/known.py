@@ -161,7 +161,7 @@ def measure(
 def _attribute(
     index: int, lines: list[Line], snr: np.ndarray, shaft_hz: float, chosen: Known, hertz: float
 ) -> None:
-    """Sink one of a recording's `lines` that stands out if another source makes it, or else name its rival."""
+    """Sink a line that stands out if another source makes it, or else name its rival."""
     rate, line = chosen.rates[index], lines[index]
     pattern, rival = PATTERNS[line.pattern], _rival(line, shaft_hz, chosen)
     is_borrowed = rate.carrier and _lie_on_a_tone(line, rate.carrier * shaft_hz, lines, LOBE * hertz)

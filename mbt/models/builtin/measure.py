@@ -30,7 +30,7 @@ def _combs(
     chosen: Setting, combs: list[list[float]], measures: list[list[float]], floors: list[list[float]],
     is_smeared: bool, share: float,
 ) -> tuple[MeasuredComb, ...]:  # fmt: skip
-    """From one recording's rows of the searches. share: of the noise that is the machine's, so is modulated."""
+    """From one recording's rows of the searches. share: of the noise, that is the machine's own."""
     hertz, drowning, found = chosen.hertz, math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1), []
     for candidate, comb, lines, floor in zip(chosen.parts.candidates, combs, measures, floors, strict=True):
         (rate, misfit, _, masked, _, divisor), (noise, bursts, hump, _, _) = comb, floor

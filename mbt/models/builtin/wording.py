@@ -198,8 +198,8 @@ def doubt(decision: Decision) -> str:
             )
         case "stopped":
             text = (
-                "The signal shows no shaft line and no resonance, as from a stopped machine or a dead sensor: "
-                "check both, and the speed."
+                "The signal shows no shaft line and no resonance, "
+                "as from a stopped machine or a dead sensor: check both, and the speed."
             )
             if measured.bandwidth_hz < stated.needed_hz:
                 text += f" It also has little bandwidth (about {measured.bandwidth_hz:,.0f} Hz)."
