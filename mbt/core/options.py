@@ -142,7 +142,7 @@ def _channel(name: str, value: Any) -> str | int:
 
 def _rate(name: str, value: Any) -> float:
     rate = positive(name, value)
-    if not _LEAST_RATE <= rate <= _MOST_RATE:
+    if rate < _LEAST_RATE or rate > _MOST_RATE:
         raise InputError(f"{name} must lie between {_LEAST_RATE:g} and {_MOST_RATE:g}, not {value!r}.")
     return rate
 
@@ -165,7 +165,8 @@ def _speed(name: str, value: Any) -> Speed:
         return _rate(name, speeds)
     if speeds.size < 3:
         raise InputError(f"{name} must be a number, a tuple (low, high), or hold one value per sample.")
-    if not (speeds.min() >= 0 and _LEAST_RATE <= speeds.max() <= _MOST_RATE):
+    slowest, fastest = speeds.min(), speeds.max()
+    if np.isnan(slowest) or slowest < 0 or fastest < _LEAST_RATE or fastest > _MOST_RATE:
         raise InputError(f"Every value of {name} must be a finite speed, of zero or more, and not all zero.")
     return _waveform(speeds.astype(float, copy=False))
 

@@ -1,5 +1,6 @@
 """Which channels of a file the user means, and how to name the others."""
 
+import functools
 from fnmatch import fnmatchcase
 
 from mbt.core.recording import UNSETTLED
@@ -44,7 +45,8 @@ def signals(channels: list[Channel], left_out: list[Channel]) -> list[Channel]:
 
 def passed_over(channels: list[Channel], left_out: list[Channel]) -> list[str]:
     """Notes on the measured channels that get no answer, unless the user has `left_out` them."""
-    others = [one for one in channels if one.role in ("other", "tacho", "spectrum") and one not in left_out]
+    others = [one for one in channels if one.role in ("other", "tacho", "spectrum") or one.by_name_alone]
+    others = [one for one in others if one not in left_out]
     notes = []
     if certain := [one for one in others if not one.by_name_alone]:
         notes.append(f"{PASSED_OVER}{_described(certain)}.")
@@ -62,22 +64,21 @@ def passed_over(channels: list[Channel], left_out: list[Channel]) -> list[str]:
 def _matching(channels: list[Channel], wanted: str | int) -> list[Channel]:
     """By the exact name first, then without its case, its unit or its struct, and last by the index."""
     if isinstance(wanted, str):
-        exact = [one for one in channels if wanted in (one.name, one.alias, shown(one, channels))]
+        exact = [one for i, one in enumerate(channels) if wanted in (one.name, one.alias, f"{one.name} #{i}")]
         if exact:
             return exact
-        for spelling in zip(*map(_spellings, channels), strict=True):
-            loose = [
-                one for one, words in zip(channels, spelling, strict=True) if words == headers.words(wanted)
-            ]
-            if loose:
-                return loose
+        words = headers.words(wanted)
+        for spellings in zip(*(_spellings(one.name, one.alias) for one in channels), strict=True):
+            if words in spellings:
+                return [one for one, spelling in zip(channels, spellings, strict=True) if spelling == words]
     return channels[int(wanted) :][:1] if str(wanted).isdecimal() else []
 
 
-def _spellings(channel: Channel) -> list[list[str]]:
-    names = [channel.name, headers.split_unit(channel.name)[0], channel.alias or channel.name]
-    names += [name.replace("/", ".").rpartition(".")[2] for name in names]
-    return [headers.words(name) for name in names]
+@functools.lru_cache(maxsize=4096)
+def _spellings(name: str, alias: str | None) -> list[list[str]]:
+    names = [name, headers.split_unit(name)[0], alias or name]
+    names += [one.replace("/", ".").rpartition(".")[2] for one in names]
+    return [headers.words(one) for one in names]
 
 
 def several(channels: list[Channel], wanted: str | int) -> list[Channel]:

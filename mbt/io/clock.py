@@ -9,6 +9,7 @@ from mbt.io.gaps import MISSING_SHARE
 
 _PIECE = 1 << 16  # stamps checked at a time, to stay in cache
 _PROBE = 64  # stamps read to learn how they were rounded
+_WITHOUT_CLOCK = "To read the rows as they stand, give `time_column` as 'none', and `fs`."
 
 
 class Jitter(Refusal):
@@ -80,9 +81,6 @@ def timeline(times: np.ndarray, name: str, resolution: float | None = None) -> T
     lost = np.zeros(len(times), np.int64)
     lost[rows[gaps + 1]] = np.clip(np.round(steps[gaps] / step - spans[gaps]), 1, 2**40)
     return Timeline(step, tolerance, np.arange(len(times)) + np.cumsum(lost), notes)
-
-
-_WITHOUT_CLOCK = "To read the rows as they stand, give `time_column` as 'none', and `fs`."
 
 
 def _out_of_step(problem: str, name: str, row: int) -> Refusal:

@@ -152,6 +152,8 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 
 def undated(name: str) -> str:
     """A name without the date and time in it. One that touches a letter counts if no other does."""
+    if not re.search(_HINT, name, re.IGNORECASE):
+        return name.strip("-_ .")
     for before, after in ((_BEFORE, _AFTER), (r"(?<!\d)(?<![sp]n)(?<![sp]n[-_ #:])", r"(?!\d)")):
         bare = name
         for pattern in _PATTERNS:

@@ -62,8 +62,9 @@ def detect(lines: list[str], options: Options) -> Layout:
         start, given_names = _below_header(lines, options.header, separator, width)
     # Oscilloscopes write their settings beside the first rows, in columns that are empty further down.
     first_rows = [row for line in lines[start : start + 64] if len(row := cells(line, separator)) == width]
-    for i in (i for i, kind in enumerate(types) if kind == "empty"):
-        types[i] = "text" if any(cell_type(row[i]) == "text" for row in first_rows) else "number"
+    for i, kind in enumerate(types):
+        if kind == "empty":
+            types[i] = "text" if any(cell_type(row[i]) == "text" for row in first_rows) else "number"
     decimal = _decimal_mark(rows + first_rows, separator)
 
     comment = _COMMENT_MARK.format("" if separator == ";" else "|;")
@@ -72,18 +73,24 @@ def detect(lines: list[str], options: Options) -> Layout:
     if options.header == NONE:
         headings = []
     names, own_settings = _names_and_settings(headings, given_names, width)
-    stated = settings.in_lines(above)
     filled_width = max(i + 1 for row in rows for i, cell in enumerate(row) if cell)
-    for upper, lower in itertools.pairwise(above):  # Names in one row, and their values below
-        pairs = list(zip(cells(upper, separator), cells(lower, separator), strict=False))
-        is_of_columns = [name for name, _ in pairs[:filled_width]] == names[:filled_width]
-        are_names = not any(is_value(name) for name, _ in pairs) and not settings.is_stated_in(upper)
-        if len(pairs) > 1 and are_names and any(is_value(value) for _, value in pairs):
-            stated += pairs[filled_width:] if is_of_columns else pairs
+    stated = settings.in_lines(above) + _stacked_settings(above, separator, names[:filled_width])
     given = {name for name, value in stated if is_value(str(value))}
     names[filled_width:] = ["" if name in given or "=" in name else name for name in names[filled_width:]]
     names = [name or str(i) for i, name in enumerate(names)]
     return Layout(separator, decimal, start, types, names, own_settings, stated)
+
+
+def _stacked_settings(lines: list[str], separator: str, columns: list[str]) -> list[settings.Setting]:
+    """Names in one row with their values below, on their own or beyond the names of the `columns`."""
+    stated: list[settings.Setting] = []
+    for upper, lower in itertools.pairwise(lines):
+        names, values = cells(upper, separator), cells(lower, separator)
+        are_names = len(names) > 1 and not any(map(is_value, names)) and not settings.is_stated_in(upper)
+        if are_names and any(map(is_value, values)):
+            first = len(columns) if names[: len(columns)] == columns else 0
+            stated += zip(names[first:], values[first:], strict=False)
+    return stated
 
 
 def _separator(sample: list[str], lines: list[str]) -> str:

@@ -99,10 +99,14 @@ def _role(channel: Channel, beside: tuple[str, ...]) -> str:
     if not len(probe):  # An empty column with no name is a trailing separator.
         is_spare = channel.name.isdigit() or headers.kind(channel.name) or named_quantity(channel.name, False)
         return "spare" if is_spare and not channel.problem else "signal"
-    levels = np.count_nonzero(np.diff(probe)) + 1
-    swings = bool(probe[0] < 0 < probe[-1] and levels > 4)
+    levels = int(np.count_nonzero(np.diff(probe))) + 1
+    swings = bool(probe[0] < 0 and probe[-1] > 0 and levels > 4)
     if role := _as_axis(channel, swings):
-        return "tacho" if role == "speed" and _is_pulse_train(channel.samples, probe) else role
+        if role == "speed" and _is_pulse_train(channel.samples, probe):
+            return "tacho"
+        has_unit = channel.unit or "rpm" in channel.name.lower()
+        channel.by_name_alone = role == "speed" and not has_unit and levels > _FEW_LEVELS
+        return role
     if channel.quantity in units.MOTION:
         return "signal"
     quantity = _by_values(channel, probe)
@@ -154,7 +158,9 @@ def named_quantity(name: str, swings: bool, beside: tuple[str, ...] = ()) -> str
     if _VIBRATION.intersection(headers.words(stem)):
         return None
     # In "no_load.z" the struct or sheet names a run, but in "temp.data" it names the channel.
-    own = re.split(r"[./]", re.sub(r"(?i)[./](data|values?|samples|[xyz](?<=gyro.[xyz]))$", "", stem))[-1]
+    *path, own = re.split(r"[./]", re.sub(r"(?i)[./](data|values?|samples)$", "", stem))
+    if path and _ALTERNATING.get(path[-1].lower()) in _BESIDE_ACCELERATION.values():
+        own = path[-1]  # "gyro.x"
     words = [word for numbered in headers.words(own) if (word := numbered.rstrip("0123456789"))]
     whole = "".join(words)
     if whole in ("iv", "ia") and directions.sensor(name, beside) is not None:

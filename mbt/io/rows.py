@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from mbt.core.options import NONE, name_key
-from mbt.io import choice, headers, settings
+from mbt.io import choice, clock, headers, settings
 from mbt.io.channel import MAX_CHANNELS, SHORTEST, Channel, Refusal, is_whole, within_limits
 
+_AXES = ("time", "rpm", "fs", "step")
 _RUN = re.compile(r"(file|run|capture|record(ing)?|trial|segment|label|class|fault)(name|id|no)?")
 
 
@@ -25,13 +26,11 @@ def captures(rows: list[dict[str, Any]], decimal: str | None = None) -> list[Cha
         settings.apply(cells.items(), waves, decimal)
         for wave in measured:
             stem, unit = headers.split_unit(wave.name)
+            untitled = stem if wave.dates and stem else str(number)  # Dates tell captures of one name apart.
             if len(measured) > 1:
                 wave.name = f"{title} {wave.name}".strip()
             else:
-                wave.unit, wave.name = (
-                    wave.unit or unit,
-                    title or (stem if wave.dates and stem else str(number)),
-                )
+                wave.unit, wave.name = wave.unit or unit, title or untitled
             wave.names = {key.lower(): str(cells[key]) for key in cells if key.lower() in ("asset", "point")}
         for wave in waves:
             wave.sheet = str(number) if len(waves) > 1 else None  # A lone row of times serves the others.
@@ -43,7 +42,7 @@ def captures(rows: list[dict[str, Any]], decimal: str | None = None) -> list[Cha
 def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]:
     """The channels of a table in which some columns may say whose sample each row holds."""
     if channel_column is None:
-        has_clock = any(_is_rising_clock(column) for column in table)
+        has_clock = any(_is_unbroken_clock(column) for column in table)
         keys = [column for column in table if _is_key(column, table, has_clock)]
     else:
         keys = [] if channel_column == NONE else choice.several(table, channel_column)
@@ -57,15 +56,14 @@ def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]
     order = np.argsort(codes.astype(np.int16), kind="stable")
     groups = sorted(np.split(order, np.cumsum(np.bincount(codes))[:-1]), key=lambda rows: rows[0])
     columns = [one for one in table if one not in keys and len(one.samples) == len(codes)]
-    measured = [one for one in columns if _is_measured(one, groups)]
+    columns = [one for one in columns if headers.kind(one.name) in _AXES or not _is_idle(one, groups)]
+    measured = [one for one in columns if _is_measured(one, max(groups, key=len))]
     channels: list[Channel] = []
     for rows in groups:
         title = " ".join(_cell(key, rows[0]) for key in keys)
         group = []
         for column in columns:
             part = replace(column, samples=column.samples[rows], sheet=f"{column.sheet}/{title}")
-            if column not in measured and not headers.kind(column.name) and column.resolution is None:
-                continue
             if column in measured and len(measured) == 1:
                 part.name, part.unit = title, column.unit or headers.split_unit(column.name)[1]
             elif column in measured:
@@ -77,15 +75,13 @@ def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]
     return channels
 
 
-def _is_rising_clock(column: Channel) -> bool:
+def _is_unbroken_clock(column: Channel) -> bool:
     is_clock = column.resolution is not None or headers.kind(column.name) == "time"
     if not is_clock or len(column.samples) < 2:
         return False
-    return bool(np.median(np.diff(column.samples[:512])) > 0) and not _goes_back(column.samples)
-
-
-def _goes_back(times: np.ndarray) -> bool:
-    return bool((np.diff(times[:: len(times) // 4096 | 1].astype(float)) < 0).any())
+    strides = np.diff(column.samples[:: len(column.samples) // 256 | 1].astype(float))
+    is_broken = (strides < 0).any() or (strides > 256 * np.median(strides)).any()
+    return bool(np.median(np.diff(column.samples[:512])) > 0 and not is_broken)
 
 
 def _is_key(column: Channel, table: list[Channel], has_clock: bool) -> bool:
@@ -96,7 +92,10 @@ def _is_key(column: Channel, table: list[Channel], has_clock: bool) -> bool:
         return False
     if column.texts is None and not ((names_channel or names_run) and is_whole(column.samples)):
         return False
-    counts = np.bincount(_codes(column))
+    codes = _codes(column)
+    counts, changes = np.bincount(codes), np.count_nonzero(np.diff(codes))
+    if has_clock and column.texts is None and changes >= len(counts) and changes < len(codes) / 2:
+        return False  # Neither blocks nor turns, but a switch or a tacho
     if len(counts) == 1 or len(counts) > MAX_CHANNELS:
         return False
     if names_channel and (column.texts is not None or counts.min() >= SHORTEST):
@@ -130,16 +129,18 @@ def _cell(column: Channel, row: int) -> str:
     return f"{column.samples[row]:.15g}" if column.texts is None else column.texts[row].as_py().strip()
 
 
-def _is_measured(column: Channel, groups: list[np.ndarray]) -> bool:
-    """Unlike a clock, a speed, or a number that each channel has one of."""
-    kind = headers.kind(column.name)
-    if column.resolution is not None or kind in ("time", "rpm", "fs", "step"):
+def _is_idle(column: Channel, groups: list[np.ndarray]) -> bool:
+    """Whether a column is empty, or holds a number that each channel has one of."""
+    is_fixed = all(np.ptp(column.samples[rows]) == 0 for rows in groups)
+    return bool(np.isnan(column.samples).all() or (is_fixed and np.ptp(column.samples) > 0))
+
+
+def _is_measured(column: Channel, rows: np.ndarray) -> bool:
+    """Unlike a clock, a counter or a speed."""
+    values, kind = column.samples[rows].astype(float), headers.kind(column.name)
+    if column.resolution is not None or kind in _AXES or clock.is_ramp(values):
         return False
-    if np.isnan(column.samples).all():
-        return False
-    if kind == "index":
-        return bool((np.diff(column.samples[groups[0]].astype(float)) < 0).mean() > 0.2)
-    return bool(np.ptp(column.samples) == 0 or any(np.ptp(column.samples[rows]) != 0 for rows in groups))
+    return kind not in ("index", "channel") or bool((np.diff(values) < 0).mean() > 0.2)
 
 
 def _constant_cells(table: list[Channel], rows: Any) -> list[settings.Setting]:

@@ -25,12 +25,14 @@ _DATE_NAME = re.compile(
     r"(wf|absolute|measure(ment|d)?|acqui(sition|red)|record(ing|ed)?|captured?|test|trigger|sampled|collected)?"
     r"(start(ed)?)?(date(and)?(time)?|time(stamp)?|at|on)?(utc)?|t0|ts|datum|uhrzeit|zeit(stempel)?|日期|时间"
 )
+_RATIO = re.compile(r"(?i)([^\W_]+?)[ _]*(?:/|per)[ _]*(.+?)[)\]]?$")  # "counts_per_g", "Gain (mV/g)"
 _IDLE_WORDS = {"data", "value", "values", "signal", "channel", "channels", "sample", "samples", "time"}
 # With one of these in its name, a setting is about something other than the samples, or is only a bound.
 _OTHER_SUBJECTS = {
     *("min", "max", "minimum", "maximum", "rated", "limit", "range", "step", "resolution", "threshold"),
     *("ratio", "std", "var", "error", "tolerance", "index", "count", "full", "trigger", "display"),
     *("temp", "temperature", "gyro", "gyroscope", "mag", "gps", "battery", "tach", "tacho", "position"),
+    *("vertical", "horizontal"),  # of an oscilloscope's screen
 }
 
 
@@ -154,18 +156,26 @@ def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None
             value, unit = headers.number(amount, decimal), suffix or unit
         except ValueError:
             return _worded_fact(name, value.strip())
-    if not 0 < value < math.inf:
+    if value <= 0 or not math.isfinite(value):
         return None
+    return _calibration_fact(name, value, unit) or _measured_fact(name, value, unit)
+
+
+def _calibration_fact(name: str, value: float, unit: str) -> _Fact | None:
+    """A number of any name is a sensitivity if its unit, or its name, is one such as mV/g."""
     if name == "display_factor":
         return _Fact("display", value)
     words = headers.words(name)
-    ratio = re.search(
-        r"([^\W_]+)[ _]*(?:/|per)[ _]*(.+?)[)\]]?$", re.sub("(?=Per)", " ", name), re.IGNORECASE
-    )
+    ratio = _RATIO.search(name)
     for spelling in (unit, f"{ratio[1]}/{ratio[2]}" if ratio else ""):
         if is_sensitivity(text := f"{value:.9g} {spelling}"):
             subject = frozenset(words[:1]) - {"resolution", "sensitivity"}
             return _Fact("sensitivity", as_sensitivity(name, text), subject)
+    return None
+
+
+def _measured_fact(name: str, value: float, unit: str) -> _Fact | None:
+    words = headers.words(name)
     stem, named_unit = headers.split_unit(name)
     unit = (unit or named_unit or "").lower()
     if "rpm" in words and unit in ("", *units.RPM):
@@ -187,9 +197,9 @@ def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None
         return _Fact("rpm", round(value * units.HERTZ[unit] * 60, 6))
     if kind == "step" and unit in units.HERTZ:
         return _Fact("role", "spectrum")
-    if kind == "step":
-        # With no unit, 0.001 or less is in seconds, because in milliseconds it would be megahertz.
-        seconds = value * units.SECONDS.get(unit, math.inf if unit or value > 1e-3 else 1.0)
+    # With no unit, a step of 0.001 or less is in seconds, because in milliseconds it would be megahertz.
+    if kind == "step" and (unit in units.SECONDS or (not unit and value <= 1e-3)):
+        seconds = value * units.SECONDS.get(unit, 1.0)
         return _Fact("fs", clock.rate_of(seconds)) if seconds < 0.1 else None
     return None
 

@@ -33,6 +33,9 @@ def read_sound(source: Source) -> list[Channel]:
         )
         stream, notes = io.BytesIO(content), [_UNFINISHED]
     stream.seek(0)
+    if (head := stream.read(28)).startswith(b"RF64") and int.from_bytes(head[20:], "little") > source.size:
+        raise cut_short(f"it has {source.size:,} bytes, and its header states more")
+    stream.seek(0)
     with soundfile.SoundFile(source.path if source.path and not notes else stream) as file:
         if not file.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ALAC")):
             raise Refusal(f"is lossy audio ({file.subtype}), which smears impacts: record it as WAV or FLAC.")

@@ -28,9 +28,9 @@ def from_arrow(name: str, values: Any, kind: str | None = None, decimal: str = "
         return column(name, _to_numpy(values), utc=bool(getattr(values.type, "tz", None)))
     texts = values.cast(pa.large_string())
     texts = texts.fill_null("") if texts.null_count else texts
-    if kind is None:
+    if kind in (None, "text"):  # The first rows may have been words of overload.
         probe = [texts[i].as_py().strip() for i in range(0, len(texts), len(texts) // 64 + 1)]
-        kind = column_type(probe)
+        kind = column_type(probe if kind is None else probe[2:])  # A title may stand beside the first rows.
     if kind == "number" or (kind == "text" and _was_meant_as_signal(name, texts[0].as_py())):
         return _from_numerals(name, texts, decimal)
     if kind == "time":
@@ -48,9 +48,10 @@ def _was_meant_as_signal(name: str, first_cell: str) -> bool:
 
 
 def column_type(cells: list[str]) -> str:
-    """What most of some cells hold. Numbers count double, since a sensor in overload writes words."""
+    """What most of some cells hold. A few readings outweigh the words that a sensor in overload writes."""
     types = [kind for cell in cells if (kind := headers.cell_type(cell)) != "empty"]
-    return statistics.mode([kind for kind in types if kind == "number"] + types[::-1] or ["empty"])
+    readings = {cell for cell in cells if headers.cell_type(cell) == "number"}
+    return "number" if len(readings) >= 6 else statistics.mode(types[::-1] or ["empty"])
 
 
 def _from_numerals(name: str, texts: Any, decimal: str) -> Channel:

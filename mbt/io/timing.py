@@ -38,7 +38,8 @@ def interpret(channels: list[Channel], options: Options) -> None:
                 _apply_speed(column, table)
     speeds = [channel for channel in channels if channel.role == "speed"]
     if len(speeds) == 1 and headers.kind(speeds[0].name) not in ("fs", "step"):  # logged at a slower rate
-        _apply_speed(speeds[0], channels)
+        sheet = str(speeds[0].sheet).partition("/")[0]
+        _apply_speed(speeds[0], [one for one in channels if str(one.sheet).partition("/")[0] == sheet])
 
 
 def _starts_with_time_of_day(table: list[Channel]) -> bool:
@@ -171,7 +172,7 @@ def check_rate(signal: Channel, fs: float | None) -> None:
 
 def _is_unix_time(seconds: float) -> bool:
     """From 2001 to 2096. Within that span, each unit gives a size that no other does."""
-    return 1e9 < seconds < 4e9
+    return seconds > 1e9 and seconds < 4e9
 
 
 def _seconds_per_unit(axis: Channel, step: float, given: str | None) -> tuple[float | None, tuple[str, ...]]:
@@ -190,7 +191,7 @@ def _seconds_per_unit(axis: Channel, step: float, given: str | None) -> tuple[fl
         if _is_unix_time(float(axis.samples[0]) * scale) and step * scale >= 2e-6:
             return scale, ()
     is_unitless = unit is None and not re.search(r"[(\[]\D", axis.name)
-    if is_unitless and 2e-6 <= step <= 1.001e-3:  # In milliseconds this would be a megahertz or more.
+    if is_unitless and step >= 2e-6 and step <= 1.001e-3:  # In milliseconds it would be megahertz.
         return 1.0, (SECONDS_DEDUCED,)
     return None, ()
 

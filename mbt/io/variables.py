@@ -192,10 +192,11 @@ def from_variables(variables: dict[str, Any], hint: str = "") -> list[Channel]:
     if not channels or (hint.startswith("An array") and all(headers.kind(one.name) for one in channels)):
         raise Refusal(f"holds no array of samples. {hint}".strip())
     within_limits(channels=len(channels))
+    cells = [one for one in channels if one.name.endswith("]")]
     for name, values in lists:
         field = name.rpartition(".")[2]
         field = "name" if "".join(headers.words(field)) in _NAME_LISTS else field
-        fitting = [matrix for matrix in matrices or [channels] if len(matrix) == len(values)]
+        fitting = [matrix for matrix in matrices or [cells] if len(matrix) == len(values)]
         struct = name.partition(".")[0]  # Of several matrices, it describes the one in its own struct.
         for matrix in [one for one in fitting if one[0].name.startswith(f"{struct}.")] or fitting:
             singles += [(f"{one.name}.{field}", value) for one, value in zip(matrix, values, strict=True)]

@@ -78,9 +78,10 @@ def _row(line: str, names: list[str], separator: str) -> dict[str, Any]:
 
 def _name_of(cell: str, column: int) -> str:
     """What a cell that has no header gives."""
-    return {"time": "time", "text": "channel" + " " * column}.get(
-        headers.cell_type(cell.strip()), str(column)
-    )
+    kind = headers.cell_type(cell.strip())
+    if kind == "text":
+        return f"{column}.channel"
+    return "time" if kind == "time" else str(column)
 
 
 def _sample_span(cells: list[str], names: list[str]) -> tuple[int, int]:

@@ -199,3 +199,10 @@ def test_an_overpacked_file_is_refused_before_it_fills_the_memory(tmp_path):
 def test_a_plant_refuses_an_unknown_unit():
     with pytest.raises(mbt.InputError, match="'gee' is no unit"):
         mbt.Plant({"machines": {"Pump": {"points": {"DE": {"unit": "gee"}}}}})
+
+
+def test_a_channel_that_is_mostly_words_or_named_as_a_speed_is_not_dropped_unseen(tmp_path):
+    overloaded = ["OVER" if row < 2000 else x for row, x in zip(ROWS, X, strict=True)]
+    (tmp_path / "a.csv").write_text(text("DE,NDE,Shaft\n", X, overloaded, (X * 300 + 2048).round()))
+    sound, spoilt = next(mbt.io.outcomes(entries(tmp_path / "a.csv")))
+    assert "name alone: 'Shaft'" in sound.notes[0] and "'OVER'" in spoilt.reason

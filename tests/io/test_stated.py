@@ -117,6 +117,7 @@ def test_each_struct_gives_its_own_channel_its_settings(tmp_path, seed):
         ("Sensitivity: 100 mV/g", "a (g)", 1),
         ("Sensitivity: 0.061 mg/LSB", "a (mg)", 1000),
         ("scale factor: 0.0005", "a (g)", 1),
+        ("Vertical scale: 0.5", "a (mg)", 1000),
     ],
 )
 def test_a_stated_calibration_is_applied_once(tmp_path, stated, column, per_g):
@@ -158,7 +159,7 @@ def test_lossless_sound_reads_alike(tmp_path, kind):
     x = waves(np.random.default_rng(0), length=9000) / 8
     soundfile.write(path := tmp_path / "a", x.T, 44_100, "PCM_24", format=kind)
     np.testing.assert_allclose([one.samples for one in read(path)], x, atol=1e-6)
-    if kind in ("WAV", "FLAC"):
+    if kind in ("WAV", "RF64", "FLAC"):
         path.write_bytes(path.read_bytes()[:-9000])
         with pytest.raises(mbt.InputError, match="truncated"):
             read(path)
@@ -229,6 +230,7 @@ def test_a_long_table_gives_a_channel_for_each_name(tmp_path, seed):
     seconds, stated = np.arange(x.shape[1]) / 8000, dict(zip(names, ["g", "g", "mm/s"], strict=True))
     clocks = [{"time (s)": seconds}, {"t_ms": seconds * 1e3}, {"fs": 8000}]
     clocks.append({"_time": pd.Timestamp("2024-03-04") + pd.to_timedelta(np.arange(x.shape[1]) * 125, "us")})
+    clocks.append({"tick (us)": seconds * 1e6})
     clock, value = pick(random, clocks), pick(random, ["value", "_value", "Reading"])
     key = pick(random, KEY_NAMES if names[0] == 1 else [*KEY_NAMES, "Messstelle"])
     parts = [
@@ -298,3 +300,13 @@ def test_a_word_among_numbers_costs_one_row_and_hides_none(tmp_path, place, form
         (tmp_path / "a.json").write_text(json.dumps(document))
         sound, spoilt = next(mbt.io.outcomes(entries(tmp_path / "a.json")))
         assert len(sound.samples) == 400 and "'OVER'" in spoilt.reason
+
+
+def test_captures_under_one_clock_are_parted_and_a_switch_parts_nothing():
+    x, seconds = waves(np.random.default_rng(0)).ravel(), np.arange(800) / 8000
+    visits = pd.DataFrame(
+        {"time (s)": seconds + np.repeat([0, 600], 400), "run": np.repeat([1, 2], 400), "a": x}
+    )
+    np.testing.assert_array_equal(mbt.read(visits, channel="2").samples, x[400:])
+    switched = pd.DataFrame({"time (s)": seconds, "signal": np.arange(800) // 20 % 2, "a": x})
+    np.testing.assert_array_equal(mbt.read(switched).samples, x)

@@ -69,11 +69,11 @@ def entries(arguments: argparse.Namespace, plant: "Plant | None") -> list["Entry
     return io.entries(arguments.paths, plant=plant, **options(arguments))
 
 
-def inputs(arguments: argparse.Namespace, found: list["Entry"]) -> list[Any]:
+def inputs(arguments: argparse.Namespace, listing: list["Entry"]) -> list[Any]:
     """The files that no output may replace."""
     from mbt import io
 
-    return [*arguments.paths, *io.paths_read(found), arguments.catalogue, getattr(arguments, "plant", None)]
+    return [*arguments.paths, *io.paths_read(listing), arguments.catalogue, getattr(arguments, "plant", None)]
 
 
 def add_common_options(parser: argparse.ArgumentParser) -> None:
