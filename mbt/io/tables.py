@@ -1,6 +1,7 @@
 """Tables in Arrow's form: Parquet files, pandas and polars frames, and the columns of parsed text."""
 
 import json
+import re
 import statistics
 from typing import Any
 
