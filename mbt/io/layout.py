@@ -98,8 +98,10 @@ def _separator(sample: list[str], lines: list[str]) -> str:
     marks = [mark for mark in _SEPARATORS if mark == ";" or any(mark in line for line in sample)]
     values = {mark: [c for line in sample for c in cells(line, mark) if is_value(c)] for mark in marks}
     separator = max(marks, key=lambda mark: sum(map(len, values[mark])))
+    if not all(map(is_value, sample[1:])):
+        return separator
     pairs = [re.fullmatch(r"\s*(-?[1-9]\d*|0),(-?[1-9]\d*|0)\s*", line) for line in lines if is_value(line)]
-    if not (pairs and all(pairs) and all(map(is_value, sample[1:]))):
+    if not pairs or not all(pairs):
         return separator
     # Rows such as "12,34" are two numbers below two names, and one number below one name.
     header = lines[: lines.index(next(filter(is_value, lines)))][-1:]

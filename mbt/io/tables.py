@@ -80,16 +80,19 @@ def from_cells(name: str, cells: list[Any], kind: str | None, decimal: str = "."
 def from_list(name: str, text: str, mark: str) -> Channel:
     """A channel from the numbers between some marks. " " stands for any run of blanks."""
     decimal = "," if mark != "," and re.search(r"\d,\d", text[:999]) else "."
-    lines = "\n".join(text.split()) if mark == " " else text.removesuffix(mark).replace(mark, "\n")
+    content, divider = text.encode(), mark.encode()
+    lines = (
+        b"\n".join(content.split()) if mark == " " else content.removesuffix(divider).replace(divider, b"\n")
+    )
     try:
         table = csv.read_csv(
-            pa.BufferReader(lines.encode()),
+            pa.BufferReader(lines),
             csv.ReadOptions(column_names=["0"], use_threads=False),
             csv.ParseOptions(delimiter="\t", ignore_empty_lines=False),
             csv.ConvertOptions(column_types={"0": pa.float64()}, decimal_point=decimal),
         )
     except pa.ArrowInvalid:
-        return from_cells(name, lines.split("\n"), "number", decimal)
+        return from_cells(name, lines.decode().split("\n"), "number", decimal)
     return Channel(name, _to_numpy(table[0]))
 
 
