@@ -10,7 +10,6 @@ from mbt.core.diagnosis import Diagnoses, Diagnosis
 from mbt.core.levels import PATTERNS
 from mbt.core.limits import Limits
 from mbt.core.options import name_key
-from mbt.core.spectra import AxisSpectra
 from mbt.core.status import OK, UNKNOWN, Status
 from mbt.monitor import extracting, log, places, readings, spectra, store, trends
 from mbt.monitor.filing import Filing
@@ -38,7 +37,7 @@ class Point:
     symptom: Symptom | None = field(default=None, repr=False)
     entries: tuple[log.Entry, ...] = field(default=(), repr=False)  # of the log
     # Reads a history's spectra, oldest first. Those of a whole plant are too many to hold at once.
-    read_spectra: Callable[[], list[AxisSpectra]] | None = field(default=None, repr=False)
+    read_spectra: Callable[[], list[spectra.Kept]] | None = field(default=None, repr=False)
 
     @property
     def leading_reading(self) -> Reading | None:
@@ -67,7 +66,7 @@ def reviewed(point: Judged, judge: Judge, file: store.Store | None = None) -> Po
     )
 
 
-def _spectra(file: store.Store, point: PointRow, until: int) -> list[AxisSpectra]:
+def _spectra(file: store.Store, point: PointRow, until: int) -> list[spectra.Kept]:
     with file.open() as tables:
         return spectra.of_point(tables, point, until)
 

@@ -1,7 +1,10 @@
 """The spectra in a history. Of a day with many visits, the first, the last and the worst keep theirs."""
 
+import functools
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL
 from mbt.core.spectra import AxisSpectra, PackedSpectra
@@ -36,15 +39,25 @@ def thin(tables: Tables, point: int, stamps: Iterable[int]) -> None:
             tables.database.executemany("DELETE FROM spectra WHERE recording = ?", dropped)
 
 
-def of_point(tables: Tables, point: PointRow, until: int | None = None) -> list[AxisSpectra]:
+class Kept(NamedTuple):
+    """Of one axis at one visit. A sensor leaves thousands, of which a reader unpacks few."""
+
+    time: datetime | None
+    rpm: float | None
+    unpack: Callable[[], AxisSpectra]
+
+
+def of_point(tables: Tables, point: PointRow, until: int | None = None) -> list[Kept]:
     """Of every visit up to a stamp that has them, oldest first."""
-    return _unpacked(tables, point, _rows(tables, point, until), None)
+    return _kept(tables, point, _rows(tables, point, until))
 
 
 def of_visit(tables: Tables, point: PointRow, time: int | None) -> list[AxisSpectra]:
     """Of the visit at a stamp, or else of the latest that has them. Its band is as in `of_point`."""
     rows = _rows(tables, point, None)
-    return _unpacked(tables, point, rows, rows[-1][1] if time is None else time) if rows else []
+    if time is None and rows:
+        time = rows[-1][1]
+    return [one.unpack() for row, one in zip(rows, _kept(tables, point, rows), strict=True) if row[1] == time]
 
 
 def _rows(tables: Tables, point: PointRow, until: int | None) -> list[tuple]:
@@ -61,7 +74,7 @@ def _vouched(recording: int, stored: bytes | None) -> PackedSpectra:
     return packed
 
 
-def _unpacked(tables: Tables, point: PointRow, rows: Sequence[tuple], only: int | None) -> list[AxisSpectra]:
+def _kept(tables: Tables, point: PointRow, rows: Sequence[tuple]) -> list[Kept]:
     """So that its visits compare, an axis shows one band at all: that of its latest impacts."""
     spectra = [_vouched(row[0], row[-1]) for row in rows]
     bands: dict[str, int] = {}
@@ -69,10 +82,11 @@ def _unpacked(tables: Tables, point: PointRow, rows: Sequence[tuple], only: int 
         if packed.band_of_impacts is not None:
             bands[row[3]] = packed.band_of_impacts
     name = FormerAxes(tables, point.id).present_name
-    return [
-        packed.unpacked(
-            axis=name(axis), time=times.moment(time, offset), rpm=rpm, unit=unit or None, band=bands.get(axis)
+    found = []
+    for (_, stamp, offset, axis, rpm, unit, _), packed in zip(rows, spectra, strict=True):
+        time = times.moment(stamp, offset)
+        unpack = functools.partial(
+            packed.unpacked, axis=name(axis), time=time, rpm=rpm, unit=unit or None, band=bands.get(axis)
         )
-        for (_, time, offset, axis, rpm, unit, _), packed in zip(rows, spectra, strict=True)
-        if only in (None, time)
-    ]
+        found.append(Kept(time, rpm, unpack))
+    return found

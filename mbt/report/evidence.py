@@ -9,7 +9,7 @@ from mbt.report.budget import Budget
 from mbt.report.worklist import Section
 
 MAX_FIGURES = 2000  # Recordings that rank below this many keep their words and spectra, but no waveform.
-_FIGURES_SHARE = 0.3  # at most, of the bytes of a history's point
+_FIGURES_SHARE = 0.15  # at most, of the bytes of a history's point
 _NOT_EXPLAINED = "There are no spectra, since the recordings were diagnosed without explain=True."
 _NONE_KEPT = (
     "This history has no spectra of this point. Its visits were stored by an earlier version of mbt, or "

@@ -6,7 +6,7 @@ import numpy as np
 
 from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL
 from mbt.core.bearing import PARTS, span
-from mbt.core.status import ACT, OK, PLAN
+from mbt.core.status import ACT, OK, PLAN, WATCH
 from mbt.monitor import Point, log, times
 from mbt.monitor.readings import Reading, Symptom
 from mbt.report import words
@@ -116,7 +116,8 @@ def _beside_verdicts(point: Point) -> str | None:
         if any(repair > times.stamp(status.measured) for repair in repairs):
             return f"{said} It was made before the repair."
         return f"{said} The urgency weighs all the visits, and rises if the next ones agree."
-    if verdicts and is_urgent:
+    is_watched = status.urgency == WATCH and status.since is not None and point.trend is not None
+    if verdicts and (is_urgent or is_watched):
         said = "finds no bearing fault" if verdicts == {NORMAL} else "cannot name a part of the bearing"
         ground = "the whole trend" if point.trend else "the level and on what else was found"
         return f"the latest recording {said}. The urgency rests on {ground}, and not on that verdict."

@@ -94,13 +94,13 @@ class Drawer:
             if low < high:  # An estimated bearing. The ranges of its harmonics would cover the whole axis.
                 boxes = [rectangle(*ends, y.low, y.high) for ends in rate.ranges]
                 panel.marks.append(Curve(boxes, rate.colour, 0.5, rate.dash, fill=0.2))
-                panel.key.append((f"{rate.name} {low:.0f}\u2013{high:.0f}", rate.colour))
+                panel.key.append((f"{rate.name} {low:.0f}\u2013{high:.0f} Hz", rate.colour))
                 continue
             width = 1.4 if rate.is_fault else 0.7
             panel.marks.append(
                 Curve(uprights(harmonics[harmonics < x.high], y), rate.colour, width, rate.dash)
             )
-            panel.key.append((f"{rate.name} {low:.1f}", rate.colour))
+            panel.key.append((f"{rate.name} {low:.1f} Hz", rate.colour))
             if rate.name == rates.SHAFT and low > 4 * _LABEL_SHARE * (x.high - x.low):
                 labels += [
                     Label(hz, y.high, f"{n}\u00d7", rate.colour) for n, hz in enumerate(harmonics[1:], 2)

@@ -1,7 +1,7 @@
 """The visits whose spectra a report shows of one point, and which of them is the baseline."""
 
-import itertools
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -10,6 +10,7 @@ from mbt.core.diagnosis import Diagnosis
 from mbt.core.limits import Limits
 from mbt.core.spectra import AxisSpectra
 from mbt.monitor import Point, log, places, times
+from mbt.monitor.spectra import Kept
 
 MOST_VISITS = 48  # A waterfall of more cannot be read.
 
@@ -17,11 +18,15 @@ MOST_VISITS = 48  # A waterfall of more cannot be read.
 @dataclass(frozen=True, eq=False)
 class Visit:
     time: datetime | None
-    axes: dict[str, AxisSpectra]
+    kept: list[Kept]
 
     @property
     def rpm(self) -> float | None:
-        return next((axis.rpm for axis in self.axes.values() if axis.rpm), None)
+        return next((axis.rpm for axis in self.kept if axis.rpm), None)
+
+    @functools.cached_property
+    def axes(self) -> dict[str, AxisSpectra]:
+        return {spectra.axis: spectra for spectra in (axis.unpack() for axis in self.kept)}
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,12 @@ class Visits:
 
 def of(point: Point) -> Visits:
     kept = point.read_spectra() if point.read_spectra else []
-    visits = [
-        Visit(time, {one.axis: one for one in axes})
-        for time, axes in itertools.groupby(kept, lambda one: one.time)
-    ]
-    stored = {visit.time for visit in visits}
-    visits += _of_diagnoses([one for one in (*point.latest, *point.earlier) if one.time not in stored])
+    stored = {axis.time for axis in kept}
+    kept += _of_diagnoses([one for one in (*point.latest, *point.earlier) if one.time not in stored])
+    by_time: dict[datetime | None, list[Kept]] = {}
+    for axis in kept:
+        by_time.setdefault(axis.time, []).append(axis)
+    visits = [Visit(time, axes) for time, axes in by_time.items()]
     if not visits:
         return Visits([], None, None, 0)
     visits.sort(key=lambda visit: _stamp(visit.time))
@@ -55,23 +60,32 @@ def _stamp(time: datetime | None) -> int:
     return times.stamp(time)[0] if time else 0
 
 
-def _of_diagnoses(diagnoses: list[Diagnosis]) -> list[Visit]:
-    """So that its visits compare, an axis shows the band of the first diagnosis that has it."""
+def _of_diagnoses(diagnoses: list[Diagnosis]) -> list[Kept]:
+    """So that its visits compare, an axis shows one band at all: that of its first diagnosis with impacts."""
     diagnoses = [one for one in diagnoses if one.packed_spectra]
     if all(one.time for one in diagnoses):
         names = [place.axis or "" for place in places.places(diagnoses)]
     else:
         names = [one.channel or "" for one in diagnoses]
-    visits: dict[datetime | None, dict[str, AxisSpectra]] = {}
     bands: dict[str, int] = {}
     for one, name in zip(diagnoses, names, strict=True):
-        axes, spectra = visits.setdefault(one.time, {}), one.spectra
-        assert spectra
-        if name in axes:
-            name = one.source or f"{name} {len(axes) + 1}"
-        band = bands.setdefault(name, list(spectra.envelopes).index(spectra.band))
-        axes[name] = replace(spectra, band=list(spectra.envelopes)[band])
-    return [Visit(time, axes) for time, axes in visits.items()]
+        if one.packed_spectra and one.packed_spectra.band_of_impacts is not None:
+            bands.setdefault(name, one.packed_spectra.band_of_impacts)
+    found, taken = [], set()
+    for number, (one, name) in enumerate(zip(diagnoses, names, strict=True), 1):
+        assert one.packed_spectra
+        axis = f"{one.source or name} ({number})" if (one.time, name) in taken else name
+        taken.add((one.time, name))
+        unpack = functools.partial(
+            one.packed_spectra.unpacked,
+            axis=axis,
+            time=one.time,
+            rpm=one.rpm,
+            unit=one.unit,
+            band=bands.get(name),
+        )
+        found.append(Kept(one.time, one.rpm, unpack))
+    return found
 
 
 def _baseline(point: Point, earlier: list[Visit], latest: Visit) -> Visit | None:

@@ -49,6 +49,13 @@ def test_a_folder_is_tracked_once_and_a_repair_ends_the_alarm(track, monkeypatch
     assert (code, status["fault"], status["change"]) == (4, None, "repaired")
 
 
+def test_a_point_of_the_plant_that_has_no_file_is_in_the_report(track):
+    points = "\n".join(f'points.{name} = {{ files = "**/{name}_*.npy" }}' for name in ("DE", "NDE"))
+    Path("plant.toml").write_text(f"[machines.pump]\n{points}\n")
+    track("pump", "--plant", "plant.toml", "--report", "report.html")
+    assert "pump · NDE" in Path("report.html").read_text(encoding="utf-8")
+
+
 def test_an_unclear_date_is_refused_with_its_cause_and_the_rest_is_kept(track):
     for name in ("DE_03-04-2024", "DE"):
         np.save(f"pump/{name}.npy", mbt.simulate("normal").samples)

@@ -1,13 +1,13 @@
 import dataclasses
 import shutil
-from datetime import timedelta
+from datetime import timedelta, timezone
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mbt
-from mbt.report import budget, packing, thinning
+from mbt.report import budget, packing, thinning, visits
 from tests.report.pages import MONTH, START, Page, packed, year
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -108,3 +108,38 @@ def test_the_page_says_which_spectra_a_history_lacks(years, history, tmp_path):
     page = report(old)
     assert "stored by an earlier version" in page.text
     assert page.unpacked("charts") and not any(data["visits"] for data in page.unpacked("charts"))
+
+
+def test_a_long_history_shows_a_spread_of_its_visits_with_the_first_and_the_latest(years, history):
+    for day in range(100):
+        history.add(years["normal"][0], asset="pump", point="DE", time=START + timedelta(days=day))
+    page = report(history)
+    (data,) = page.unpacked("charts")
+    assert len(data["visits"]) <= visits.MOST_VISITS and "of 100 visits" in page.text
+    shown = [data["visits"][data[name]]["time"] for name in ("baseline", "latest")]
+    assert shown == [data["trend"]["times"][0], data["trend"]["times"][-1]]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_mix_of_visits_has_its_spectra_on_the_visits_of_its_trend(years, history, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    changes = [{}, {}, {"packed_spectra": None}, {"rpm": None}, {"unit": None}, {"stopped": True}]
+    changes += [{"label": "bad-data", "levels": None, "faults": (), "packed_spectra": None}]
+    rows = []
+    for visit in range(rng.integers(1, 9)):
+        zone = timezone(timedelta(hours=int(rng.integers(-5, 6)))) if seed % 2 else None
+        for axis in rng.choice(3, rng.integers(1, 4), replace=False):
+            one = years[rng.choice(list(years))][3 * rng.integers(6) + axis]
+            names = {"asset": "pump", "point": "DE", "time": (START + visit * MONTH).replace(tzinfo=zone)}
+            rows.append(dataclasses.replace(one, **names, **changes[rng.integers(len(changes))]))
+    history.add(rows)
+    for results in (history, rows):
+        mbt.write_report(results, tmp_path / "a.html")
+        page = Page((tmp_path / "a.html").read_text())
+        drawn = page.unpacked("charts")
+        assert sum(len(data["visits"]) for data in drawn) == len(
+            {one.time for one in rows if one.packed_spectra}
+        )
+        for data in drawn:
+            assert not data["trend"] or {one["time"] for one in data["visits"]} <= {*data["trend"]["times"]}
+        assert "None" not in page.text and " nan" not in page.text

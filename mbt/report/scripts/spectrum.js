@@ -25,7 +25,8 @@ function describeSpectrum(view, kind, zoom, pixels) {
 }
 
 function amplitudeUnit(spectrum, kind) {
-  return `${spectrum.unit ?? "arbitrary unit"} ${kind === "envelope" ? "peak" : "RMS"}`;
+  if (!spectrum.unit) return "arbitrary units";
+  return `${spectrum.unit} ${kind === "envelope" ? "peak" : "RMS"}`;
 }
 
 function spectrumName({ label, shaftHertz, band, isThinned, frequencies }, kind) {
@@ -72,6 +73,7 @@ function frequencyAxis(view, kind, spectrum, zoom) {
     limits: [0, frequencies.at(-1) / hertzPerUnit],
     centre: view.cursor && view.cursor.hertz / hertzPerUnit,
     hoverformat: ".5~g",
+    unifiedhovertitle: { text: view.inOrders && shaftHertz ? "%{x}×" : "%{x} Hz" },
   };
 }
 
