@@ -186,6 +186,7 @@ def test_clicking_a_visit_shows_its_spectra_over_the_baselines(opened, plant):
     assert re.match("15 May 2025.*15 Jan 2025", key.text_content())
     press(page, spot(trend, "2025-03-16"))
     key.get_by_text("16 Mar 2025").wait_for()
+    trend.locator(".hoverlayer").get_by_text("16 Mar 2025").wait_for()
     assert re.match("16 Mar 2025.*15 Jan 2025", key.text_content())
     assert read(chart(page, "waterfall"), "plot.data.map((trace) => trace.line.width > 1)") == [0, 1, 0, 0]
     page.wait_for_timeout(400)  # Two clicks in less would be a double click.
@@ -211,8 +212,11 @@ def test_the_cursor_starts_on_the_fault_and_can_be_set_with_harmonics_and_sideba
     shown.locator("[name=clear]").click()
     assert not readout()
     hertz, amplitudes = (np.array(read(envelope, f"plot.data[1].{name}")) for name in "xy")
+    envelope.get_by_label("Zoom out").click()
+    zoomed = read(envelope, "plot.layout.xaxis.range")
     press(page, spot(envelope, hertz[amplitudes.argmax()] + 1))
     shown.locator(".readout table").wait_for()
+    assert read(envelope, "plot.layout.xaxis.range") == zoomed
     assert float(shown.locator("[name=hertz]").input_value()) == pytest.approx(
         hertz[amplitudes.argmax()], 1e-4
     )

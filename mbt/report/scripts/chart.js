@@ -68,7 +68,15 @@ class Chart {
       this.zoomTo(this.x.type === "date" ? range.map(timeValue) : [...range]);
     });
     this.plot.on("plotly_doubleclick", () => this.zoomTo(null));
-    this.plot.on("plotly_click", ({ points }) => this.onClick?.(points[0], this));
+    this.plot.on("plotly_click", ({ points }) => {
+      const point = points.at(-1);
+      this.onClick?.(point, this);
+      // Drawing clears the values under the pointer, and a finger does not bring them back.
+      const place = { xval: this.x.type === "date" ? timeValue(point.x) : point.x, yval: point.y };
+      setTimeout(() => Plotly.Fx.hover(this.plot, place));
+    });
+    // Or the browser repeats a tap as a click of the mouse, and Plotly takes the two for a double click.
+    this.plot.addEventListener("touchend", (event) => event.cancelable && event.preventDefault());
   }
 
   zoomTo(range) {
