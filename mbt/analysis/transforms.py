@@ -1,5 +1,6 @@
 """`mbt.cwt` and `mbt.scalogram`."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from mbt_kernels.cwt.filters import wavelet as parse_wavelet
 
 MIN_SCALE, MAX_SCALE = 1e-2, 1e6
 MAX_OUTPUT_BYTES = 1 << 36
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def wavelet_names(wavelets: str | Sequence[str]) -> tuple[str, ...]:
@@ -44,6 +46,15 @@ def _checked(x: Any, bytes_per_sample: int) -> Array:
     return signal
 
 
+@functools.lru_cache(maxsize=32)
+def _scale_grid(scales: bytes, dtype: np.dtype, ndim: int) -> np.ndarray:
+    """A checked copy. It is kept, since for a short signal the check would take a tenth of the time."""
+    grid = np.frombuffer(scales, dtype).astype(np.float32 if dtype == np.float32 else np.float64)
+    if ndim > 1 or grid.size == 0 or not MIN_SCALE <= grid.min() <= grid.max() <= MAX_SCALE:
+        raise InputError(f"scales must be a list of positive numbers, from {MIN_SCALE} to {MAX_SCALE:,.0f}.")
+    return grid
+
+
 def cwt(x: Any, scales: Any, wavelet: str, *, filters: str = "exact") -> Any:
     """The continuous wavelet transform with zero padding: (..., time) -> (..., scales, time).
 
@@ -58,18 +69,15 @@ def cwt(x: Any, scales: Any, wavelet: str, *, filters: str = "exact") -> Any:
         raise InputError(f"filters must be 'exact' or 'pywt', not {filters!r}.")
     if needs_gradient(scales):
         raise InputError("No gradient flows to the scales: pass scales.detach().")
-    grid = np.atleast_1d(to_host(real_array(scales, "scales")))
-    grid = grid if grid.dtype == np.float32 else grid.astype(np.float64, copy=False)
-    if grid.ndim != 1 or grid.size == 0 or not MIN_SCALE <= grid.min() <= grid.max() <= MAX_SCALE:
-        raise InputError(f"scales must be a list of positive numbers, from {MIN_SCALE} to {MAX_SCALE:,.0f}.")
+    given = to_host(real_array(scales, "scales"))
+    grid = _scale_grid(given.tobytes(), given.dtype, given.ndim)
     if needs_gradient(x):
         from mbt_kernels.cwt_grad import op
 
-        grid = grid.copy()  # The backward pass comes later, when the caller may have changed them.
-        return op.cwt(x, lambda given: cwt(given, grid, name, filters=filters), grid, name, filters)
+        return op.cwt(x, lambda signal: cwt(signal, grid, name, filters=filters), grid, name, filters)
     with stream_of(x):
         signal = _checked(x, 4 * grid.size)
-        dtype = np.dtype(np.float32 if signal.dtype in (np.float16, np.float32) else np.float64)
+        dtype = _SINGLE if signal.dtype.char in "ef" else _DOUBLE  # "e" is float16
         try:
             rows = fast_path(signal).cwt(signal.reshape(-1, signal.shape[-1]), grid, name, filters, dtype)
         except ValueError as error:  # a scale too small for PyWavelets' table

@@ -13,6 +13,8 @@ from mbt_kernels.arrays import Array
 
 def real_array(x: Any, name: str = "The signal") -> Array:
     """`x` as a NumPy or CuPy array of real numbers, on its own device and without a copy where possible."""
+    if type(x) is np.ndarray and x.dtype.kind in "fiu" and x.dtype.isnative:
+        return x  # The usual case, which the questions below would slow.
     if arrays.is_tensor(x):
         try:
             x = arrays.from_tensor(x)

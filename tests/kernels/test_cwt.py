@@ -204,3 +204,10 @@ def test_scalogram_on_the_gpu_waits_for_a_busy_stream():
         images = mbt.scalogram(windows.copy_(source), fs=12000)
         assert images.is_cuda
         np.testing.assert_allclose(images[258].cpu(), reference.scalogram(x[258]), atol=1e-4)
+
+
+def test_scales_that_are_changed_in_place_are_seen():
+    x, scales = noise(100), np.array([2.0, 8.0])
+    before = mbt.cwt(x, scales, "morl")
+    scales[:] = 8, 2
+    np.testing.assert_allclose(mbt.cwt(x, scales, "morl"), before[::-1], atol=1e-12)

@@ -4,11 +4,14 @@ Waking a thread takes as long as a tenth of such a call, so the caller starts al
 thread that has taken no job.
 """
 
+import atexit
+import contextlib
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -32,12 +35,25 @@ def counters(steps: int, more: int = 0) -> np.ndarray:
 
 
 @functools.cache
-def _thread(member: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, thread_name_prefix="mbt")
+def _inbox(member: int) -> SimpleQueue:
+    """Of a member's thread. An executor's futures would cost each call a tenth of a window's transform."""
+    inbox: SimpleQueue = SimpleQueue()
+    thread = threading.Thread(target=_serve, args=(inbox,), name="mbt", daemon=True)
+    thread.start()
+    atexit.register(thread.join)  # It must have left its kernel before the interpreter frees the arrays.
+    atexit.register(inbox.put, None)
+    return inbox
+
+
+def _serve(inbox: SimpleQueue) -> None:
+    while call := inbox.get():
+        with contextlib.suppress(Exception):  # The caller runs the same kernel, and raises for itself.
+            call()
+        del call  # and with it the caller's arrays
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_thread.cache_clear)
+    os.register_at_fork(after_in_child=_inbox.cache_clear)
 
 
 def team_size(most: int) -> int:
@@ -52,7 +68,7 @@ def together(
     if len(seats) > 1:
         progress[_TURN] = next(_turns)
     for member in range(1, len(seats)):
-        _thread(member).submit(kernel, *operands, progress, _bell, seats[member])
+        _inbox(member).put(functools.partial(kernel, *operands, progress, _bell, seats[member]))
     kernel(*operands, progress, _bell, seats[0])
 
 

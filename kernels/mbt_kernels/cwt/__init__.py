@@ -1,5 +1,7 @@
 """The continuous wavelet transform, and the three-wavelet scalogram fused onto it."""
 
+import functools
+import importlib
 from types import ModuleType
 
 from mbt_kernels.arrays import Array, on_gpu
@@ -7,10 +9,9 @@ from mbt_kernels.arrays import Array, on_gpu
 
 def fast_path(x: Array) -> ModuleType:
     """The module whose `cwt` and `scalogram` serve the device that `x` is on."""
-    if on_gpu(x):
-        from mbt_kernels.cwt import gpu
+    return _imported("gpu" if on_gpu(x) else "cpu")
 
-        return gpu
-    from mbt_kernels.cwt import cpu
 
-    return cpu
+@functools.cache
+def _imported(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")

@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    extras.require("torch", "torch", "mbt reproduce")
+    extras.require("torch", "torch", "Reproducing the papers")
     from mbt.research.reproduce import EXPERIMENTS, TAKE_ESTIMATORS, reproduce
 
     names = [arguments.name]

@@ -160,5 +160,7 @@ class Inference:
     def _in_chunks(
         self, work: Callable[[slice], Result], count: int, device: str, on_gpu: int
     ) -> list[Result]:
+        if count == 1:
+            return [work(slice(0, 1))]
         parts = chunks(count, device, few=self._suits_kernels or self.is_wide, on_gpu=on_gpu)
         return threads.each(work, parts) if device == "cpu" else [work(part) for part in parts]

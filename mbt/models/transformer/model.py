@@ -93,17 +93,21 @@ class ScalogramModel(TrainedModel):
             evidence, probabilities = self._traced(signals, np.zeros(count, np.int64), None, device)
         else:
             probabilities = segments.softmax(self.inference.classify(signals, starts, device))
-        pooled = probabilities.sum(axis=1) / len(starts)
-        best = pooled.argmax(axis=1)
-        if explain and len(starts) > 1:
-            surest = starts[probabilities[np.arange(count), :, best].argmax(axis=1)]
-            evidence, _ = self._traced(signals, surest, best, device)
-        votes = (probabilities.argmax(axis=2) == best[:, None]).sum(axis=1)
+        if len(starts) == 1:
+            pooled = probabilities[:, 0]
+            best, votes = pooled.argmax(axis=1), [1] * count
+        else:
+            pooled = probabilities.mean(axis=1)
+            best = pooled.argmax(axis=1)
+            votes = (probabilities.argmax(axis=2) == best[:, None]).sum(axis=1).tolist()
+            if explain:
+                surest = starts[probabilities[np.arange(count), :, best].argmax(axis=1)]
+                evidence, _ = self._traced(signals, surest, best, device)
         with stage("familiarity", device):
             refusals = self.familiarity.check(signals, best, self.labels)
         answers = []
         for shares, target, agreeing, refusal, found in zip_longest(
-            pooled.tolist(), best.tolist(), votes.tolist(), refusals, evidence
+            pooled.tolist(), best.tolist(), votes, refusals, evidence
         ):
             label = self.labels[target]
             refusal = refusal or segments.disagreement("window", label, agreeing, len(starts))
