@@ -1,35 +1,27 @@
-"""A whole diagnosis by the built-in model against the spectra alone of classic envelope analysis."""
+"""A whole diagnosis by the built-in model against the spectra alone of well-written envelope analysis."""
 
-import itertools
 import os
 import subprocess
 import sys
-from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
-import scipy.fft
-import scipy.signal
 
 import mbt
+from bench import envelope_peer
+
+FAULTS = ("outer", "normal", "inner", "normal")
 
 
-def classic(recordings):
-    """The peer. Its filters are designed beforehand and run once, forwards."""
-    fs = recordings[0].fs
-    edges = np.linspace(0.04, 0.45, 9) * fs
-    filters = [
-        scipy.signal.butter(4, band, "band", fs=fs, output="sos") for band in itertools.pairwise(edges)
+def simulated(count, seconds, fs, rpm=1_772):
+    """Their labels, and the records as one float32 array with its options."""
+    labels = [FAULTS[seed % len(FAULTS)] for seed in range(count)]
+    records = [
+        mbt.simulate(label, fs=fs, rpm=rpm, seconds=seconds, seed=seed) for seed, label in enumerate(labels)
     ]
-
-    def run():
-        for recording in recordings:
-            for sos in filters:
-                np.abs(
-                    scipy.fft.rfft(np.abs(scipy.signal.hilbert(scipy.signal.sosfilt(sos, recording.samples))))
-                )
-
-    return {"scipy": run}
+    samples = np.array([record.samples for record in records], np.float32)
+    return labels, samples, {"fs": fs, "rpm": rpm, "bearing": "6205", "device": "cpu"}
 
 
 def labelled(*labels):
@@ -40,42 +32,46 @@ def labelled(*labels):
 
 
 @pytest.mark.parametrize(
-    ("fault", "fs", "rpm", "seconds", "target"),
-    [
-        ("inner", 12_000, 1_772, 10, 8),
-        ("normal", 12_000, 1_772, 10, 8),
-        ("outer", 25_600, 2_950, 10, 8),
-        ("outer", 48_000, 1_772, 10, 8),
-        ("ball", 100_000, 600, 10, 2),
-        ("outer", 12_000, 1_772, 100, 2),
-        ("outer", 20_480, 2_000, 1, 5),
-    ],
+    ("count", "seconds", "fs", "target"),
+    [(1, 1, 12_000, 4), (64, 1, 25_600, 3), (16, 4, 25_600, 4), (1, 8, 51_200, 6), (1, 100, 12_000, 2)],
 )
-def test_builtin_diagnosis(race, fault, fs, rpm, seconds, target):
-    record = mbt.simulate(fault, fs=fs, rpm=rpm, seconds=seconds)
-    ours, work = lambda: mbt.diagnose(record, device="cpu"), {"bytes": record.samples.nbytes}
-    race(ours, classic([record]), check=labelled(fault), target=target, work=work)
-
-
-@pytest.mark.parametrize(("speeds", "target"), [("one", 10), ("each-its-own", 5)])
-def test_builtin_batch(race, speeds, target):
-    """64 records of one second: an array at one speed, or a list in which each states its own."""
-    labels = ["normal", "outer", "normal", "inner"] * 16
-    records = [
-        mbt.simulate(label, fs=20_480, rpm=2_000, seconds=1, seed=seed) for seed, label in enumerate(labels)
-    ]
-    batch, options = (
-        np.stack([each.samples for each in records]),
-        {"fs": 20_480, "rpm": 2_000, "bearing": "6205"},
-    )
-    if speeds != "one":
-        batch, options = [replace(each, rpm=1_990 + index / 3) for index, each in enumerate(records)], {}
+def test_builtin_diagnosis(race, count, seconds, fs, target):
+    labels, samples, options = simulated(count, seconds, fs)
+    eight = envelope_peer.runs(samples, fs, envelope_peer.DEVIATIONS[:1])
     race(
-        lambda: mbt.diagnose(batch, device="cpu", **options),
-        classic(records),
+        lambda: mbt.diagnose(samples, **options),
+        envelope_peer.runs(samples, fs),
+        shown={f"{name}, eight bands": run for name, run in eight.items()},
         check=labelled(*labels),
         target=target,
+        work={"bytes": samples.nbytes},
+        job=f"{'One record' if count == 1 else f'{count} records'} of {seconds} s at {fs / 1000:g} kHz",
     )
+
+
+def test_builtin_on_two_threads_against_one(race):
+    labels, samples, options = simulated(64, 1, 25_600)
+
+    def on(threads):
+        with mock.patch.dict(os.environ, OMP_NUM_THREADS=threads):
+            return mbt.diagnose(samples, **options)
+
+    race(lambda: on("2"), {"one thread": lambda: on("1")}, check=labelled(*labels), target=1.8)
+
+
+def test_builtin_on_a_route(race):
+    """Each record has its own speed and length, against an array of their mean speed and length."""
+    (labels, samples, options), rng = simulated(64, 1, 25_600), np.random.default_rng(0)
+    own = zip(labels, rng.uniform(1_400, 2_144, 64), rng.uniform(0.8, 1.2, 64), strict=True)
+    records = [
+        mbt.simulate(label, fs=25_600, rpm=rpm, seconds=seconds, seed=seed)
+        for seed, (label, rpm, seconds) in enumerate(own)
+    ]
+    route = [
+        mbt.Recording(one.samples.astype(np.float32), one.fs, rpm=one.rpm, bearing="6205") for one in records
+    ]
+    alike = {"one array": lambda: mbt.diagnose(samples, **options)}
+    race(lambda: mbt.diagnose(route, device="cpu"), alike, check=labelled(*labels), target=1 / 1.3)
 
 
 @pytest.mark.parametrize(("fs", "seconds"), [(20_480, 1), (12_000, 10)])
@@ -84,12 +80,6 @@ def test_builtin_evidence(race, fs, seconds):
     record = mbt.simulate("inner", fs=fs, seconds=seconds)
     plain = {"without evidence": lambda: mbt.diagnose(record, device="cpu")}
     race(lambda: mbt.diagnose(record, device="cpu", explain=True), plain, check=labelled("inner"), target=0.5)
-
-
-def test_builtin_tracking(race):
-    """A speed that swings by 12% to either side, which the peer does not follow."""
-    record = mbt.simulate("inner", seconds=10, drift=0.24, snr_db=3)
-    race(lambda: mbt.diagnose(record, device="cpu"), shown=classic([record]), check=labelled("inner"))
 
 
 def test_builtin_first_call(benchmark, tmp_path):

@@ -19,6 +19,8 @@ WHOLE_REVOLUTIONS = 2.5  # With fewer, part of the shaft's line lies among what 
 COARSEST_HZ = 50.0  # A spectrum with wider lines says nothing of velocity.
 SPEED_ERROR = 0.02  # of a stated speed
 LEAST_REVOLUTIONS = 8  # Fewer do not keep half orders apart.
+_SPREADS = {1: 0.75, 0: 1.0, -1: 0.0}  # by the integrations: they undo the tilt that the taper gives a sum
+_ORDERS = np.array(ORDERS, float)
 _PIECE = 1 << 20  # A longer recording is measured in pieces, so that memory stays bounded.
 _HOST_TILE, _GPU_TILE = 1 << 16, 1 << 25  # samples at a time
 
@@ -111,7 +113,8 @@ def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None
     shares, dominant = harmonics, rms
     to_mm, has_orders = millimetres(unit), fastest * spectra.seconds >= LEAST_REVOLUTIONS
     if (to_mm or has_orders) and band.low < band.high and spectra.seconds * COARSEST_HZ >= 1:
-        speeds, low_end = np.array([rpm or 0.0 for rpm in rpms]), to_host(power[:, : len(band.weights)])
+        speeds = np.array([rpm or 0.0 for rpm in rpms])
+        low_end = to_host(power[:, : band.lines]) if on_gpu(power) else power
         columns = velocity.find(low_end, scale, speeds, band, to_mm or 1.0).T.tolist()
         if to_mm:
             rms, dominant = columns[velocity.RMS], columns[velocity.HIGHEST]
@@ -148,25 +151,24 @@ def _in_bands(power: Array, edges: np.ndarray) -> np.ndarray:
     return to_host(namespace(power).stack(sums, axis=1))
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=256)
 def _plan(
     lines: int, step: float, seconds: float, reach: float, integrations: int
 ) -> tuple[np.ndarray, velocity.Band]:
     """The first line of each band and the end of the last, and the velocity's band."""
-    edges = np.ceil(np.array(BAND_EDGES) / step).astype(np.intp)
+    edges = [math.ceil(edge / step) for edge in BAND_EDGES]
     # The last band ends at half the sampling rate, and is left out if little of it lies below that.
-    bands = np.unique(np.minimum(edges[: np.count_nonzero(1.2 * edges < lines) + 1], lines))
-    hz = np.arange(min(lines, int(reach / step) + 4)) * step
-    # The taper spreads a tone over its neighbours, which would tilt the sum; the second term undoes that.
-    spread = {1: 0.75, 0: 1.0, -1: 0.0}[integrations] / seconds**2
-    weights = (4 * np.pi**2 * (hz**2 + spread)) ** -integrations
+    count = sum(1.2 * edge < lines for edge in edges)
+    bands = np.array(sorted({min(edge, lines) for edge in edges[: count + 1]}), np.intp)
+    needed, spread = min(lines, int(reach / step) + 4), _SPREADS[integrations] / seconds**2
     # A tone on a limit is inside the band with its neighbours. The first lines hold what is left of the mean.
     slow_low, low = (
         math.ceil(max(edge - 1.1 / seconds, 1.5 / seconds) / step) for edge in (SLOW_LOW_HZ, LOW_HZ)
     )
-    high = min(len(hz), int((HIGH_HZ + 1.1 / seconds) / step) + 1)
+    high = min(needed, int((HIGH_HZ + 1.1 / seconds) / step) + 1)
     return bands, velocity.Band(
-        weights,
+        needed,
+        spread,
         integrations,
         step,
         slow_low,
@@ -174,6 +176,6 @@ def _plan(
         high,
         SLOW_RPM,
         SLOWEST_RPM,
-        np.array(ORDERS, float),
+        _ORDERS,
         SPEED_ERROR,
     )

@@ -37,11 +37,13 @@ class Levels(NamedTuple):
     dominant: float | None = None  # Hz, of the velocity's highest line; None where there is no velocity
 
 
+@functools.lru_cache(maxsize=256)
 def integrations(unit: str | None) -> int:
     """How often a signal is integrated to give velocity. Without a unit it is taken for an acceleration."""
     return {units.VELOCITY: 0, units.DISPLACEMENT: -1}.get(units.quantity(unit) or "", 1)
 
 
+@functools.lru_cache(maxsize=256)
 def millimetres(unit: str | None) -> float | None:
     """The factor from a unit of motion to mm/s², mm/s or mm."""
     known = units.parse(unit)

@@ -35,7 +35,7 @@ from mbt.monitor.records import (
     Line,
     Measured,
     band_lines,
-    carrier_lines,
+    carrier_spans,
     extras,
     packed,
     rounded,
@@ -222,14 +222,19 @@ def _amplitudes(
         line = _line_of(known.pattern, known.rate if known.pattern == "noise" else 0.0, known.shaft)
         amplitudes[line] = gain * max(known.amplitude, floor), gain * floor
     # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
+    best: dict[Line, tuple[bool, float, float]] = {}
     for comb in diagnosis.combs:
         source = _COMB_SOURCES[comb.kind]
         clearance, sizes = COMBS[source].clearance, map(math.hypot, comb.amplitudes, comb.floors)
-        for line, size, floor in zip(carrier_lines(source, comb.bands), sizes, comb.floors, strict=True):
-            own = gain * size, gain * floor
-            kept = amplitudes.setdefault(line, own)
-            if kept is not own and (size > clearance * floor, own) > (kept[0] > clearance * kept[1], kept):
-                amplitudes[line] = own
+        ranks = [
+            (size > clearance * floor, size, floor) for size, floor in zip(sizes, comb.floors, strict=True)
+        ]
+        for line, carriers in carrier_spans(source, comb.bands):
+            rank = max(ranks[carriers])
+            if line not in best or rank > best[line]:
+                best[line] = rank
+    for line, (_, size, floor) in best.items():
+        amplitudes[line] = gain * size, gain * floor
     return amplitudes
 
 

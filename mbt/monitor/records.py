@@ -178,6 +178,16 @@ def carrier_lines(source: int, centres: tuple[float, ...]) -> tuple[Line, ...]:
     return tuple(Line(name, rounded(centres[i - i % shared])) for i in range(len(centres)))
 
 
+@functools.lru_cache(maxsize=256)
+def carrier_spans(source: int, centres: tuple[float, ...]) -> list[tuple[Line, slice]]:
+    """Each of the `carrier_lines`, with the bands that count under it."""
+    lines = carrier_lines(source, centres)
+    return [
+        (line, slice(lines.index(line), lines.index(line) + lines.count(line)))
+        for line in dict.fromkeys(lines)
+    ]
+
+
 SHAFT_ORDERS = tuple(Line(source.name, 0.0) for source in SHAFT_LINES)
 VELOCITY_LINE, RMS_LINE = Line("velocity", 0.0), Line("rms", 0.0)
 

@@ -73,18 +73,17 @@ def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = Non
     """As the reference, for finite rows. The result lies in this thread's workspace until its next call."""
     (count, length), (fs, size, block, bins) = samples.shape, grid
     plan, limits, half = _plan(size, fs, bins), bank.limits(size, fs), size // 2
-    padded = half + -half % block
-    centred, power = workspace.floats("centred", count, size), workspace.floats("power", count, padded)
+    centred, power = workspace.floats("centred", count, size), workspace.floats("power", count, half)
     lines, snr = workspace.floats("lines", count, ROWS, 2, bins), workspace.floats("snr", count, ROWS, bins)
     floors = np.empty((count, ROWS, bins // block + 1), np.float32)
-    power_floors = np.empty((count, padded // block + 1), np.float32)
+    power_floors = np.empty((count, math.ceil(half / block) + 1), np.float32)
     means, scales = np.empty((count, ENVELOPES), np.float32), np.empty((count, 3))
     _centre(read_only(samples, np.float32 if samples.dtype == np.float32 else np.float64), centred, scales)
 
     team = jobs.team_size(min(_PAIRS // 3, 1 + size // _SAMPLES_PER_THREAD))
     operands = (
         centred, length, block, angle is None, plan.pairs, *plan.transforms, bank.filters(size, fs).gains,
-        limits.empty, limits.least, workspace.floats("carriers", len(_CEILINGS), size + POINT),
+        limits.empty, limits.least, workspace.floats("carriers", len(_CEILINGS), size),
         workspace.floats("envelopes", team, 2 * BLOCK + max(4 * plan.widest, 2 * size)),
         lines, snr, floors, means, power, power_floors, scales,
     )  # fmt: skip
@@ -92,7 +91,7 @@ def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = Non
     if angle is not None:
         by_angle.resample(lines, grid, length, angle)
         _all_over_floors(lines, limits.least, block, snr, floors)
-    return bank.Spectra(lines, snr, floors, means, power[:, :half], power_floors, scales)
+    return bank.Spectra(lines, snr, floors, means, power, power_floors, scales)
 
 
 @in_place
@@ -214,16 +213,17 @@ def _carriers(
 ) -> None:
     """From the spectrum, which is the last carrier, its power and the whitened carriers."""
     keep_small()
-    spectrum, half = carriers[-1], (carriers.shape[1] - POINT) // 2
+    spectrum, half = carriers[-1], len(power)
     for k in range(0, half, LANES):
         re, im = load(spectrum, 2 * k), load(spectrum, 2 * k + LANES)
         store(power, k, re * re + im * im)
+        store(work, k, re * re + im * im)
         if k < low_end.shape[1]:
             store(low_end, (0, k), re)
             store(low_end, (1, k), 0 - im)
-    for k in range(half, len(power)):
-        power[k] = power[2 * half - 1 - k]
-    _floors(power, block, np.float32(bank.DYNAMIC_RANGE), edges, work)
+    for k in range(half, (len(edges) - 1) * block):  # The last block is filled with a mirror image.
+        work[k] = power[2 * half - 1 - k]
+    _floors(work, block, np.float32(bank.DYNAMIC_RANGE), edges, work)
     for k in range(0, half, LANES):
         re, im = load(spectrum, 2 * k), load(spectrum, 2 * k + LANES)
         whitening, inverse = load(work, k), 1 / (load(power, k) + 1e-30)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt_kernels._cpu import workspace
-from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import LANES, full, keep_small, largest, load, log, maximum, smallest, store
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
@@ -33,7 +33,8 @@ def edges(bins: int, most_lines: int) -> np.ndarray:
     """The first bin of each line, and the end of the last. Low lines hold one bin, and higher ones more."""
     count = min(bins, most_lines)
     lines = np.arange(count + 1, dtype=np.int64)
-    return lines + (bins - count) * lines**3 // count**3
+    # Unsigned, so that a kernel need not test for indices from the end
+    return (lines + (bins - count) * lines**3 // count**3).astype(np.uint64)
 
 
 def thinned(spectra: bank.Spectra, length: int) -> Thinned:
@@ -43,11 +44,7 @@ def thinned(spectra: bank.Spectra, length: int) -> Thinned:
     lines = len(signal_edges) - 1 + GROUPS * (len(envelope_edges) - 1)
     out = Thinned(np.empty((count, lines), np.uint8), np.empty((count, 1 + GROUPS, 2)))
     work = workspace.floats("thinning", 2, max(half, bins) + 2 * LANES)
-    for item in range(count):
-        _thin(
-            spectra.power[item], spectra.lines[item], spectra.means[item], signal_edges, envelope_edges, work,
-            out.codes[item], out.ends[item],
-        )  # fmt: skip
+    _thin_all(spectra.power, spectra.lines, spectra.means, signal_edges, envelope_edges, work, *out)
     # A tone's mean square, and an envelope tone's squared amplitude, per unit of power in its lobe
     per_power = [2 / (length * half), *[16 / (length * half)] * GROUPS]
     gains = np.log(spectra.scales[:, 2, None, None])
@@ -55,6 +52,18 @@ def thinned(spectra: bank.Spectra, length: int) -> Thinned:
 
 
 @in_place
+def _thin_all(
+    power: np.ndarray, lines: np.ndarray, means: np.ndarray, signal_edges: np.ndarray,
+    envelope_edges: np.ndarray, work: np.ndarray, codes: np.ndarray, ends: np.ndarray,
+) -> None:  # fmt: skip
+    keep_small()
+    for item in range(len(power)):
+        _thin(
+            power[item], lines[item], means[item], signal_edges, envelope_edges, work, codes[item], ends[item]
+        )
+
+
+@spliced
 def _thin(
     power: np.ndarray, lines: np.ndarray, means: np.ndarray, signal_edges: np.ndarray,
     envelope_edges: np.ndarray, work: np.ndarray, codes: np.ndarray, ends: np.ndarray,
@@ -84,10 +93,10 @@ def _encode(
     count, last = len(edges) - 1, len(power) - 1
     for line in range(count):
         place, top = edges[line], power[edges[line]]
-        for k in range(edges[line] + 1, edges[line + 1]):
+        for k in range(place, edges[line + 1]):
             place, top = (k if power[k] > top else place), max(top, power[k])
         # A tone between two bins shares its power with them, and would read up to 2 dB low.
-        below, above = power[max(place - 1, 0)], power[min(place + 1, last)]
+        below, above = power[max(np.intp(place) - 1, 0)], power[min(np.intp(place) + 1, last)]
         work[line] = top + np.float32(max(below, above) <= top) * (below + above)
     for line in range(count, count + LANES):
         work[line] = work[0]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbt_kernels._cpu.jit import inlined
 from mbt_kernels._cpu.simd import keep_small
 from mbt_kernels._cpu.workspace import brief
 
@@ -17,7 +18,8 @@ RMS, HIGHEST, FIRST_ORDER = range(3)  # columns of a result. The orders' amplitu
 class Band(NamedTuple):
     """What is summed. A slow shaft's band starts lower, and a crawling one's first orders lie below that."""
 
-    weights: np.ndarray  # from the signal's power to the velocity's, for the first lines
+    lines: int  # that are needed, for the band and for the orders
+    spread: float  # added to the square of a line's hertz, since the taper spreads a tone over its neighbours
     integrations: int  # from the signal to its velocity
     step: float  # Hz between lines
     slow_low: int
@@ -35,8 +37,15 @@ def find(power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gai
     rpms: (n,), 0 where unknown. gain: from the signal's integral to the unit of the RMS.
     """
     found = np.empty((len(power), FIRST_ORDER + 2 * len(band.orders)))
-    _find(np.ascontiguousarray(power[:, : len(band.weights)], np.float32), scale, rpms, band, gain, found)
+    _find(np.ascontiguousarray(power, np.float32), scale, rpms, band, gain, found)
     return found
+
+
+@inlined
+def _weight(line: int, band: Band) -> float:
+    """From the signal's power to the velocity's."""
+    square = 4 * math.pi * math.pi * (line * band.step * line * band.step + band.spread)
+    return 1 / square if band.integrations > 0 else square if band.integrations < 0 else 1.0
 
 
 @brief
@@ -48,7 +57,7 @@ def _find(
     for item in range(len(power)):
         rpm, overall, highest, place = rpms[item], 0.0, -1.0, 0
         for line in range(band.slow_low if 0 < rpm <= band.slow_rpm else band.low, band.high):
-            own = power[item, line] * band.weights[line]
+            own = power[item, line] * _weight(line, band)
             overall += own
             if own > highest:
                 highest, place = own, line
@@ -56,9 +65,9 @@ def _find(
         for order in range(count):
             hertz, own = band.orders[order] * rpm / 60, 0.0
             # The window is rounded outwards, over the taper's main lobe.
-            first = int(min(hertz / band.step * (1 - band.error) - 0.5, power.shape[1]))
-            for line in range(first, int(min(hertz / band.step * (1 + band.error) + 2.5, power.shape[1]))):
-                own += power[item, line] * band.weights[line]
+            first = int(min(hertz / band.step * (1 - band.error) - 0.5, band.lines))
+            for line in range(first, int(min(hertz / band.step * (1 + band.error) + 2.5, band.lines))):
+                own += power[item, line] * _weight(line, band)
             amplitude = math.sqrt(own * 2 * scale[item])
             if band.integrations > 0:
                 amplitude *= 2 * math.pi * hertz
