@@ -27,6 +27,7 @@ class Sources(NamedTuple):
     """What is sought in the recordings of one setting."""
 
     forms: np.ndarray  # (sources,) IN_ENVELOPE, IN_SPECTRUM or ROUND_A_TONE
+    has_tones: bool  # whether any is of the last two
     harmonics: np.ndarray  # (sources,) how many are measured
     leads: np.ndarray  # (sources,) one of so many first harmonics must show, or the comb is a faster source's
     orders: np.ndarray  # (sources, 2) the range of the rate; for sidebands, of their distance from the tone
@@ -50,6 +51,9 @@ class Found(NamedTuple):
     carrier: float  # the amplitude of the tone that sidebands lie round
 
 
+_RATE, _SCORE, _FIRST_SNR, _DEPTH, _AMPLITUDE, _NOISE, _CARRIER = range(len(Found._fields))
+
+
 def find(
     spectra: Spectra,
     sources: Sources,
@@ -63,72 +67,110 @@ def find(
     shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports, as a share.
     depths: (ROWS,) squared, per power.
     """
-    found = np.empty((len(shafts), len(sources.forms), len(Found._fields)))
+    found = np.zeros((len(shafts), len(sources.forms), len(Found._fields)))
     noise = np.empty((len(shafts), max(0, len(sources.noise_edges) - 1)))
-    _find_all(*spectra[1:], length, depths, sources, shafts, assumed_error, found, noise)
+    _, snr, floors, means, power, power_floors, scales = spectra
+    searched = sources, shafts, assumed_error, scales, length
+    _find_impacts(*searched, snr, floors, means, depths, power_floors, power.shape[1], found, noise)
+    if sources.has_tones:  # Without a plant there are none, and their kernel is never compiled.
+        _find_tones(*searched, power, power_floors, found)
     return found, noise
 
 
-@brief
-def _find_all(
-    snr: np.ndarray, floors: np.ndarray, means: np.ndarray, power: np.ndarray, power_floors: np.ndarray,
-    scales: np.ndarray, length: int, depths: np.ndarray, sources: Sources, shafts: np.ndarray,
-    assumed_error: float, found: np.ndarray, noise: np.ndarray,
-) -> None:  # fmt: skip
-    keep_small()
-    for item in range(len(snr)):
-        error = LEAST_ERROR + shafts[item, ERROR] if shafts[item, SUPPORT] else assumed_error
-        _find(
-            snr[item], floors[item], power[item], power_floors[item], means[item], scales[item], length,
-            depths, sources, shafts[item, SPEED], error, found[item], noise[item],
-        )  # fmt: skip
+@helper
+def _error(shaft: np.ndarray, assumed_error: float) -> float:
+    return LEAST_ERROR + shaft[ERROR] if shaft[SUPPORT] else assumed_error
 
 
 @spliced
-def _find(
-    snr: np.ndarray, floors: np.ndarray, power: np.ndarray, power_floors: np.ndarray, means: np.ndarray,
-    scales: np.ndarray, length: int, depths: np.ndarray, sources: Sources, speed: float, error: float,
-    found: np.ndarray, noise_rms: np.ndarray,
+def _range(sources: Sources, source: int, speed: float, error: float) -> tuple[float, float, float]:
+    """The least and the most rate, and the shaft whose harmonics are passed over, or 0."""
+    low = sources.orders[source, 0] * speed * (1 - error) + sources.bins[source] * (1 - _MAINS_ERROR)
+    high = sources.orders[source, 1] * speed * (1 + error) + sources.bins[source] * (1 + _MAINS_ERROR)
+    return low, high, speed if sources.avoids_shaft[source] else 0.0
+
+
+@helper
+def _per_tone(gain: float, length: int, bins: int) -> float:
+    """A tone's squared amplitude, per unit of `Spectra.power`."""
+    return gain * gain * 4 / (length * bins)
+
+
+@brief
+def _find_impacts(
+    sources: Sources, shafts: np.ndarray, assumed_error: float, scales: np.ndarray, length: int,
+    snr: np.ndarray, floors: np.ndarray, means: np.ndarray, depths: np.ndarray, power_floors: np.ndarray,
+    bins: int, found: np.ndarray, noise_rms: np.ndarray,
 ) -> None:  # fmt: skip
+    """The sources IN_ENVELOPE, and the noise."""
     keep_small()
-    per_tone = scales[2] ** 2 * 4 / (length * len(power))  # a tone's squared amplitude, per unit of `power`
-    for band in range(len(noise_rms)):
-        under = 0.0
-        for edge in range(sources.noise_edges[band], min(sources.noise_edges[band + 1], len(power_floors))):
-            under += power_floors[edge]
-        noise_rms[band] = math.sqrt(under * sources.block * per_tone / 2)
-    for source in range(len(sources.forms)):
-        low = sources.orders[source, 0] * speed * (1 - error) + sources.bins[source] * (1 - _MAINS_ERROR)
-        high = sources.orders[source, 1] * speed * (1 + error) + sources.bins[source] * (1 + _MAINS_ERROR)
-        count, shaft = sources.harmonics[source], speed if sources.avoids_shaft[source] else 0.0
-        score = first_snr = depth = carrier = 0.0
-        if sources.forms[source] == IN_ENVELOPE:
-            rate, score, first_snr = _best_comb(snr, low, high, count, sources.leads[source], shaft)
-            amplitude = noise = 0.0
+    edges = sources.noise_edges
+    for item in range(len(shafts)):
+        gain, error = scales[item, 2], _error(shafts[item], assumed_error)
+        for band in range(noise_rms.shape[1]):
+            under = 0.0
+            for edge in range(edges[band], min(edges[band + 1], power_floors.shape[1])):
+                under += power_floors[item, edge]
+            noise_rms[item, band] = math.sqrt(under * sources.block * _per_tone(gain, length, bins) / 2)
+        for source in range(len(sources.forms)):
+            if sources.forms[source] != IN_ENVELOPE:
+                continue
+            low, high, shaft = _range(sources, source, shafts[item, SPEED], error)
+            own, count = found[item, source], sources.harmonics[source]
+            rate, score, first_snr = _best_comb(snr[item], low, high, count, sources.leads[source], shaft)
+            own[_RATE], own[_SCORE], own[_FIRST_SNR] = rate, score, first_snr
             for band in range(sources.first_band, BANDS):
                 row = _PLAIN + band
-                envelope = means[row] * scales[2] * math.pi / length
-                lines, under = _in_envelope(snr[row], floors[row], sources.block, rate, count, shaft)
-                if envelope * math.sqrt(lines * depths[row]) > amplitude:
-                    amplitude = envelope * math.sqrt(lines * depths[row])
-                    noise = envelope * math.sqrt(under * depths[row])
+                envelope = means[item, row] * gain * math.pi / length
+                lines, under = _in_envelope(
+                    snr[item, row], floors[item, row], sources.block, rate, count, shaft
+                )
+                if envelope * math.sqrt(lines * depths[row]) > own[_AMPLITUDE]:
+                    own[_AMPLITUDE] = envelope * math.sqrt(lines * depths[row])
+                    own[_NOISE] = envelope * math.sqrt(under * depths[row])
                 row = _WIDE + band
-                lines, under = _in_envelope(snr[row], floors[row], sources.block, rate, count, shaft)
-                depth = max(depth, math.sqrt(max(0.0, lines - under) * depths[row] / count))
-        elif sources.forms[source] == IN_SPECTRUM:
-            rate, lines = _best_tones(power, low, high, count, shaft)
-            under = 0.0
-            for harmonic in range(1, count + 1):
-                under += _floor_under(power_floors, sources.block, harmonic * rate)
-            amplitude, noise = math.sqrt(lines * per_tone), math.sqrt(under * per_tone)
-        else:
-            centre = sources.carriers[source] * speed
-            centre, tone = _best_tones(power, centre * (1 - error), centre * (1 + error), 1, 0.0)
-            rate, lines = _best_sidebands(power, centre, max(low, _LEAST_OFFSET), high)
-            amplitude, carrier = math.sqrt(lines * per_tone), math.sqrt(tone * per_tone)
-            noise = math.sqrt(_floor_under(power_floors, sources.block, centre) * per_tone)
-        for field, value in enumerate((rate, score, first_snr, depth, amplitude, noise, carrier)):
-            found[source, field] = value
+                lines, under = _in_envelope(
+                    snr[item, row], floors[item, row], sources.block, rate, count, shaft
+                )
+                own[_DEPTH] = max(own[_DEPTH], math.sqrt(max(0.0, lines - under) * depths[row] / count))
+
+
+@brief
+def _find_tones(
+    sources: Sources, shafts: np.ndarray, assumed_error: float, scales: np.ndarray, length: int,
+    power: np.ndarray, floors: np.ndarray, found: np.ndarray,
+) -> None:  # fmt: skip
+    """The sources IN_SPECTRUM and ROUND_A_TONE."""
+    keep_small()
+    for item in range(len(shafts)):
+        per_tone, error = (
+            _per_tone(scales[item, 2], length, power.shape[1]),
+            _error(shafts[item], assumed_error),
+        )
+        for source in range(len(sources.forms)):
+            if sources.forms[source] == IN_ENVELOPE:
+                continue
+            low, high, shaft = _range(sources, source, shafts[item, SPEED], error)
+            own, under = found[item, source], 0.0
+            if sources.forms[source] == IN_SPECTRUM:
+                rate, lines = _best_tones(power[item], low, high, sources.harmonics[source], shaft)
+                for harmonic in range(1, sources.harmonics[source] + 1):
+                    under += _floor_under(floors[item], sources.block, harmonic * rate)
+            else:
+                centre = sources.carriers[source] * shafts[item, SPEED]
+                centre, tone = _best_tones(
+                    power[item], centre * (1 - error), centre * (1 + error), np.intp(1), 0.0
+                )
+                rate, lines = _best_sidebands(power[item], centre, max(low, _LEAST_OFFSET), high)
+                own[_CARRIER], under = (
+                    math.sqrt(tone * per_tone),
+                    _floor_under(floors[item], sources.block, centre),
+                )
+            own[_RATE], own[_AMPLITUDE], own[_NOISE] = (
+                rate,
+                math.sqrt(lines * per_tone),
+                math.sqrt(under * per_tone),
+            )
 
 
 @helper

@@ -93,6 +93,13 @@ _LINE, _HALF, _QUARTER, _POWER, _NOISE, _BROAD, _SHAFT_POWER, _MASKED, _MASKED_N
 )  # fmt: skip
 # Columns of a patch: the SNRs, the depth, two views of the floor, and facts, one to each wavelet.
 _DEPTH, _FLOOR, _FACTS, PATCH = _POWER, _POWER + 1, _POWER + 3, _POWER + 9
+# The facts, in the order in which the network has learnt them. The first four are a candidate's `kinds`.
+(
+    TURNING, STANDING, ELEMENT, LOOSENESS, _OWN_MISFIT, _OWN_ASSUMED_MISFIT, _SPEED_SUPPORT, _RIVALRY,
+    _REVOLUTIONS, _SPEED_RANGE, _ON_SHAFT, _ON_MAINS, _CARRIER, _SHARE, _LOG_SHARE, _TONE, _HALF_TONE,
+    _QUARTER_TONE,
+) = range(18)  # fmt: skip
+KINDS = LOOSENESS + 1
 SHAPE = (len(bank.VIEWS), BANDS, HARMONICS * PATCH)
 _ROBUST, _WIDE, _PLAIN = bank.ROBUST.start, bank.WIDE.start, bank.PLAIN.start
 _TAPER_WIDTHS = np.repeat([1.5 if view.squared else np.pi**2 / 8 for view in bank.VIEWS.values()], BANDS)
@@ -111,6 +118,11 @@ class Measures(NamedTuple):
     loud_depth: float  # of a band as it is, by any of three harmonics, times that band's share of the power
     sharpness: float  # share of the power near its lines that lies on them
     masked_depth: float  # of the line that was erased in its range, less what impacts once a turn explain
+
+
+_SCORE, _LOUD_SCORE, _SNR_DB, _OWN_DEPTH, _LOUD_DEPTH, _SHARPNESS, _MASKED_DEPTH = range(
+    len(Measures._fields)
+)
 
 
 class Maps(NamedTuple):
@@ -135,7 +147,7 @@ def constants_of(size: int, fs: float, length: int) -> Floats:
 def maps(
     spectra: bank.Spectra, found: Combs, grid: bank.Grid, length: int, shaft: Shaft, kinds: Floats
 ) -> Maps:
-    """found: with CELLS. kinds: (candidates, 4) facts about each."""
+    """found: with CELLS. kinds: (candidates, KINDS) facts about each."""
     count, candidates = found.combs.shape[:2]
     out = Maps(
         np.empty((count, candidates, *SHAPE), np.float32),
@@ -223,10 +235,13 @@ def _measures(
             broad += own[_BROAD, wide] + own[_COLUMNS + _BROAD, wide]
         first, middle, last = np.intp(0), np.intp(_PLAIN), np.intp(ENVELOPES)
         measures = out[candidate]
-        measures[0], measures[1] = _score(own, first, middle), _score(own, middle, last)
-        measures[2], measures[3] = 10 * math.log10(snr), math.sqrt(depth * constants[0, _WIDE])
-        measures[4], measures[5] = math.sqrt(loud * constants[0, _PLAIN]), narrow / (broad + 1e-30)
-        measures[6] = math.sqrt(masked)
+        measures[_SCORE], measures[_LOUD_SCORE] = _score(own, first, middle), _score(own, middle, last)
+        measures[_SNR_DB], measures[_OWN_DEPTH] = 10 * math.log10(snr), math.sqrt(depth * constants[0, _WIDE])
+        measures[_LOUD_DEPTH], measures[_SHARPNESS] = (
+            math.sqrt(loud * constants[0, _PLAIN]),
+            narrow / (broad + 1e-30),
+        )
+        measures[_MASKED_DEPTH] = math.sqrt(masked)
 
 
 @helper
@@ -247,16 +262,17 @@ def _images(
 ) -> None:  # fmt: skip
     keep_small()
     shares, facts, width = work[-1], work[-2], HARMONICS * PATCH
-    facts[6], facts[8] = min(speeds[SUPPORT], 12) / 6, math.log(speeds[SPEED] / 80)
-    facts[7] = math.log(
-        max(1.0, (speeds[RIVAL_SUPPORT] + 2) / (speeds[SUPPORT] + 2))
-    )  # how much better another speed is supported
-    facts[9] = 4 * math.log(shaft.high / shaft.low)
+    facts[_SPEED_SUPPORT], facts[_REVOLUTIONS] = min(speeds[SUPPORT], 12) / 6, math.log(speeds[SPEED] / 80)
+    facts[_RIVALRY] = math.log(max(1.0, (speeds[RIVAL_SUPPORT] + 2) / (speeds[SUPPORT] + 2)))
+    facts[_SPEED_RANGE] = 4 * math.log(shaft.high / shaft.low)
     for candidate in range(len(cells)):
         own, comb = cells[candidate], combs[candidate]
-        for fact in range(4):
+        for fact in range(KINDS):
             facts[fact] = kinds[candidate, fact]
-        facts[4], facts[5] = min(comb[MISFIT] / SLIP, 4), min(comb[ASSUMED_MISFIT] / (2 * SLIP), 3)
+        facts[_OWN_MISFIT], facts[_OWN_ASSUMED_MISFIT] = (
+            min(comb[MISFIT] / SLIP, 4),
+            min(comb[ASSUMED_MISFIT] / (2 * SLIP), 3),
+        )
         for harmonic in range(HARMONICS):
             source, patch, place = harmonic * _COLUMNS * ROWS, harmonic * PATCH, comb[RATE] * (harmonic + 1)
             for column in range(_DEPTH):
@@ -269,16 +285,16 @@ def _images(
             store_rows(
                 work, (patch + _FLOOR + 1) * ROWS, log(noise / load_rows(constants, ROWS) * 0.25) * 0.5
             )
-            facts[10] = _nearness(place, speeds[SPEED] * (shaft.certainty >= 0))
-            facts[11] = 0
+            facts[_ON_SHAFT] = _nearness(place, speeds[SPEED] * (shaft.certainty >= 0))
+            facts[_ON_MAINS] = 0
             for hz in MAINS_HZ:
-                facts[11] = max(facts[11], _nearness(place, hz * shaft.hertz))
+                facts[_ON_MAINS] = max(facts[_ON_MAINS], _nearness(place, hz * shaft.hertz))
             # Tones in the signal itself: waviness or electrical hum, whose beats are all the envelope shows.
-            facts[15], facts[16] = work[patch + _LINE, SIGNAL], work[patch + _HALF, SIGNAL]
-            facts[17] = work[patch + _QUARTER, SIGNAL]
+            facts[_TONE], facts[_HALF_TONE] = work[patch + _LINE, SIGNAL], work[patch + _HALF, SIGNAL]
+            facts[_QUARTER_TONE] = work[patch + _QUARTER, SIGNAL]
             for band in range(BANDS):
-                facts[12] = math.log(min(constants[2, band] / place, 100.0)) / 2 - 1
-                facts[13], facts[14] = shares[band], math.log(max(shares[band], 1e-4)) / 4 + 0.5
+                facts[_CARRIER] = math.log(min(constants[2, band] / place, 100.0)) / 2 - 1
+                facts[_SHARE], facts[_LOG_SHARE] = shares[band], math.log(max(shares[band], 1e-4)) / 4 + 0.5
                 for column in range(PATCH - _FACTS):
                     for view in range(3):
                         work[patch + _FACTS + column, view * BANDS + band] = facts[3 * column + view]

@@ -72,6 +72,7 @@ def _sought_in_hertz(
     edges = [edge for edge in BAND_EDGES if LOWEST_RING_HZ <= edge < 0.4 * fs]
     sources = known.Sources(
         np.array([_FORMS[pattern.form] for pattern in patterns], np.int64),
+        any(pattern.form != IMPACTS for pattern in patterns),
         np.array([pattern.harmonics for pattern in patterns], np.int64),
         np.array([pattern.lead for pattern in patterns], np.int64),
         np.array([(rate.low, rate.high) for rate in rates], float).reshape(-1, 2),

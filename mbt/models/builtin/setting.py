@@ -10,6 +10,7 @@ from mbt.core.machine import Rate
 from mbt.models.builtin.known import Known, sought
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
+from mbt_kernels.envelope.order_map import ELEMENT, KINDS, LOOSENESS, STANDING, TURNING
 from mbt_kernels.envelope.speed import Shaft
 
 SPEED_ERROR = 0.052  # A motor under load runs up to 5% below its synchronous speed.
@@ -17,8 +18,6 @@ _ANY_ORDER = 1.5, 20.0  # where the impacts of an unknown bearing may lie
 _ANY_CAGE = 0.41
 _LOOSEST = 0.7  # The network has seen few wider estimates, and doubts even plain faults in them.
 _NO_SPEED_HZ = 30.0  # stands in for the shaft's rate, to size floors and windows
-# What the network is told of a candidate: which part it is, and how loosely its order is known
-_TURNING, _STANDING, _ELEMENT, _LOOSENESS = range(4)
 
 
 class Candidate(NamedTuple):
@@ -49,7 +48,7 @@ class Kinematics(NamedTuple):
     comb_names: tuple[tuple[str, str | None], ...]
     orders: np.ndarray  # (candidates, ranges, 2)
     sidebands: np.ndarray  # (candidates, 2): orders of the cage, and of the changes of load on the defect
-    kinds: np.ndarray  # (candidates, 4)
+    kinds: np.ndarray  # (candidates, KINDS): which part each is, and how loosely its order is known
     fastest_order: float
     has_even_spin: bool  # An element that spins near twice a turn offers the even orders.
     trust: float  # in the shaft's higher harmonics
@@ -81,13 +80,11 @@ def _kinematics(bearings: tuple[Bearing, ...], *_names: str | None) -> Kinematic
     longest = max(map(len, ranges))
     orders = np.array([each + each[-1:] * (longest - len(each)) for each in ranges])
     loads = [(bearing.ftf, bearing.sideband_orders[part] or 1.0) for bearing in bearings for part in PARTS]
-    kinds = np.zeros((len(orders), 4), np.float32)
+    kinds = np.zeros((len(orders), KINDS), np.float32)
     for row, (part, bearing) in enumerate(named):
         assert bearing
-        kinds[
-            row, _ELEMENT if part == "ball" else _TURNING if part == bearing.rotating_ring else _STANDING
-        ] = 1
-        kinds[row, _LOOSENESS] = min(_LOOSEST, 4 * np.log(orders[row, -1, 1] / orders[row, 0, 0]))
+        kinds[row, ELEMENT if part == "ball" else TURNING if part == bearing.rotating_ring else STANDING] = 1
+        kinds[row, LOOSENESS] = min(_LOOSEST, 4 * np.log(orders[row, -1, 1] / orders[row, 0, 0]))
     names = [
         (part, str(one.name or one) if len(bearings) > 1 else None) for one in bearings for part in PARTS
     ]
