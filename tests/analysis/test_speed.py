@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -38,18 +40,17 @@ def test_noise_and_a_flat_line_are_no_tacho(seed):
     assert speed.from_tacho(np.full(1000, float(seed)), 1) is None
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_changing_speed_is_tracked_and_a_steady_one_is_left(seed):
-    rng, share = np.random.default_rng(seed), np.linspace(0, 1, 15_000)
-    course = (
-        1 + rng.uniform(-0.2, 0.2) * (share - 0.5) + 0.03 * np.sin(2 * np.pi * (3 * share + rng.random()))
-    )
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pulse_rises_wherever_the_first_sample_above_follows_one_below(seed):
+    tacho = np.append(np.random.default_rng(seed).choice([0.0, 0.5, 1.0], 60, p=[0.2, 0.6, 0.2]), [1, 0])
+    decided = np.flatnonzero(tacho != 0.5)
+    expected = [(a + b) / 2 for a, b in itertools.pairwise(decided) if tacho[a] < tacho[b]]
+    assert speed.pulse_times(tacho) == pytest.approx(expected)
 
-    def series(speeds):
-        turns = np.cumsum(speeds) / 100
-        lines = sum(np.cos(2 * np.pi * order * 3.58 * turns) for order in range(1, 5))
-        return (lines + rng.standard_normal((2, len(turns)))).astype(np.float32)
 
-    found = speed.track(series(course), course.sum() / 100)
-    assert np.std(found / course) < 0.003
-    assert speed.track(series(np.ones(len(share))), 150) is None
+@pytest.mark.parametrize("length", [256, 300, 40_000])
+def test_a_speed_at_each_sample_gives_the_angle(length):
+    rpm = np.linspace(900, 1800, length)
+    angle, turns = speed.angle_from_rpm(rpm, 10_000), np.cumsum(rpm) / 600_000
+    expected = np.interp(np.linspace(0, length - 1, len(angle)), np.arange(length), turns - turns[0])
+    np.testing.assert_allclose(angle, expected, atol=1e-4)

@@ -43,6 +43,17 @@ def test_a_batch_matches_the_reference(length, top_hz, by_angle):
         assert error(found.lines[:, bank.WIDE], expected.lines[:, bank.WIDE]) < 1e-5
 
 
+def test_steady_spectra_are_resampled_as_if_made_by_angle_and_stay_as_they_were():
+    samples, grid = impacts(20_000, 100, 0)[None], bank.Grid.of(20_000, FS, 30, 800)
+    angle = np.cumsum(np.linspace(0.8, 1.2, 50))
+    expected = [part.copy() for part in cpu.spectra(samples, grid, angle)]
+    steady = cpu.spectra(samples, grid)
+    before = [part.copy() for part in steady]
+    found = cpu.resampled(steady, grid, 20_000, angle)
+    for ours, theirs in zip((*found, *steady), expected + before, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_rows_depend_on_neither_their_batch_nor_the_threads(threads, monkeypatch):
     samples, grid = (

@@ -94,6 +94,16 @@ def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = Non
     return bank.Spectra(lines, snr, floors, means, power, power_floors, scales)
 
 
+def resampled(steady: bank.Spectra, grid: bank.Grid, length: int, angle: np.ndarray) -> bank.Spectra:
+    """What `spectra` gives with an `angle`, from what it gave without. `steady` stays as it is."""
+    lines = workspace.floats("resampled lines", *steady.lines.shape)
+    snr, floors = workspace.floats("resampled snr", *steady.snr.shape), np.empty_like(steady.floors)
+    lines[:] = steady.lines
+    by_angle.resample(lines, grid, length, angle)
+    _all_over_floors(lines, bank.limits(grid.size, grid.fs).least, grid.block, snr, floors)
+    return steady._replace(lines=lines, snr=snr, floors=floors)
+
+
 @in_place
 def _centre(samples: np.ndarray, centred: Floats, scales: np.ndarray) -> None:
     """Offset and gain go before float32 comes, which could hold neither every gain nor a large offset."""

@@ -137,12 +137,16 @@ def measure(
     )
     if speed is None or angle is not None or speed.exact:
         return measured, overall
-    courses = tracking.courses(spectra, measured)
-    if courses:
-        overall = overall._replace(power=overall.power.copy())  # The next spectra take its place.
+    courses, remade = tracking.courses(spectra, measured), False
     for item, course in courses.items():
         tracked = setting(length, fs, speed._replace(swing=course.swing, nominal=True), parts, rates)
-        again = device.spectra(samples[item : item + 1], tracked.grid, course.angle)
+        if device is cpu and tracked.grid == chosen.grid and not remade:
+            steady = bank.Spectra(*(part[item : item + 1] for part in spectra))
+            again = cpu.resampled(steady, tracked.grid, length, course.angle)
+        else:
+            if not remade:  # The next spectra take the place of the first.
+                overall, remade = overall._replace(power=overall.power.copy()), True
+            again = device.spectra(samples[item : item + 1], tracked.grid, course.angle)
         if tracking.is_sharper(again, tracked, course):
             (measured[item],) = _measured(again, tracked, course.angle, keep, pack)
     return measured, overall

@@ -17,6 +17,9 @@ SPEED_ERROR = 0.052  # A motor under load runs up to 5% below its synchronous sp
 _ANY_ORDER = 1.5, 20.0  # where the impacts of an unknown bearing may lie
 _ANY_CAGE = 0.41
 _LOOSEST = 0.7  # The network has seen few wider estimates, and doubts even plain faults in them.
+# Up to this ratio of the fastest moment to the slowest, a tracked stretch keeps the bins of a steady one, so
+# that its spectra need only be resampled. They hold three harmonics and their sidebands at any moment.
+_MILD_SWING = 1.35
 _NO_SPEED_HZ = 30.0  # stands in for the shaft's rate, to size floors and windows
 
 
@@ -119,9 +122,11 @@ def setting(
     error = 0.002 if speed and speed.exact else SPEED_ERROR if low == high else 0.01
     least, most = speed.swing if speed and speed.swing else (1.0, 1.0)
     slowest, fastest = low * (1 - error), high * (1 + error)
+    highest = fastest * most
     if speed and speed.nominal:
+        highest = fastest if most < _MILD_SWING * least else fastest / least * most
         slowest, fastest = slowest / most, fastest / least
-    top = (HARMONICS * parts.fastest_order * (1 + SLIP) + 2.2) * fastest * most if speed else 3000.0
+    top = (HARMONICS * parts.fastest_order * (1 + SLIP) + 2.2) * highest if speed else 3000.0
     grid = bank.Grid.of(length, fs, (low * high) ** 0.5, top)
     bins = grid.size / fs
 

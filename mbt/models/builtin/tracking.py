@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.analysis import speed as speeds
+from mbt.analysis import tracker
 from mbt.models.builtin.measurement import SMEARED, Measurement
 from mbt.models.builtin.setting import Setting
 from mbt_kernels.envelope import bank, combs
+from mbt_kernels.tracking.axis import LOWEST_ORDER
 
 # A speed is worth tracking if the envelopes hold more than noise, and yet not in sharp lines.
 _HUMP = 2.8  # Noise alone reaches about 2.
@@ -19,7 +21,8 @@ _ROUGH_IF_STEADY = 2.3  # roughness, where sharp shaft lines make a change of sp
 _ROUGH, _ROUGH_NOISE = 0.9, 5.0  # and elsewhere. The second is divided by the root of the revolutions.
 _LEAST_SWING, _MOST_SWING = 0.005, 1.5  # of a tracked speed that is believed, as a share of its mean
 _SHARPER = 1.5  # times the focus that tracking must give
-_LOWEST_TRACKED, _LOWEST_FOCUSED = 0.5, 0.7  # orders. Below these lie changes of load.
+_PROMISING = 1.35  # and that short spectra must promise, before it is tried
+_LOWEST_TRACKED = 0.5  # order. Below it lie changes of load.
 
 
 class Tracked(NamedTuple):
@@ -30,19 +33,14 @@ class Tracked(NamedTuple):
 
 def courses(spectra: bank.Spectra, measured: Sequence[Measurement]) -> dict[int, Tracked]:
     """Of the rows whose speed seems to change. `spectra` stay as they are."""
-    tracked = {}
-    for item, each in enumerate(measured):
-        chosen = each.setting
-        course = speeds.track(_series(spectra, item, chosen), each.revolutions) if _smeared(each) else None
-        if course is None or not _LEAST_SWING <= np.ptp(course) <= _MOST_SWING:
-            continue
-        turns = np.append(0, np.cumsum(course))
-        tracked[item] = Tracked(turns, speeds.swing(course), _focus(spectra, item, chosen))
-    return tracked
+    tried = {item: _tracked(spectra, item, each) for item, each in enumerate(measured) if _smeared(each)}
+    return {item: tracked for item, tracked in tried.items() if tracked}
 
 
 def is_sharper(resampled: bank.Spectra, chosen: Setting, tracked: Tracked) -> bool:
-    return _focus(resampled, 0, chosen) > _SHARPER * tracked.focus
+    """A wide swing has more freedom to fit noise, and far more to gain where it is true."""
+    least, most = tracked.swing
+    return _focus(resampled, 0, chosen) > max(_SHARPER, most / least) * tracked.focus
 
 
 def _smeared(measured: Measurement) -> bool:
@@ -59,33 +57,50 @@ def _smeared(measured: Measurement) -> bool:
     return measured.roughness > _ROUGH + _ROUGH_NOISE / math.sqrt(measured.revolutions)
 
 
-def _series(spectra: bank.Spectra, item: int, chosen: Setting) -> np.ndarray:
-    """The liveliest envelopes and the signal's low end, in time, for the tracker."""
+def _tracked(spectra: bank.Spectra, item: int, measured: Measurement) -> Tracked | None:
+    chosen, revolutions = measured.setting, measured.revolutions
+    grid = chosen.grid
+    order = revolutions * grid.size / chosen.length  # in bins
+    if revolutions < tracker.LEAST_REVOLUTIONS or grid.bins < tracker.LEAST_ORDERS * order:
+        return None
+    lines = _liveliest(spectra, item, chosen)
+    series = _in_time(lines, chosen)
+    envelopes = lines[:-1, int(LOWEST_ORDER * order) :]
+    if tracker.likely_gain(series[:-1, ::2], envelopes, revolutions) < _PROMISING:
+        return None
+    angle = tracker.track(np.ascontiguousarray(series), revolutions, grid.bins / order)
+    shares = (angle[1:] - angle[:-1]) * (len(angle) - 1)
+    if not _LEAST_SWING <= shares.max() - shares.min() <= _MOST_SWING:
+        return None
+    return Tracked(angle, speeds.swing(shares), _focus(spectra, item, chosen))
+
+
+def _liveliest(spectra: bank.Spectra, item: int, chosen: Setting) -> np.ndarray:
+    """(3, bins) complex: of each whitened view the envelope that most exceeds noise, and the signal's own."""
+    grid, first = chosen.grid, int(_LOWEST_TRACKED * chosen.shaft.low)
+    gaussian = bank.limits(grid.size, grid.fs).gaussian[bank.WHITENED]
+    lower_half = spectra.lines[item, bank.WHITENED, :, first : grid.bins // 2]
+    excess = np.abs(lower_half).sum(axis=(1, 2)) ** 2 / gaussian
+    rows = [view.start + int(excess[view].argmax()) for view in (bank.ROBUST, bank.WIDE)]
+    parts = spectra.lines[item, [*rows, bank.SIGNAL]]
+    # The signal's is whitened, which its SNR has already done.
+    parts[-1] *= np.sqrt(spectra.snr[item, bank.SIGNAL] / (np.square(parts[-1]).sum(axis=0) + 1e-30))
+    lines = np.zeros((len(parts), grid.bins), np.complex64)
+    lines.real[:, first:], lines.imag[:, first:] = parts[:, 0, first:], parts[:, 1, first:]
+    return lines
+
+
+def _in_time(lines: np.ndarray, chosen: Setting) -> np.ndarray:
+    """At twice the rate that they need, so that they can be read between points. The zeros are cut off."""
     import scipy.fft
 
-    grid, first = chosen.grid, int(_LOWEST_TRACKED * chosen.shaft.low)
-    lines = spectra.lines[item, :, 0] + 1j * spectra.lines[item, :, 1]
-    lines[:, :first] = 0
-    excess = (
-        np.abs(lines[: bank.ENVELOPES, : grid.bins // 2]).mean(axis=1) ** 2
-        / bank.limits(grid.size, grid.fs).gaussian
-    )
-    rows = [view.start + int(excess[view].argmax()) for view in (bank.ROBUST, bank.WIDE)]
-    floors = np.interp(
-        np.arange(grid.bins),
-        grid.block * np.arange(spectra.floors.shape[2]),
-        spectra.floors[item, bank.SIGNAL],
-    )
-    lines[bank.SIGNAL] /= np.sqrt(floors)
-    points = scipy.fft.next_fast_len(4 * grid.bins, real=True)
-    return scipy.fft.irfft(lines[[*rows, bank.SIGNAL]], points)[:, : points * chosen.length // grid.size]
+    points = scipy.fft.next_fast_len(4 * chosen.grid.bins, real=True)
+    return scipy.fft.irfft(lines, points, norm="ortho")[:, : points * chosen.length // chosen.grid.size]
 
 
 def _focus(spectra: bank.Spectra, item: int, chosen: Setting) -> float:
-    """How much of the envelopes' power lies in sharp lines."""
-    lines = spectra.lines[item, bank.WHITENED, :, int(_LOWEST_FOCUSED * chosen.shaft.low) :]
-    power = (
-        np.square(lines).sum(axis=1)
-        / bank.limits(chosen.grid.size, chosen.grid.fs).gaussian[bank.WHITENED, None]
-    )
-    return speeds.focus(power)
+    """How much of the envelopes' power lies in sharp lines: it grows as they gather in fewer bins."""
+    lines = spectra.lines[item, bank.WHITENED, :, int(LOWEST_ORDER * chosen.shaft.low) :]
+    gaussian = bank.limits(chosen.grid.size, chosen.grid.fs).gaussian[bank.WHITENED]
+    power = (1 / gaussian).astype(np.float32) @ np.einsum("rpk,rpk->rk", lines, lines)
+    return float(np.square(power, dtype=float).sum())
