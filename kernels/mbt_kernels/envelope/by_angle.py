@@ -4,13 +4,12 @@ Each row goes into time, is read at even steps of the shaft, and comes back. A l
 real and its imaginary part, so that reading between two points is plain arithmetic on vectors.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mbt_kernels._cpu import fft, workspace
+from mbt_kernels._cpu import fft, jobs, workspace
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper
 from mbt_kernels._cpu.simd import LANES, full, keep_small, load, splat, store, turn_over
@@ -24,6 +23,8 @@ Floats = np.ndarray
 _POINTS_PER_BIN, _TAPS = 2.5, 8
 _BEFORE = _TAPS // 2 - 1  # taps before the point that a time follows
 _TILE = LANES * LANES
+_GROUPS = math.ceil(ROWS / (2 * LANES))  # of rows that are transformed together
+_POINTS_PER_THREAD = 4000  # With fewer, one more thread costs more than it saves.
 
 
 def _spline() -> Floats:
@@ -46,7 +47,7 @@ class _Plan(NamedTuple):
     ones: Floats  # factors that change nothing
 
 
-@functools.lru_cache(maxsize=16)
+@bank.cached_by_size
 def _plan(points: int) -> _Plan:
     transform = fft.plan(points)
     places = np.empty(points, np.intp)
@@ -65,14 +66,13 @@ def resample(lines: Floats, grid: bank.Grid, length: int, angle: np.ndarray) -> 
     """`Spectra.lines` of stretches of `length` samples, in place. `angle` is as `bank.warp` takes it."""
     points = quick_size(_POINTS_PER_BIN * grid.bins)
     times = bank.warp(angle, length, grid.size, points)
-    work = workspace.floats("by angle", 2, (points + _TAPS) * POINT)
-    _by_angle(
-        lines.reshape(-1, ROWS, 2 * grid.bins),
-        times,
-        _plan(points),
-        work,
-        workspace.floats("tiles", 4 * _TILE),
-    )
+    team = jobs.team_size(min(_GROUPS, 1 + points // _POINTS_PER_THREAD))
+    operands = (
+        lines.reshape(-1, ROWS, 2 * grid.bins), times, _plan(points),
+        workspace.floats("by angle", team, 2, (points + _TAPS) * POINT),
+        workspace.floats("tiles", team, 4 * _TILE),
+    )  # fmt: skip
+    jobs.together(_by_angle, operands, jobs.counters(0), range(team))
 
 
 @helper
@@ -100,18 +100,19 @@ def _join(rows: Floats, one: int, other: int, plan: _Plan, series: Floats, tiles
 @helper
 def _read(series: Floats, times: np.ndarray, places: np.ndarray, out: Floats, weights: Floats) -> None:
     """`series` starts _BEFORE points early, and ends as it began."""
-    for i in range(len(times)):
-        point = int(times[i])
-        fraction, each = np.float32(times[i] - point), load(_SPLINE, 0)
-        for power in range(1, _TAPS):
-            each = each * fraction + load(_SPLINE, power * LANES)
-        store(weights, 0, each)
-        re = im = full(series, 0)
-        for tap in range(_TAPS):
-            re += splat(weights, tap) * load(series, (point + tap) * POINT)
-            im += splat(weights, tap) * load(series, (point + tap) * POINT + LANES)
-        store(out, places[i], re)
-        store(out, places[i] + LANES, im)
+    for first in range(0, len(times), LANES):
+        for i in range(first, first + LANES):  # In a loop of their own, their long sums overlap.
+            fraction, each = np.float32(times[i] - int(times[i])), load(_SPLINE, 0)
+            for power in range(1, _TAPS):
+                each = each * fraction + load(_SPLINE, power * LANES)
+            store(weights, (i - first) * LANES, each)
+        for i in range(first, first + LANES):
+            re = im = full(series, 0)
+            for tap in range(_TAPS):
+                weight, at = splat(weights, (i - first) * LANES + tap), (int(times[i]) + tap) * POINT
+                re, im = re + weight * load(series, at), im + weight * load(series, at + LANES)
+            store(out, places[i], re)
+            store(out, places[i] + LANES, im)
 
 
 @helper
@@ -134,21 +135,27 @@ def _split(both: Floats, points: int, rows: Floats, one: int, other: int, tiles:
 
 
 @in_place
-def _by_angle(lines: Floats, times: np.ndarray, plan: _Plan, work: Floats, tiles: Floats) -> None:
+def _by_angle(
+    lines: Floats, times: np.ndarray, plan: _Plan, works: Floats, all_tiles: Floats, counters: np.ndarray,
+    _bell: np.ndarray, seat: int,
+) -> None:  # fmt: skip
     """lines: (n, ROWS, 2 * bins)."""
     keep_small()
-    padded, resampled, period = work[0], work[1], len(times) * POINT
-    series = padded[_BEFORE * POINT :]
-    for item in range(len(lines)):
-        for one in range(0, ROWS, 2 * LANES):
-            other = min(one + LANES, ROWS - LANES)  # The last rows overlap their partners.
-            _join(lines[item], one, other, plan, series, tiles)
-            fft.inverse(series, plan.ones, plan.transform, series, np.bool_(False))
-            for at in range(0, _TAPS * POINT, LANES):
-                if at < _BEFORE * POINT:
-                    store(padded, at, load(padded, period + at))
-                else:
-                    store(padded, period + at, load(padded, at))
-            _read(padded, times, plan.places, resampled, tiles)
-            fft.inverse(resampled, plan.ones, plan.transform, resampled, np.bool_(False))
-            _split(resampled, len(times), lines[item], one, other, tiles)
+    padded, resampled, tiles, period = works[seat, 0], works[seat, 1], all_tiles[seat], len(times) * POINT
+    series, job = padded[_BEFORE * POINT :], jobs.count(counters, 0)
+    while job < len(lines) * _GROUPS:
+        rows, one = lines[job // _GROUPS], job % _GROUPS * 2 * LANES
+        other = min(one + LANES, ROWS - LANES)  # The last rows overlap their partners.
+        _join(rows, one, other, plan, series, tiles)
+        fft.inverse(series, plan.ones, plan.transform, series, np.bool_(False))
+        for at in range(0, _BEFORE * POINT, LANES):
+            store(padded, at, load(padded, period + at))
+        for at in range(_BEFORE * POINT, _TAPS * POINT, LANES):
+            store(padded, period + at, load(padded, at))
+        _read(padded, times, plan.places, resampled, tiles)
+        fft.inverse(resampled, plan.ones, plan.transform, resampled, np.bool_(False))
+        _split(resampled, len(times), rows, one, other, tiles)
+        jobs.count(counters, jobs.DONE)
+        job = jobs.count(counters, 0)
+    if seat == 0:
+        jobs.wait_for(counters, len(lines) * _GROUPS)

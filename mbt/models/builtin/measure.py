@@ -147,8 +147,8 @@ def measure(
             if not remade:  # The next spectra take the place of the first.
                 overall, remade = overall._replace(power=overall.power.copy()), True
             again = device.spectra(samples[item : item + 1], tracked.grid, course.angle)
-        if tracking.is_sharper(again, tracked, course):
-            (measured[item],) = _measured(again, tracked, course.angle, keep, pack)
+        if (shafts := tracking.shafts_if_sharper(again, tracked, course)) is not None:
+            (measured[item],) = _measured(again, tracked, course.angle, keep, pack, shafts)
     return measured, overall
 
 

@@ -11,6 +11,7 @@ from mbt.analysis import tracker
 from mbt.models.builtin.measurement import SMEARED, Measurement
 from mbt.models.builtin.setting import Setting
 from mbt_kernels.envelope import bank, combs
+from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.tracking.axis import LOWEST_ORDER
 
 # A speed is worth tracking if the envelopes hold more than noise, and yet not in sharp lines.
@@ -37,10 +38,21 @@ def courses(spectra: bank.Spectra, measured: Sequence[Measurement]) -> dict[int,
     return {item: tracked for item, tracked in tried.items() if tracked}
 
 
-def is_sharper(resampled: bank.Spectra, chosen: Setting, tracked: Tracked) -> bool:
-    """A wide swing has more freedom to fit noise, and far more to gain where it is true."""
-    least, most = tracked.swing
-    return _focus(resampled, 0, chosen) > max(_SHARPER, most / least) * tracked.focus
+def shafts_if_sharper(resampled: bank.Spectra, chosen: Setting, tracked: Tracked) -> np.ndarray | None:
+    """As `speed.find` gives them, of one stretch. None unless tracking has made its lines sharper."""
+    focus, (least, most) = _focus(resampled, 0, chosen), tracked.swing
+    if focus <= _SHARPER * tracked.focus:
+        return None
+    shafts = shaft_speed.find(resampled.snr, chosen.shaft)
+    # A wide swing has much to gain where it is true. If it gained little, a fault may still be smeared.
+    if focus < (most / least) ** 2 * tracked.focus:
+        shafts[:, shaft_speed.SMEAR] = 1
+    return shafts
+
+
+def _is_plainly_smeared(measured: Measurement) -> bool:
+    """The other signs come from knocks and rough running too."""
+    return measured.smear > SMEARED or measured.hump > _HUMP
 
 
 def _smeared(measured: Measurement) -> bool:
@@ -48,7 +60,7 @@ def _smeared(measured: Measurement) -> bool:
     best = max(comb.lines for comb in measured.combs)  # by score
     if best.score > _SHARP_SCORE and best.sharpness > _SHARP:
         return False
-    if measured.smear > SMEARED or measured.hump > _HUMP:
+    if _is_plainly_smeared(measured):
         return True
     if best.score > _BLUNT_SCORE and best.sharpness < _BLUNT and best.depth > _BLUNT_DEPTH:
         return True
@@ -65,9 +77,10 @@ def _tracked(spectra: bank.Spectra, item: int, measured: Measurement) -> Tracked
         return None
     lines = _liveliest(spectra, item, chosen)
     series = _in_time(lines, chosen)
-    envelopes = lines[:-1, int(LOWEST_ORDER * order) :]
-    if tracker.likely_gain(series[:-1, ::2], envelopes, revolutions) < _PROMISING:
-        return None
+    if not _is_plainly_smeared(measured):
+        envelopes = lines[:-1, int(LOWEST_ORDER * order) :]
+        if tracker.likely_gain(series[:-1, ::2], envelopes, revolutions) < _PROMISING:
+            return None
     angle = tracker.track(np.ascontiguousarray(series), revolutions, grid.bins / order)
     shares = (angle[1:] - angle[:-1]) * (len(angle) - 1)
     if not _LEAST_SWING <= shares.max() - shares.min() <= _MOST_SWING:
