@@ -6,6 +6,7 @@ import numpy as np
 
 from mbt.core.evidence import Envelope
 from mbt_kernels.envelope import bank, cpu
+from mbt_kernels.envelope.peaks import LINE
 
 _HALF_BAND = 2**0.6  # The widest wavelet passes half its power over 1.2 octaves.
 _MEAN_LOBE = 3  # bins that hold the mean envelope, under the taper
@@ -62,7 +63,7 @@ def best_envelope(samples: np.ndarray, fs: float, highest_hz: float) -> Envelope
     power = np.square(spectra.lines[0, bank.PLAIN, :, _MEAN_LOBE:]).sum(axis=1)
     band = int(
         np.argmax(
-            (power * (spectra.snr[0, bank.PLAIN, _MEAN_LOBE:] > 8)).sum(axis=1)
+            power.sum(axis=1, where=spectra.snr[0, bank.PLAIN, _MEAN_LOBE:] > LINE)
             * spectra.means[0, bank.PLAIN] ** 2
         )
     )

@@ -3,6 +3,7 @@
 import math
 
 from mbt.core.answer import Finding, Line
+from mbt.core.bearing import PART_NAMES
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import integrations, is_high, millimetres
 from mbt.core.machine import CAGE, PATTERNS, TONE
@@ -11,9 +12,9 @@ DAMAGED = 0.15  # of the mean envelope, at each harmonic. A gear's sidebands and
 SAME_RATE = 0.02  # The highest line of a velocity is a pattern's harmonic if it lies within this share.
 LEAST_SHARE = 0.35  # of the velocity's power, for one line to be what shakes a machine
 RIVALS = {
-    "inner": "the inner race",
-    "outer": "the outer race",
-    "ball": "a rolling element",
+    "inner": f"the {PART_NAMES['inner']}",
+    "outer": f"the {PART_NAMES['outer']}",
+    "ball": f"a {PART_NAMES['ball']}",
     "cage": "the cage",
     "tooth": "a damaged tooth",
     "belt slap": "a slapping belt",

@@ -12,7 +12,7 @@ SECOND_HARMONIC = 0.5  # the usual mark of misalignment: 2x reaches half of 1x
 VISIBLE = 0.15  # of the highest harmonic
 MANY = 3  # visible orders besides 1x and 2x, as a loose part makes them
 # Impacts once a turn: their envelope lines over the noise, and as a share of the RMS of the band that rings.
-CLEAR, DEEP = 4.0, 0.3
+_OVER_NOISE, _SHARE_OF_BAND = 4.0, 0.3
 LOWEST_RING_HZ = 1000.0  # Below it, the shaft's own harmonics beat once a turn.
 _WHOLE = [order % 1 == 0 for order in ORDERS]  # Low-frequency noise can fill the half order.
 _ONCE, _TWICE = ORDERS.index(1), ORDERS.index(2)
@@ -48,8 +48,8 @@ def impacts(combs: Sequence[Comb], levels: Levels) -> Finding | None:
         amplitude
         for hz, amplitude, floor in zip(comb.bands, comb.amplitudes, comb.floors, strict=True)
         if hz >= LOWEST_RING_HZ
-        and amplitude > CLEAR * floor
-        and amplitude > DEEP * levels.bands[: bisect(BAND_EDGES, hz)][-1]
+        and amplitude > _OVER_NOISE * floor
+        and amplitude > _SHARE_OF_BAND * levels.bands[: bisect(BAND_EDGES, hz)][-1]
     ]
     if not deep:
         return None

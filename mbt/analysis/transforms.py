@@ -50,7 +50,7 @@ def _checked(x: Any, bytes_per_sample: int) -> Array:
 def _scale_grid(scales: bytes, dtype: np.dtype, ndim: int) -> np.ndarray:
     """A checked copy. It is kept, since for a short signal the check would take a tenth of the time."""
     grid = np.frombuffer(scales, dtype).astype(np.float32 if dtype == np.float32 else np.float64)
-    if ndim > 1 or grid.size == 0 or not MIN_SCALE <= grid.min() <= grid.max() <= MAX_SCALE:
+    if ndim > 1 or grid.size == 0 or not (grid.min() >= MIN_SCALE and grid.max() <= MAX_SCALE):
         raise InputError(f"scales must be a list of positive numbers, from {MIN_SCALE} to {MAX_SCALE:,.0f}.")
     return grid
 

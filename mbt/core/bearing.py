@@ -12,7 +12,8 @@ from mbt.core import bearing_names, designations
 from mbt.core.errors import InputError, positive, whole
 from mbt.core.insides import Range
 
-PARTS = ("inner", "outer", "ball")
+PART_NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
+PARTS = tuple(PART_NAMES)
 ORDERS = ("bpfo", "bpfi", "bsf", "ftf")
 GEOMETRY = ("balls", "ball_diameter", "pitch_diameter", "contact_angle")
 

@@ -244,7 +244,11 @@ class Diagnoses(list[Diagnosis]):
             | {"faults": " + ".join(diagnosis.faults), "notes": " ".join(diagnosis.notes)}
             | {"bearing": diagnosis.bearing and str(diagnosis.bearing), "combs": None}
             | {"detectable": max(diagnosis.detectable.values(), default=None)}
-            | {"findings": ", ".join("faint " * one.faint + one.kind for one in diagnosis.findings)}
+            | {
+                "findings": ", ".join(
+                    f"faint {one.kind}" if one.faint else one.kind for one in diagnosis.findings
+                )
+            }
             | {name: diagnosis.levels and getattr(diagnosis.levels, name) for name in _LEVEL_COLUMNS}
             for diagnosis in self
         ]
@@ -314,7 +318,7 @@ def json_lines(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     """A JSON list, a row to a line, in pieces that can be written without holding them all."""
     yield "[\n"
     for i, row in enumerate(rows):
-        yield ",\n" * (i > 0) + json.dumps(row)
+        yield f",\n{json.dumps(row)}" if i else json.dumps(row)
     yield "\n]\n"
 
 

@@ -74,5 +74,5 @@ def mostly_at(hertz: float, rpm: float | None) -> str:
 
 def in_words(velocity_rms: float, iso_class: str | None) -> str:
     """A velocity with its zone, as part of a sentence."""
-    grade = f"zone {zone(velocity_rms, iso_class)}" + " even for the most lenient class" * (iso_class is None)
-    return f"{velocity_rms:.1f} mm/s, in {grade}"
+    text = f"{velocity_rms:.1f} mm/s, in zone {zone(velocity_rms, iso_class)}"
+    return text if iso_class else f"{text} even for the most lenient class"

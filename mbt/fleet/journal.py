@@ -69,11 +69,12 @@ def is_free(path: Path) -> bool:
     if not path.is_file():
         return False
     start = beginning(path)
+    is_stub = len(start) == path.stat().st_size and len(start) < 72  # cut off before its mark
     return (
         start[68:72] == _APPLICATION
         or f"CREATE TABLE {_TABLE}".encode() in start[:4096]
         or start.startswith(b"mbt journal 1\n")  # of version 0.1.0
-        or (len(start) == path.stat().st_size < 72 and b"SQLite format 3\0".startswith(start[:16]))
+        or (is_stub and b"SQLite format 3\0".startswith(start[:16]))
     )
 
 

@@ -44,8 +44,7 @@ def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     """Of bounded size, since files are read as they are asked for. A large piece uses every thread itself."""
     group, held = list[Piece](), 0
     for piece in pieces:
-        items = piece.items if isinstance(piece, Axes) else [piece] if isinstance(piece, Item) else []
-        size = sum([item.block.samples.size for item in items])
+        size = _samples_in(piece)
         if size >= _LARGE_PIECE or held >= _LARGE_PIECE * 4 * threads.thread_count():
             yield group
             group, held = [], 0
@@ -55,6 +54,12 @@ def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
             group.append(piece)
             held += size
     yield group
+
+
+def _samples_in(piece: Piece) -> int:
+    if isinstance(piece, Axes):
+        return sum(map(_samples_in, piece.items))
+    return piece.block.samples.size if isinstance(piece, Item) else 0
 
 
 def _of_item(item: Item, model: Model, explain: bool, device: str) -> list[Diagnosis]:

@@ -19,7 +19,7 @@ _ENVELOPE_FS = 2000  # Hz, at least
 _RATES = np.geomspace(15, 600, 190)  # Hz
 _SPEED_RANGE = 0.04  # how far load may move a line
 _FLOOR_LINES = 20  # that share a floor
-_CLEAR = 3  # times the floor, which noise seldom reaches over several frames
+_OVER_FLOOR = 3  # times the floor, which noise seldom reaches over several frames
 _LEAD = 1 / 3  # in correlation. Under another load, the true class trailed by under 0.2 on two rigs.
 _PER_CLASS = 64
 _SAMPLES = 1 << 18  # of whole rows at a time
@@ -51,7 +51,9 @@ def _line_patterns(samples: Array, fs: float) -> np.ndarray:
     spectra = np.fft.rfft(envelopes * np.hanning(points))[..., 1 : 1 + lines]
     powers = (spectra * spectra.conj()).real.sum(axis=1).reshape(len(samples), -1, _FLOOR_LINES)
     floors = np.sort(powers)[..., _FLOOR_LINES // 2, None] + 1e-300
-    patterns = np.log(np.maximum(1, powers / (_CLEAR * floors))).reshape(-1, lines) @ _pooling(lines, spacing)
+    patterns = np.log(np.maximum(1, powers / (_OVER_FLOOR * floors))).reshape(-1, lines) @ _pooling(
+        lines, spacing
+    )
     return patterns / (1 + np.linalg.norm(patterns, axis=1, keepdims=True))
 
 

@@ -16,7 +16,7 @@ from mbt.monitor.records import (
     ABSENT,
     BAD,
     CLIPPED,
-    DEEP,
+    DEEP_STRAY,
     FAINT,
     LEAST_SHARE,
     MUFFLED,
@@ -176,7 +176,7 @@ def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tu
             found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
             rates[source] = finding.rate
             if finding.kind == "impacts" and (finding.depth is None or finding.depth >= answer.DEEP):
-                found[source] = DEEP
+                found[source] = DEEP_STRAY
     for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
         found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
     # A damaged inner race also sounds once a turn.

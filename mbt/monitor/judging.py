@@ -161,9 +161,10 @@ class Judge:
         for point, (heard_at, heard_count, visits, is_cleared) in enumerate(raised.points.tolist()):
             span = slice(edges[point], edges[point + 1])
             latest = visit(span.stop - 1) if span.stop > span.start else None
-            heard = (
-                latest if heard_at == span.stop - 1 else visit(heard_at) if heard_at != alarms.NONE else None
-            )
+            if heard_at == alarms.NONE:
+                heard = None
+            else:
+                heard = latest if heard_at == span.stop - 1 else visit(heard_at)
             is_heard = raised.is_heard[span]
             is_silent = heard is not None and self._is_overdue(heard, stamps[span], is_heard, limits)
             yield Judged(

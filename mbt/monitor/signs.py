@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mbt.analysis.shaft import LOWEST_RING_HZ
-from mbt.monitor.records import ABSENT, CLIPPED, DEEP, ZONE_C
+from mbt.monitor.records import ABSENT, CLIPPED, DEEP_STRAY, ZONE_C
 from mbt.monitor.rows import Byte, Float32, Int32, dtype_of
 from mbt.monitor.sources import COMB_COUNT, FIRST_PATTERN, RMS, SHAFT_IMPACTS, ZONE, is_band
 from mbt_kernels._cpu.jit import helper, inlined
@@ -60,7 +60,7 @@ def find_signs(
             own += 1
         sign = signs[own]
         if own == count:
-            _begin(sign, series.source, DEEP if is_deep else ABSENT, 0)
+            _begin(sign, series.source, DEEP_STRAY if is_deep else ABSENT, 0)
             count += 1
         if growth >= sign.growth:
             sign.growth, sign.series = growth, lines[line]

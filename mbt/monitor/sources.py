@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from mbt.core.bearing import PARTS
+from mbt.core.bearing import PART_NAMES, PARTS
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import PATTERNS
 from mbt_kernels._cpu.jit import inlined
@@ -32,9 +32,10 @@ def _band(low: float, high: float) -> Source:
 
 # A record has a place for what the model found of each comb, in this order. The first three are PARTS.
 COMBS = (
-    Source("inner", COMB, "inner race", "Inner-race lines", "inner", _OVER_NOISE),
-    Source("outer", COMB, "outer race", "Outer-race lines", "outer", _OVER_NOISE),
-    Source("ball", COMB, "rolling element", "Rolling-element lines", "ball", _OVER_NOISE),
+    *(
+        Source(part, COMB, name, f"{name.replace(' ', '-').capitalize()} lines", part, _OVER_NOISE)
+        for part, name in PART_NAMES.items()
+    ),
     Source("impacts", COMB, "impacts that fit no part", "Impact lines", "bearing", _OVER_NOISE),
     Source("shaft impacts", COMB, "impacts once a turn", "Impacts once a turn", "shaft_impacts", _OVER_NOISE),
 )

@@ -140,13 +140,13 @@ def _change(point: Judged, step: int, notable_growth: float) -> str | None:
     own = [alarm for alarm in point.alarms if alarm.heard_from is None]
     step_before = max((alarm.state.step_before for alarm in point.alarms), default=steps.CALM)
     has_new_fault = any(not alarm.state.step_before for alarm in telling.faults(point))
-    if has_new_fault or step_before == steps.CALM < step:
+    if has_new_fault or (step_before == steps.CALM and step > steps.CALM):
         return "new"
     if step != step_before:
         return "worse" if step > step_before else "better"
     grew = (
-        alarm.sign.growth > notable_growth * alarm.state.growth_before > 0
+        alarm.sign.growth > notable_growth * alarm.state.growth_before
         for alarm in own
-        if alarm.state.step
+        if alarm.state.step and alarm.state.growth_before
     )
     return "worse" if any(grew) else None

@@ -8,7 +8,7 @@ from mbt.core.limits import Limits
 from mbt.monitor.baselines import distance
 from mbt.monitor.growth import Growth
 from mbt.monitor.measurements import REPAIR, Events, Layouts
-from mbt.monitor.records import DEEP, FAINT, NAMED, ZONE_C
+from mbt.monitor.records import DEEP_STRAY, FAINT, NAMED, ZONE_C
 from mbt.monitor.sources import IMPACTS, SHAFT_IMPACTS, ZONE, is_band
 from mbt.monitor.times import DAY
 from mbt_kernels._cpu.jit import helper, kernel
@@ -49,7 +49,7 @@ def graded(
     # Another machine's fault leaves shallow impacts at any rate.
     steps[is_faint & (signs["source"] == IMPACTS) & (steps > WATCH)] = WATCH
     lacks_baseline = is_faint & (signs["series"] >= 0) & (signs["growth"] == 0)
-    is_notable = lacks_baseline | (signs["found"] == DEEP) | (signs["rise"] >= limits.plan)
+    is_notable = lacks_baseline | (signs["found"] == DEEP_STRAY) | (signs["rise"] >= limits.plan)
     steps[is_notable & (steps < WATCH)] = WATCH
     steps[(steps < PLAN) & (signs["found"] == NAMED)] = PLAN
     is_zone = signs["source"] == ZONE

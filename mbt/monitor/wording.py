@@ -14,7 +14,7 @@ from mbt.core.machine import PATTERNS
 from mbt.monitor import growth, log, times
 from mbt.monitor.growth import Axis
 from mbt.monitor.judging import Alarm, Judge, Judged
-from mbt.monitor.records import DEEP, FAINT, RAN, ZONES, Details
+from mbt.monitor.records import DEEP_STRAY, FAINT, RAN, ZONES, Details
 from mbt.monitor.sources import BANDS, IMPACTS, LEVEL, NOISE, PART_COUNT, PATTERN, SOURCES, ZONE, Source
 
 ALL_IN_FUTURE = "Every visit is dated in the future: move them to their true times."
@@ -120,7 +120,7 @@ class Voice:
         if alarm.source < PART_COUNT:
             bearing = self._extras(alarm).get("bearing")
             return f"{source.subject} of the {bearing}" if bearing else source.subject
-        return f"deep {source.subject}" if alarm.sign.found == DEEP else source.subject
+        return f"deep {source.subject}" if alarm.sign.found == DEEP_STRAY else source.subject
 
     def alarm(self, alarm: Alarm, *, is_first: bool, is_uniform: bool) -> str:
         """`is_first` where it leads the sentence. `is_uniform` where every band has risen alike."""

@@ -96,9 +96,10 @@ def _row(name: str, judged: Sequence[tuple[Geometry, list[str]]]) -> dict[str, A
 
 def designations(lab: Lab) -> Outcome:
     """Simulate each part's fault on each geometry of `rigs`/orders.csv, and diagnose it by the number."""
-    path = lab.data.folder.resolve().parent / "rigs" / "orders.csv"
-    if not path.is_file():
-        return Outcome([Table("faults", "By designation.", [{"Bearings": f"not run: there is no {path}"}])])
+    path = lab.rigs and lab.rigs / "orders.csv"
+    if not (path and path.is_file()):
+        row = {"Bearings": "not run: give as `rigs` a folder that holds orders.csv"}
+        return Outcome([Table("faults", "By designation.", [row])])
     lab.data.note(path)
     listed, rng = geometries(path), np.random.default_rng(lab.seed)
     judged = []

@@ -11,12 +11,13 @@ from mbt.api import diagnose
 from mbt.core.answer import NORMAL
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.recording import Recording
+from mbt.explain import checks
+from mbt.explain.checks import figures
+from mbt.explain.checks.perturbation import perturb
 from mbt.models.transformer.model import ScalogramModel
 from mbt.nn.runner import view
 from mbt.nn.traceback import blank_image
-from mbt.research import checks, published
-from mbt.research.checks import figures
-from mbt.research.checks.perturbation import perturb
+from mbt.research import published
 from mbt.research.estimators import BASELINES, BEST_VIEW, COMPACT, Fitted
 from mbt.research.lab import CLEAN, WHITE, Condition, Lab
 from mbt.research.networks import ResNet

@@ -69,6 +69,7 @@ class Lab:
     classes: int | None = None
     extra: Mapping[str, Estimator] = field(default_factory=dict)
     progress: bool = True
+    rigs: Path | None = None  # a folder of recordings from further rigs
     log: list[dict[str, Any]] = field(default_factory=list)  # every score that was asked for
 
     def preset(self, name: str) -> Preset:

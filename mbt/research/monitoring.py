@@ -30,7 +30,7 @@ _INTERVALS = (timedelta(hours=1), timedelta(days=30))  # a sensor and a route
 
 
 def monitoring(lab: Lab) -> Outcome:
-    """The rigs are run where the data folder holds them."""
+    """The rigs are run where the folder of rigs, or else that of the data, holds them."""
     claims: list[dict[str, str]] = []
     with tempfile.TemporaryDirectory(dir=lab.cache) as scratch:
         rigs: dict[str, Callable[[Path, History], Claims]] = {
@@ -41,7 +41,7 @@ def monitoring(lab: Lab) -> Outcome:
             "adi": adi,
         }
         for name, judge in rigs.items():
-            if (folder := lab.data.folder / name).is_dir():
+            if (folder := (lab.rigs or lab.data.folder) / name).is_dir():
                 claims += judge(folder, History(Path(scratch, name)))
             else:
                 claims.append(claim(name, UNDECIDED, "not run: no such recordings"))
@@ -54,7 +54,7 @@ def monitoring(lab: Lab) -> Outcome:
             verdict, table = judge_plant(history)
             claims.append(verdict)
             rows += table
-    return Outcome([Table("points", "The simulated points that went wrong.", rows)] * bool(rows), claims)
+    return Outcome([Table("points", "The simulated points that went wrong.", rows)] if rows else [], claims)
 
 
 def _replay(history: History, times: Sequence[datetime]) -> dict[tuple[str, str], list[Status]]:
@@ -124,9 +124,8 @@ def rotor(folder: Path, history: History) -> Claims:
             time += timedelta(days=1)
         (status,) = history.status()
         holds = status.urgency == OK if state == "normal" else status.fault == "unbalance"
-        yield claim(
-            f"Rotor: {state}{', after a repair' * is_repaired}", holds, f"{status.urgency}: {status.reason}"
-        )
+        name = f"Rotor: {state}, after a repair" if is_repaired else f"Rotor: {state}"
+        yield claim(name, holds, f"{status.urgency}: {status.reason}")
 
 
 def _after(history: History, sound: Path, faulty: Path, **options: Any) -> list[Status]:

@@ -70,12 +70,15 @@ class Table(NamedTuple):
 
 
 def _cell(value: Any) -> str:
-    text = "" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+    if value is None:
+        return ""
+    text = f"{value:.2f}" if isinstance(value, float) else str(value)
     return " ".join(text.split()).replace("|", r"\|").replace("<", "&lt;")
 
 
 def claim(text: str, verdict: str | bool, evidence: str) -> dict[str, str]:
-    verdict = verdict if isinstance(verdict, str) else HOLDS if verdict else FAILS
+    if not isinstance(verdict, str):
+        verdict = HOLDS if verdict else FAILS
     return {"Claim": text, "Verdict": verdict, "Evidence": evidence}
 
 
@@ -113,7 +116,9 @@ class Outcome:
     runs: list[dict[str, Any]] = field(default_factory=list, repr=False)  # every score of every run
 
     def _tables(self) -> list[Table]:
-        return [*self.tables, *[Table("claims", "Claims and targets.", self.claims)] * bool(self.claims)]
+        if not self.claims:
+            return self.tables
+        return [*self.tables, Table("claims", "Claims and targets.", self.claims)]
 
     def __str__(self) -> str:
         settings = ", ".join(f"{k} {v}" for k, v in self.about["settings"].items() if v is not None)

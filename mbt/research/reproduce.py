@@ -45,6 +45,7 @@ def reproduce(
     name: str,
     data: str | os.PathLike[str] | None = None,
     *,
+    rigs: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "results",
     mode: str = "full",
     runs: int | None = None,
@@ -58,7 +59,8 @@ def reproduce(
 ) -> Outcome:
     """Run an experiment and write its files to `out`/`name`. Work found in `out`/cache is not done again.
 
-    data: the folder that `mbt fetch cwru` filled. "impacts" and "monitoring" need none.
+    data: the folder that `mbt fetch cwru` filled. "impacts", "designations" and "monitoring" need none.
+    rigs: a folder of further rigs, for "built-in", "built-in-weights", "designations" and "monitoring".
     mode: "full", "quick" (minutes) or "tiny" (seconds; its figures mean nothing).
     runs, epochs: in place of the mode's. Run i uses `seed` + i.
     classes: 4 for the paper's records, or 10 for all defect sizes; by default the experiment's own.
@@ -71,9 +73,13 @@ def reproduce(
             raise InputError(f"{what} must be one of {', '.join(known)}, not {value!r}.")
     if classes not in (None, 4, 10):
         raise InputError(f"classes must be 4 or 10, not {classes!r}.")
-    if name not in ("impacts", "monitoring") and (data is None or not Path(data).expanduser().is_dir()):
+    if name not in ("impacts", "designations", "monitoring") and (
+        data is None or not Path(data).expanduser().is_dir()
+    ):
         cause = "It needs the folder of recordings as `data`" if data is None else f"{data} is not a folder"
         raise InputError(f"Cannot run {name}. {cause}: `mbt fetch cwru --data FOLDER` makes one.")
+    if rigs is not None and not Path(rigs).expanduser().is_dir():
+        raise InputError(f"Cannot run {name}: {rigs} is not a folder.")
     if estimators and name not in TAKE_ESTIMATORS:
         raise InputError(f"Only {' and '.join(TAKE_ESTIMATORS)} take more estimators.")
     given: dict[str, Any] = {"runs": runs, "epochs": epochs}
@@ -82,6 +88,7 @@ def reproduce(
     lab = Lab(
         Data(Path(data or ".").expanduser()), root / "cache" / where.partition(":")[0], root / name, effort,
         whole("seed", seed, 0), where, classes, _extra(estimators), progress,
+        None if rigs is None else Path(rigs).expanduser(),
     )  # fmt: skip
     try:
         for folder in (lab.cache, lab.out):

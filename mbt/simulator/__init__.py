@@ -119,7 +119,9 @@ def simulate(
 
 
 def _faults(fault: str | Sequence[str] | None) -> tuple[str, ...]:
-    names = fault.split("+") if isinstance(fault, str) else () if fault is None else fault
+    if fault is None:
+        return ()
+    names = fault.split("+") if isinstance(fault, str) else fault
     if not isinstance(names, Sequence) or any(
         name not in ("normal", *PARTS, *KINDS, *PATTERNS) for name in names
     ):

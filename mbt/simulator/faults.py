@@ -74,7 +74,8 @@ def _jitter(machine: Machine, part: str, count: int) -> np.ndarray:
         machine.either(5e-4, 5e-5), machine.either(0.01, 0.025)
     )
     if part == "ball" and machine.chance(0, 0.5):  # The ball's axis wanders, and the defect comes back late.
-        steps += rng.uniform(-0.5, 0.5, count) * (rng.random(count) < machine.spread(0.003, 0.08))
+        jumps = rng.uniform(-0.5, 0.5, count)
+        steps += np.where(rng.random(count) < machine.spread(0.003, 0.08), jumps, 0)
     walk = np.cumsum(steps - steps.mean())
     return walk + rng.standard_normal(count) * machine.spread(
         machine.either(1e-3, 3e-4), machine.either(0.01, 0.04)

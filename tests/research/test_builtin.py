@@ -15,7 +15,7 @@ def test_a_sample_of_the_simulated_checks_meets_its_targets():
 
 
 def test_the_real_rigs_meet_their_targets_with_each_left_out(data):
-    bench = table.Bench(data)
+    bench = table.Bench(data, data.parent / "rigs")
     rows = {row["measure"]: row for row in bench.rigs()}
     # This one misses its target, as the manual says. It must not fall below the figure given there.
     races = rows.pop("ADI, race faults: right part")

@@ -11,11 +11,10 @@ HEADER = "designation,bpfo,bpfi,bsf,ftf\n"
 
 
 def faults(tmp_path, rows):
-    for folder in ("data", "rigs"):
-        (tmp_path / folder).mkdir(exist_ok=True)
+    (tmp_path / "rigs").mkdir(exist_ok=True)
     if rows:
         (tmp_path / "rigs/orders.csv").write_text(HEADER + rows)
-    found = reproduce("designations", tmp_path / "data", out=tmp_path, runs=1, progress=False)
+    found = reproduce("designations", rigs=tmp_path / "rigs", out=tmp_path, runs=1, progress=False)
     return found.tables[0].rows[0], [each["Verdict"] for each in found.claims]
 
 

@@ -4,7 +4,7 @@ The loops are few and plain, so the kernel's own Python is its reference.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,7 +96,8 @@ def _encode(
         for k in range(place, edges[line + 1]):
             place, top = (k if power[k] > top else place), max(top, power[k])
         # A tone between two bins shares its power with them, and would read up to 2 dB low.
-        below, above = power[max(np.intp(place) - 1, 0)], power[min(np.intp(place) + 1, last)]
+        peak: Any = np.intp(place)
+        below, above = power[max(peak - 1, 0)], power[min(peak + 1, last)]
         work[line] = top + np.float32(max(below, above) <= top) * (below + above)
     for line in range(count, count + LANES):
         work[line] = work[0]

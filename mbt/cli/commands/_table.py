@@ -61,7 +61,7 @@ def _show_recordings(ranked: Diagnoses, stream: TextIO, limit: int | None) -> No
     _print(("verdict", "urgency", "strength", "recording", "why"), rows, stream)
     if hidden := ranked[len(shown) :]:
         noted = sum(bool(words.remarks(one)) for one in hidden)
-        notes = f", {noted:,} with notes" * (noted > 0)
+        notes = f", {noted:,} with notes" if noted else ""
         print(f"... and {len(hidden):,} more{notes}; --all shows them.", file=stream)
 
 
@@ -112,7 +112,9 @@ def _print(headings: tuple[str, ...], rows: Sequence[tuple[str, ...]], stream: T
         padded = [number.rjust(widths[0]), *map(str.ljust, cells, widths[1:])]
         if screen:
             lines = textwrap.wrap(last, max(20, columns - indent))
-            last = ("\n" + " " * indent).join(lines if beside else ["", *lines] * (number != "#"))
+            if not beside:
+                lines = [] if number == "#" else ["", *lines]
+            last = ("\n" + " " * indent).join(lines)
             word = cells[urgency - 1]
             if word in _COLOURS and not os.environ.get("NO_COLOR"):
                 padded[urgency] = padded[urgency].replace(word, f"\x1b[{_COLOURS[word]}m{word}\x1b[0m")

@@ -33,9 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     differing = 0
     for record, outcome in cwru.fetch(arguments.data, arguments.records, url=arguments.url or cwru.PUBLISHER):
-        caveat = "; an NTN bearing, so its orders are unverified" * record.is_ntn
+        caveat = "; an NTN bearing, so its orders are unverified" if record.is_ntn else ""
         print(f"{record.file:9} {record.specimen:10} {record.load_hp} hp  {outcome}{caveat}", flush=True)
-        differing += outcome == "differs"
+        if outcome == "differs":
+            differing += 1
     manifest = cwru.write_manifest(arguments.data)
     commands.tell(
         f"The records are listed in {manifest}." if manifest else "Your manifest.csv is left as it is."

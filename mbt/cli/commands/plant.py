@@ -6,11 +6,13 @@ example:
 
 import argparse
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mbt.cli import commands
 
 if TYPE_CHECKING:
+    from mbt.core.machine import Rate
     from mbt.core.options import Options
 
 
@@ -81,11 +83,7 @@ def _described(options: "Options") -> dict[str, Any]:
                 "name": rate.pattern,
                 "shaft": rate.shaft,
                 "orders": None if rate.hertz else [rate.low, rate.high],
-                "hertz": [rate.at(rpm[0])[0], rate.at(rpm[1])[1]]
-                if rpm
-                else [rate.hertz] * 2
-                if rate.hertz
-                else None,
+                "hertz": _hertz(rate, rpm),
             }
             for rate in rates
         ],
@@ -108,3 +106,10 @@ def _lines(point: dict[str, Any]) -> list[str]:
         orders, hertz = (span(*rate[key]) if rate[key] else "" for key in ("orders", "hertz"))
         lines.append(f"  {rate['name']:23} {rate['shaft']:11} {orders:15} {hertz}".rstrip())
     return [*lines, ""]
+
+
+def _hertz(rate: "Rate", rpm: Sequence[float]) -> list[float] | None:
+    """The least and the most, over a range of speeds, which is empty if there is none."""
+    if rpm:
+        return [rate.at(rpm[0])[0], rate.at(rpm[1])[1]]
+    return [rate.hertz, rate.hertz] if rate.hertz else None

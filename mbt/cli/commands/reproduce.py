@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", help="the experiment")
     add("--data", metavar="FOLDER", help="as `mbt fetch cwru` fills it")
+    add("--rigs", metavar="FOLDER", help="further rigs, for the built-in model, designations and monitoring")
     add("-o", "--out", default="results", metavar="OUT", help="(default: results)")
     modes = parser.add_mutually_exclusive_group()
     for mode, meaning in (("quick", "one short run"), ("tiny", "only see that it works")):
@@ -61,6 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         outcome = reproduce(
             name,
             arguments.data,
+            rigs=arguments.rigs,
             out=arguments.out,
             mode=arguments.mode or "full",
             runs=arguments.runs,

@@ -382,5 +382,7 @@ def decide(stated: Stated, measured: Measurement, probabilities: Sequence[float]
     case = _case(stated, measured, probabilities)
     rules = _FAULT_RULES if case.named else _NORMAL_RULES
     rule = obstacle(stated) or _first_to_apply(rules, case)
-    label = INCONCLUSIVE if rule else case.first.candidate.part if case.named else NORMAL
-    return Decision(label or INCONCLUSIVE, rule, case)
+    if rule:
+        return Decision(INCONCLUSIVE, rule, case)
+    label = case.first.candidate.part if case.named else NORMAL
+    return Decision(label or INCONCLUSIVE, None, case)

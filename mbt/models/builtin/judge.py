@@ -28,8 +28,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, samples: Array, stretch: Stretch, block: Block) -> "Rows":
-        given = block.bearing
-        bearings = tuple(dict.fromkeys(given)) if isinstance(given, tuple) else (given,) if given else ()
+        given = block.bearing or ()
+        bearings = tuple(dict.fromkeys(given)) if isinstance(given, tuple) else (given,)
         rpm = stretch.speed and stretch.speed.high
         parts = kinematics(bearings)
         fastest = parts.fastest_order * rpm / 60 if rpm and bearings else None

@@ -14,6 +14,7 @@ from mbt_kernels.envelope.order_map import ELEMENT, KINDS, LOOSENESS, STANDING, 
 from mbt_kernels.envelope.speed import Shaft
 
 SPEED_ERROR = 0.052  # A motor under load runs up to 5% below its synchronous speed.
+_TACHO_ERROR, _RANGE_ERROR = 0.002, 0.01  # The second lies beyond either end of a range.
 _ANY_ORDER = 1.5, 20.0  # where the impacts of an unknown bearing may lie
 _ANY_CAGE = 0.41
 _LOOSEST = 0.7  # The network has seen few wider estimates, and doubts even plain faults in them.
@@ -86,7 +87,7 @@ def _kinematics(bearings: tuple[Bearing, ...], *_names: str | None) -> Kinematic
     kinds = np.zeros((len(orders), KINDS), np.float32)
     for row, (part, bearing) in enumerate(named):
         assert bearing
-        kinds[row, ELEMENT if part == "ball" else TURNING if part == bearing.rotating_ring else STANDING] = 1
+        kinds[row, {"ball": ELEMENT, bearing.rotating_ring: TURNING}.get(part or "", STANDING)] = 1
         kinds[row, LOOSENESS] = min(_LOOSEST, 4 * np.log(orders[row, -1, 1] / orders[row, 0, 0]))
     names = [
         (part, str(one.name or one) if len(bearings) > 1 else None) for one in bearings for part in PARTS
@@ -119,7 +120,12 @@ def setting(
     if speed is None:
         parts, rates = kinematics(()), ()
     low, high = (speed.low / 60, speed.high / 60) if speed else (min(_NO_SPEED_HZ, fs / 100),) * 2
-    error = 0.002 if speed and speed.exact else SPEED_ERROR if low == high else 0.01
+    if speed and speed.exact:
+        error, certainty = _TACHO_ERROR, SURE_SUPPORT
+    else:
+        error, certainty = SPEED_ERROR if low == high else _RANGE_ERROR, 0.0
+    if speed is None or speed.unsearched:
+        certainty = -1.0
     least, most = speed.swing if speed and speed.swing else (1.0, 1.0)
     slowest, fastest = low * (1 - error), high * (1 + error)
     highest = fastest * most
@@ -142,7 +148,7 @@ def setting(
         hertz=bins if most == 1 else 0.0,
         family=2 if is_wide or parts.has_even_spin else 3,
         trust=parts.trust,
-        certainty=-1.0 if speed is None or speed.unsearched else SURE_SUPPORT if speed.exact else 0.0,
+        certainty=certainty,
     )
     known = sought(rates, parts.bearings, fs, grid.size, grid.block)
     return Setting(length, speed, grid, shaft, parts, orders, known, 1 / bins, _centres(fs))

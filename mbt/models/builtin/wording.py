@@ -7,12 +7,11 @@ from dataclasses import replace
 from mbt.analysis import patterns
 from mbt.analysis.envelopes import band_edges
 from mbt.core.answer import INCONCLUSIVE, NORMAL, Answer
-from mbt.core.bearing import PARTS, span
+from mbt.core.bearing import PART_NAMES, PARTS, span
 from mbt.models.builtin.decide import Case, Decision, Stated, is_unheard
 from mbt.models.builtin.measure import lines_found
 from mbt.models.builtin.measurement import MeasuredComb, Measurement
 
-_NAMES = {"inner": "inner race", "outer": "outer race", "ball": "rolling element"}
 _AT = {
     "stated": "the stated {:,.0f} rpm",
     "tacho": "the tacho's {:,.0f} rpm",
@@ -52,8 +51,8 @@ def _part(comb: MeasuredComb, measured: Measurement) -> str:
     part, bearing = comb.candidate
     assert part and bearing
     if len(measured.combs) > len(PARTS) + 1:
-        return f"the {_NAMES[part]} of {bearing.name or bearing}"
-    return f"the {_NAMES[part]}"
+        return f"the {PART_NAMES[part]} of {bearing.name or bearing}"
+    return f"the {PART_NAMES[part]}"
 
 
 def _expected_rates(combs: Sequence[MeasuredComb], decision: Decision) -> list[str]:

@@ -1,6 +1,5 @@
 """The built-in model's calibration: a logistic regression on real recordings."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,13 +24,14 @@ _RIDGE = 1.0  # pulls the weights towards the network alone
 NETWORK_ALONE = detect.Terms(*(float(name == "network") for name in detect.Terms._fields))
 
 
-def rigs(folder: str | os.PathLike[str]) -> list[Case]:
-    """The recordings in `folder`, and those in a folder `rigs` beside it if there is one."""
-    more = Path(folder).resolve().parent / "rigs"
+def labelled(folder: Path, rigs: Path | None) -> list[Case]:
+    """The recordings in `folder`, and those of the other `rigs`."""
     found = cases(folder)
-    if (more / "manifest.csv").is_file():
-        found += [case._replace(grade="more") for case in cases(more)]
-    for path in sorted(more.glob("ims-life/*"))[:-2]:  # In the last two the rig is stopped.
+    if rigs is None:
+        return found
+    if (rigs / "manifest.csv").is_file():
+        found += [case._replace(grade="more") for case in cases(rigs)]
+    for path in sorted(rigs.glob("ims-life/*"))[:-2]:  # In the last two the rig is stopped.
         (entry,) = entries(path, fs=20_000, rpm=2_000, bearing=CATALOGUE["ZA-2115"])
         for row, each in enumerate(entry.read()):
             # After the onset the other bearings hear the first, so they are neither sound nor faulty.

@@ -27,7 +27,7 @@ def _table(name: str, caption: str, found: Iterable[table.Row]) -> Table:
 def accuracy(lab: Lab) -> Outcome:
     """How often the built-in model is right, on real and simulated recordings."""
     lab.data.cases()  # for their checksums
-    bench, count = table.Bench(lab.data.folder), max(1, round(1000 * lab.effort.share))
+    bench, count = table.Bench(lab.data.folder, lab.rigs), max(1, round(1000 * lab.effort.share))
     tables = [
         _table("rigs", "Real recordings, each with its rig left out of the calibration.", bench.rigs()),
         _table("sensors", "The same, with a sensor's axes judged together.", bench.sensors()),
@@ -52,7 +52,7 @@ def weights(lab: Lab) -> Outcome:
     check_outputs([path], force=False, own=is_model)
     records = max(20, round(training.RECORDS * lab.effort.share))
     epochs = lab.effort.epochs or training.EPOCHS
-    model = training.make(lab.data.folder, records=records, epochs=epochs, progress=lab.progress)
+    model = training.make(lab.data.folder, lab.rigs, records=records, epochs=epochs, progress=lab.progress)
     model.save(path)
     rows = [
         {"Term": name, "Weight": round(weight, 3)} for name, weight in model.calibration._asdict().items()

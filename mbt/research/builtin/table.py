@@ -1,10 +1,10 @@
 """How often the built-in model is right. On a real rig its calibration is fitted on the other rigs alone."""
 
 import functools
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,11 @@ _RATES = (8_000, 12_000, 20_000, 25_600, 48_000)
 
 
 def _row(measure: str, value: float, of: int | None, least: float = -1, most: float = -1) -> Row:
-    target = f"at least {least:g}" if least >= 0 else f"at most {most:g}" if most >= 0 else None
-    met = target and bool(value >= least if least >= 0 else value <= most)
+    target = met = None
+    if least >= 0:
+        target, met = f"at least {least:g}", bool(value >= least)
+    elif most >= 0:
+        target, met = f"at most {most:g}", bool(value <= most)
     return {"measure": measure, "value": value, "of": of, "target": target, "met": met}
 
 
@@ -44,10 +47,10 @@ def _count(measure: str, hits: Mask, among: Mask, **share: float) -> Row:
 
 
 class Bench:
-    """The real recordings of a data folder, and of the folder `rigs` beside it."""
+    """The real recordings of a data folder, and of a folder of other rigs."""
 
-    def __init__(self, folder: str | os.PathLike[str], model: BuiltinModel | None = None) -> None:
-        self.model, self.cases = model or shipped(), calibration.rigs(folder)
+    def __init__(self, folder: Path, rigs: Path | None = None, model: BuiltinModel | None = None) -> None:
+        self.model, self.cases = model or shipped(), calibration.labelled(folder, rigs)
         self.observed = calibration.observations(self.model, self.cases)
         self.truth, self.rig, self.grade = (np.array([case[at] for case in self.cases]) for at in (1, 2, 3))
         self.healthy, self.first = self.truth == NORMAL, ~np.isin(self.grade, ("more", calibration.LIFE))
@@ -212,7 +215,9 @@ def bearingless(rng: np.random.Generator) -> Recording:
     time, shaft = np.arange(int(fs * seconds)) / fs, rpm / 60
 
     def tone(hz: float, decibels: float = 20) -> np.ndarray:
-        height = 10 ** (rng.uniform(-20, decibels) / 20) * (hz < fs / 2)
+        height = 10 ** (rng.uniform(-20, decibels) / 20)
+        if hz >= fs / 2:
+            height = 0.0
         return height * np.sin(2 * np.pi * (hz * time + rng.random()))
 
     samples = noise(time.shape, str(rng.choice(list(SLOPES))), rng)

@@ -1,8 +1,8 @@
 """Make the built-in model: a network from simulation alone, and then its calibration."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -51,7 +51,8 @@ def measured_machines(
     for record, rpm, bearing in described:
         assert record.fs
         luck = rng.random()
-        speed = None if luck < 0.02 else Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
+        stated = Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
+        speed = None if luck < 0.02 else stated
         (measured,), _ = measure(
             record.samples[None], record.fs, speed, kinematics(() if luck < 0.08 else (bearing,))
         )
@@ -113,15 +114,16 @@ def fit(
 
 
 def make(
-    folder: str | os.PathLike[str],
+    folder: Path,
+    rigs: Path | None = None,
     *,
     records: int = RECORDS,
     epochs: int = EPOCHS,
     seed: int = 0,
     progress: bool = True,
 ) -> BuiltinModel:
-    """folder: the real recordings that the calibration is fitted on."""
-    labelled, size = calibration.rigs(folder), min(_LOT, records)
+    """folder, rigs: the real recordings that the calibration is fitted on."""
+    labelled, size = calibration.labelled(folder, rigs), min(_LOT, records)
     jobs = (joblib.delayed(_lot)(size, seed, lot) for lot in range(1 + records // size))
     held_out, *lots = joblib.Parallel(thread_count() if records > _LOT else 1)(jobs)
     images, targets = map(np.concatenate, zip(*lots, strict=True))

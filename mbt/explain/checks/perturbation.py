@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from mbt.core.errors import whole
+from mbt.explain.checks.inputs import Diagnosed, traced_inputs
+from mbt.explain.checks.maps import attention
 from mbt.models.base import Model
-from mbt.research.checks.inputs import Diagnosed, traced_inputs
-from mbt.research.checks.maps import attention
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +38,7 @@ class Faithfulness:
         return {name: float(np.trapezoid(c.mean(0), self.shares)) for name, c in self.insertion.items()}
 
     def plot(self) -> "Figure":
-        from mbt.research.checks import figures as checks
+        from mbt.explain.checks import figures as checks
 
         return checks.perturbation(self.shares, self.deletion, self.insertion)
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 import mbt
+from mbt.explain import checks
+from mbt.explain.checks import bands
+from mbt.explain.checks.perturbation import perturb
 from mbt.models.transformer.training import PRESETS
 from mbt.nn import traceback
 from mbt.nn.architecture import Architecture
 from mbt.nn.network import Network
-from mbt.research import checks
-from mbt.research.checks import bands
-from mbt.research.checks.perturbation import perturb
 from tests.models import machines
 
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from mbt.core.errors import whole
+from mbt.explain.checks.inputs import Diagnosed, traced_inputs
 from mbt.models.base import Model
 from mbt.models.traced import TracedInput
 from mbt.nn.network import Network
-from mbt.research.checks.inputs import Diagnosed, traced_inputs
 
 
 def attention_map(diagnoses: Diagnosed, *, model: Model | None = None) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Checks of whether a transformer's explanation is true. Each figure comes with its controls."""
 
-from mbt.research.checks.bands import BandOverlap, Overlap, band_overlap
-from mbt.research.checks.maps import Sensitivity, attention_map, class_activation, map_sensitivity
-from mbt.research.checks.perturbation import Faithfulness, faithfulness
-from mbt.research.checks.projections import SpectralEvidence, Stim, spectral_evidence, stim
+from mbt.explain.checks.bands import BandOverlap, Overlap, band_overlap
+from mbt.explain.checks.maps import Sensitivity, attention_map, class_activation, map_sensitivity
+from mbt.explain.checks.perturbation import Faithfulness, faithfulness
+from mbt.explain.checks.projections import SpectralEvidence, Stim, spectral_evidence, stim
 
 __all__ = [
     "BandOverlap",

@@ -9,9 +9,9 @@ import torch
 from mbt.core.bearing import PARTS, Bearing, as_bearing
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError, positive, whole
+from mbt.explain.checks.inputs import traceback_of
 from mbt.models.builtin.evidence import OrderEvidence, OrderMap
 from mbt.nn.relevance import saliency
-from mbt.research.checks.inputs import traceback_of
 
 THRESHOLD = 0.6
 TOLERANCE = 0.02

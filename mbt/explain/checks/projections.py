@@ -7,8 +7,8 @@ import numpy as np
 
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
+from mbt.explain.checks.inputs import traceback_of
 from mbt.models.transformer.evidence import ScalogramEvidence
-from mbt.research.checks.inputs import traceback_of
 from mbt_kernels.cwt.filters import wavelet
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Stim:
 
     def plot(self, impacts: np.ndarray | None = None) -> "Figure":
         """impacts: true times in seconds, to mark."""
-        from mbt.research.checks import figures as checks
+        from mbt.explain.checks import figures as checks
 
         return checks.stim(self.evidence, self.curve, self.uniform, self.peaks, impacts)
 
@@ -48,7 +48,7 @@ class SpectralEvidence:
     similarity: float  # the overlap of the two curves, each of area 1. Uniform saliency gives 1.
 
     def plot(self) -> "Figure":
-        from mbt.research.checks import figures as checks
+        from mbt.explain.checks import figures as checks
 
         return checks.spectra({"": (self.frequencies, self.evidence, self.power, None)})
 
