@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
-from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL, Answer, Comb, Finding, Line
+from mbt.core.answer import BAD_DATA, DEEP, INCONCLUSIVE, NORMAL, Answer, Comb, Finding, Line
 from mbt.core.atomic import replacing
 from mbt.core.bearing import Bearing
 from mbt.core.levels import Levels, zone
@@ -244,11 +244,7 @@ class Diagnoses(list[Diagnosis]):
             | {"faults": " + ".join(diagnosis.faults), "notes": " ".join(diagnosis.notes)}
             | {"bearing": diagnosis.bearing and str(diagnosis.bearing), "combs": None}
             | {"detectable": max(diagnosis.detectable.values(), default=None)}
-            | {
-                "findings": ", ".join(
-                    f"faint {one.kind}" if one.faint else one.kind for one in diagnosis.findings
-                )
-            }
+            | {"findings": ", ".join(map(_in_a_word, diagnosis.findings))}
             | {name: diagnosis.levels and getattr(diagnosis.levels, name) for name in _LEVEL_COLUMNS}
             for diagnosis in self
         ]
@@ -267,6 +263,11 @@ class Diagnoses(list[Diagnosis]):
         from mbt.report.html import to_html
 
         return to_html(self)
+
+
+def _in_a_word(finding: Finding) -> str:
+    is_deep = finding.kind == "impacts" and (finding.depth or 0) >= DEEP  # They lack only a part's name.
+    return f"faint {finding.kind}" if finding.faint and not is_deep else finding.kind
 
 
 def _velocity(diagnosis: Diagnosis) -> float:

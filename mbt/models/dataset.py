@@ -114,7 +114,7 @@ def _names(what: str, values: Any, owners: list[int], member_count: int) -> list
         return names
     if len(names) == member_count:
         return [names[owner] for owner in owners]
-    either = (
-        "" if member_count in (0, 1, len(owners)) else f", or {member_count:,}: one per file, folder or array"
-    )
+    either = ""
+    if member_count not in (0, 1, len(owners)):
+        either = f", or {member_count:,}: one per file, folder or array"
     raise InputError(f"There are {len(owners)} recordings but {len(names)} {what}: give one each{either}.")

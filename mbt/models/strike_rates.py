@@ -51,9 +51,8 @@ def _line_patterns(samples: Array, fs: float) -> np.ndarray:
     spectra = np.fft.rfft(envelopes * np.hanning(points))[..., 1 : 1 + lines]
     powers = (spectra * spectra.conj()).real.sum(axis=1).reshape(len(samples), -1, _FLOOR_LINES)
     floors = np.sort(powers)[..., _FLOOR_LINES // 2, None] + 1e-300
-    patterns = np.log(np.maximum(1, powers / (_OVER_FLOOR * floors))).reshape(-1, lines) @ _pooling(
-        lines, spacing
-    )
+    heights = np.log(np.maximum(1, powers / (_OVER_FLOOR * floors)))
+    patterns = heights.reshape(-1, lines) @ _pooling(lines, spacing)
     return patterns / (1 + np.linalg.norm(patterns, axis=1, keepdims=True))
 
 

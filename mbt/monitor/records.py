@@ -28,9 +28,7 @@ from mbt.monitor.sources import (
 
 BAD, CLIPPED, STOPPED, RUNNING = range(4)  # the state of a capture, as its diagnosis has it
 NOT_ASKED, NOT_RUN, RAN, MUFFLED = range(4)  # a check. The last has run, if the sensor is as it was.
-ABSENT, FAINT, DEEP_STRAY, NAMED = range(
-    4
-)  # what the model found of a comb. Only stray impacts are DEEP_STRAY.
+ABSENT, FAINT, DEEP_STRAY, NAMED = range(4)  # what the model found of a comb
 ZONES = (None, "A", "B", "C", "D")
 ZONE_C = ZONES.index("C")
 CARRIERS = 4  # Neighbouring carrier bands share a line, which halves a record.

@@ -38,6 +38,7 @@ EXPERIMENTS: dict[str, Callable[[Lab], Outcome]] = {
     "paper": accuracy.paper,
 }
 TAKE_ESTIMATORS = ("baselines", "splits")
+_NEED_NO_DATA = ("impacts", "designations", "monitoring")
 _LIBRARIES = ("numba", "numpy", "scikit-learn", "scipy", "torch")
 
 
@@ -73,9 +74,7 @@ def reproduce(
             raise InputError(f"{what} must be one of {', '.join(known)}, not {value!r}.")
     if classes not in (None, 4, 10):
         raise InputError(f"classes must be 4 or 10, not {classes!r}.")
-    if name not in ("impacts", "designations", "monitoring") and (
-        data is None or not Path(data).expanduser().is_dir()
-    ):
+    if name not in _NEED_NO_DATA and (data is None or not Path(data).expanduser().is_dir()):
         cause = "It needs the folder of recordings as `data`" if data is None else f"{data} is not a folder"
         raise InputError(f"Cannot run {name}. {cause}: `mbt fetch cwru --data FOLDER` makes one.")
     if rigs is not None and not Path(rigs).expanduser().is_dir():
