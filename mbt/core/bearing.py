@@ -225,6 +225,7 @@ USER_CATALOGUE: dict[str, Bearing] = {}  # by `catalogue_key`; filled by `mbt.lo
 _DECORATION = re.compile(r"^(SKF|REXNORD|LDK)|(2?RS[H1L]?|2Z|Z|JEM|C[2-5]){1,6}$")
 
 
+@functools.lru_cache(maxsize=1024)
 def catalogue_key(name: str) -> str:
     """A name without its case and separators."""
     return re.sub(r"[ /_-]", "", bearing_names.plain(str(name)))

@@ -82,3 +82,22 @@ def test_a_long_row_is_checked_in_little_memory():
     tracemalloc.stop()
     assert "clipped" in found
     assert peak < samples.nbytes
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_quick_screen_clears_nothing_that_the_rules_refuse(seed):
+    """Rows that are not contiguous go straight to the rules."""
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_normal((12, rng.integers(16, 9_000))).astype(rng.choice(["f4", "f8"]))
+    for row in rows[2:]:
+        start, rail = rng.integers(len(row)), rng.uniform(2, 3.2)
+        match rng.integers(4):
+            case 0:
+                row[start] = rng.choice([np.nan, np.inf, -np.inf])
+            case 1:
+                row[start : start + rng.integers(10, 50)] = 0
+            case 2:
+                row.clip(-rail, rail, out=row)
+            case 3:
+                row[:] = np.round(row * rng.uniform(0.1, 5))
+    assert defects(rows) == defects(np.repeat(rows, 2, axis=1)[:, ::2])

@@ -1,6 +1,8 @@
+import time
+
 import pytest
 
-from mbt_kernels._cpu.threads import spread
+from mbt_kernels._cpu.threads import each, spread
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -32,3 +34,17 @@ def test_a_containers_cpu_quota_limits_the_threads(fresh_python):
         print(thread_count())
     """
     assert fresh_python(script, OMP_NUM_THREADS="") == "3\n"
+
+
+def test_each_keeps_the_order_and_begins_no_more_after_an_error(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert each(lambda item: -item, range(50)) == [-item for item in range(50)]
+    begun = []
+
+    def work(item):
+        begun.append(1 / item)
+        time.sleep(0.01)
+
+    with pytest.raises(ZeroDivisionError):
+        each(work, range(500))
+    assert len(begun) < 400
