@@ -130,7 +130,7 @@ def setting(
     slowest, fastest = low * (1 - error), high * (1 + error)
     highest = fastest * most
     if speed and speed.nominal:
-        highest = fastest if most < _MILD_SWING * least else fastest / least * most
+        highest = fastest * max(1.0, most / least / _MILD_SWING)
         slowest, fastest = slowest / most, fastest / least
     top = (HARMONICS * parts.fastest_order * (1 + SLIP) + 2.2) * highest if speed else 3000.0
     grid = bank.Grid.of(length, fs, (low * high) ** 0.5, top)

@@ -18,6 +18,7 @@ from mbt_kernels.tracking.axis import LOWEST_ORDER
 _HUMP = 2.8  # Noise alone reaches about 2.
 _SHARP_SCORE, _SHARP = 8.0, 0.85  # a comb that needs no tracking, and its sharpness
 _BLUNT_SCORE, _BLUNT, _BLUNT_DEPTH = 3.5, 0.6, 0.12  # and one that does
+_STEADY_SUPPORT = 2.5 * combs.SURE_SUPPORT  # Beside so many sharp shaft lines, slip has made it blunt.
 _ROUGH_IF_STEADY = 2.3  # roughness, where sharp shaft lines make a change of speed unlikely
 _ROUGH, _ROUGH_NOISE = 0.9, 5.0  # and elsewhere. The second is divided by the root of the revolutions.
 _LEAST_SWING, _MOST_SWING = 0.005, 1.5  # of a tracked speed that is believed, as a share of its mean
@@ -62,7 +63,8 @@ def _smeared(measured: Measurement) -> bool:
         return False
     if _is_plainly_smeared(measured):
         return True
-    if best.score > _BLUNT_SCORE and best.sharpness < _BLUNT and best.depth > _BLUNT_DEPTH:
+    is_blunt = best.score > _BLUNT_SCORE and best.sharpness < _BLUNT and best.depth > _BLUNT_DEPTH
+    if is_blunt and measured.support < _STEADY_SUPPORT:
         return True
     if measured.support > combs.SURE_SUPPORT:
         return measured.roughness > _ROUGH_IF_STEADY

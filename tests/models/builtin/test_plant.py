@@ -48,6 +48,17 @@ def test_a_run_up_is_followed_by_its_tacho_or_its_speeds(source, part):
     assert (result.rpm_source == "tacho") == (source != "speeds")
 
 
+def test_rows_that_are_tracked_in_one_batch_get_what_each_gets_alone():
+    """The wide swing makes its spectra anew, between rows that resample those of the batch."""
+    records = [faulty("outer", drift=drift) for drift in (0.2, 0.5, 0.24, 0)]
+    given = {"fs": records[0].fs, "rpm": records[0].rpm, "bearing": records[0].bearing}
+    together = mbt.diagnose(np.stack([each.samples for each in records * 2]), **given)
+    assert [each.rpm_source == "tracked" for each in together] == [True, True, True, False] * 2
+    for record, result in zip(records * 2, together, strict=True):
+        (alone,) = mbt.diagnose(record.samples, **given)
+        assert (result.reason, result.rpm, result.levels) == (alone.reason, alone.rpm, alone.levels)
+
+
 def test_a_tacho_without_pulses_is_set_aside_with_a_note():
     record = faulty("outer")
     result = one(record, tacho=np.zeros(len(record.samples)))
