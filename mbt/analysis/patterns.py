@@ -84,7 +84,7 @@ def either(rival: str) -> str:
 def believed(diagnosis: Diagnosis) -> list[Line]:
     """Its lines, without the impacts that a bearing's own fault makes at their rates."""
     parts = {finding.kind for finding in diagnosis.findings}
-    found = []
+    lines = []
     for line in diagnosis.lines:
         # A damaged inner race sounds once a turn, and a damaged ball in bursts at the cage's rate.
         is_once_a_turn = line.pattern == "tooth" and math.isclose(
@@ -93,8 +93,8 @@ def believed(diagnosis: Diagnosis) -> list[Line]:
         is_explained = (
             "inner" in parts if is_once_a_turn else line.pattern == CAGE and "ball" in diagnosis.faults
         )
-        found.append(line.sunk() if is_explained else line)
-    return found
+        lines.append(line.sunk() if is_explained else line)
+    return lines
 
 
 def suspected(diagnosis: Diagnosis) -> tuple[tuple[Finding, ...], str]:

@@ -33,12 +33,12 @@ def defects(samples: Array) -> list[str | None]:
     if not is_native or length < screening.SHORTEST:
         return _defects(samples)
     suspects = _suspects(screening.screen(samples), length)
-    found: list[str | None] = [None] * count
+    sentences: list[str | None] = [None] * count
     if len(suspects) == count:
         return _defects(samples)
     for row in suspects:
-        (found[row],) = _judge(samples[row : row + 1])
-    return found
+        (sentences[row],) = _judge(samples[row : row + 1])
+    return sentences
 
 
 def _suspects(screened: np.ndarray, length: int) -> list[int]:
@@ -92,18 +92,18 @@ def _in_range(top: Array, bottom: Array) -> Array:
 def _judge(rows: Array) -> list[str | None]:
     length = rows.shape[1]
     top, bottom = rows.max(axis=1, keepdims=True), rows.min(axis=1, keepdims=True)
-    found: list[str | None] = [None] * len(rows)
+    sentences: list[str | None] = [None] * len(rows)
     at_top, at_bottom, still_blocks = to_host(sum(_screen(piece, top, bottom) for piece in _pieces(rows)))
     highs, lows = to_host(top)[:, 0], to_host(bottom)[:, 0]
     finite = np.isfinite(highs) & np.isfinite(lows)
     for row in np.flatnonzero(~finite):
         bad = sum(int((~namespace(rows).isfinite(piece)).sum()) for piece in _pieces(rows[row]))
-        found[row] = f"{bad:,} of the {length:,} samples are not finite (NaN or infinity)."
+        sentences[row] = f"{bad:,} of the {length:,} samples are not finite (NaN or infinity)."
     for row in np.flatnonzero(finite & (highs == lows)):
-        found[row] = "The signal is flat: check the sensor, its cable and the channel."
+        sentences[row] = "The signal is flat: check the sensor, its cable and the channel."
     varies = finite & (highs != lows)
     for row in np.flatnonzero(varies & ~_in_range(highs, lows)):
-        found[row] = (
+        sentences[row] = (
             f"The samples run from {lows[row]:.1e} to {highs[row]:.1e}, which no sensor gives: "
             "check the file's number type and scale."
         )
@@ -120,7 +120,7 @@ def _judge(rows: Array) -> list[str | None]:
         piled += np.where(two_levels | (low > PILE_UP * above_bottom), low, 0)
         for row, clipped in zip(suspects, piled, strict=True):
             if clipped >= least_clipped:
-                found[row] = (
+                sentences[row] = (
                     f"{CLIPPED}: {clipped / length:.1%} of the samples sit at its limit, "
                     "so record again with a wider input range."
                 )
@@ -129,11 +129,11 @@ def _judge(rows: Array) -> list[str | None]:
     for row in np.flatnonzero(varies & (still_blocks * DROPOUT_RUN >= least_lost)):
         lost = sum(_lost(to_host(piece), highs[row], lows[row]) for piece in _pieces(rows[row]))
         if lost >= least_lost:
-            found[row] = (
+            sentences[row] = (
                 f"The signal drops out: {lost:,} samples ({lost / length:.1%}) lie in stretches that hold "
                 "one value, so check the cable and the recorder."
             )
-    return found
+    return sentences
 
 
 def _screen(piece: Array, top: Array, bottom: Array) -> Array:

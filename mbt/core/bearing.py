@@ -96,16 +96,16 @@ class Bearing:
     def estimate(designation: str, *, rotating_ring: str = "inner") -> "EstimatedBearing":
         """Ranges of orders from the ISO dimensions of a number such as "6312 C3". No catalogue is asked."""
         name = str(designation).strip()
-        found = designations.read(name)
-        if found is None:
+        entry = designations.read(name)
+        if entry is None:
             raise InputError(
                 f"Unknown bearing {designation!r}. Give a designation such as 6312, NU 316 or 22220, a name "
                 f"from the catalogue ({', '.join(CATALOGUE)}), or the bearing's orders or geometry."
             )
-        count, size, angle = found.designs[len(found.designs) // 2]
+        count, size, angle = entry.designs[len(entry.designs) // 2]
         typical = _orders(count, sum(size) / 2, sum(angle) / 2)
         return EstimatedBearing(
-            **typical, rotating_ring=rotating_ring, name=name, number=name, standard=found
+            **typical, rotating_ring=rotating_ring, name=name, number=name, standard=entry
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -51,10 +51,10 @@ def parse(text: str) -> Name | None:
     """The parts of a name that holds one number, without its maker and accessories."""
     if len(text) > _LONGEST:
         return None
-    found = _NAME.fullmatch(_MAKER.sub(" ", plain(text)).strip())
-    if not found:
+    parts = _NAME.fullmatch(_MAKER.sub(" ", plain(text)).strip())
+    if not parts:
         return None
-    words, letters = re.findall(r"[^ -]+", found["words"]), found["letters"]
+    words, letters = re.findall(r"[^ -]+", parts["words"]), parts["letters"]
     # The last word may be the type, as in "NU 316", or its material, as in "W 6000", or else it is a maker.
     if not words:
         prefixes: tuple[str, ...] = (letters,)
@@ -62,4 +62,4 @@ def parse(text: str) -> Name | None:
         prefixes = (words[-1],)
     else:
         prefixes = (words[-1] + letters, letters)
-    return Name(prefixes, found["digits"], found["suffix"])
+    return Name(prefixes, parts["digits"], parts["suffix"])

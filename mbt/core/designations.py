@@ -133,8 +133,8 @@ def _starts_with_bearing(text: str) -> bool:
 def _look_up(name: bearing_names.Name) -> Designation | None:
     for prefix in name.prefixes:
         for letters in (prefix, _FINISH.sub("", prefix)):
-            if found := _insert(letters, name.digits) or _standard(letters, name.digits, name.suffix):
-                return found
+            if designs := _insert(letters, name.digits) or _standard(letters, name.digits, name.suffix):
+                return designs
     return None
 
 

@@ -219,8 +219,8 @@ class Diagnoses(list[Diagnosis]):
 
     def counts(self) -> dict[str, int]:
         """How many recordings had each outcome, worst first."""
-        found = Counter(diagnosis.outcome for diagnosis in self)
-        return {outcome: found[outcome] for outcome in OUTCOMES if found[outcome]}
+        outcomes = Counter(diagnosis.outcome for diagnosis in self)
+        return {outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]}
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per recording, with a `p_<class>` column for each of the model's classes."""

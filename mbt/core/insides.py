@@ -69,9 +69,9 @@ TAPERED = Proportions((0.21, 0.26), (0.81, 0.92))
 
 def designs(bore: float, outside: float, choices: Sequence[Proportions], angle: Range) -> tuple[Design, ...]:
     """By count of elements, all that any of `choices` allows. Diameters are in mm."""
-    found = []
+    plausible = []
     for count in _COUNTS:
         if ranges := [sizes for each in choices if (sizes := each.sizes(count, bore, outside))]:
             size = min(low for low, _ in ranges), max(high for _, high in ranges)
-            found.append(Design(count, size, angle))
-    return tuple(found)
+            plausible.append(Design(count, size, angle))
+    return tuple(plausible)

@@ -66,10 +66,10 @@ class ShapSelector(SelectorMixin, BaseEstimator):
         self.chosen_ = np.zeros((len(self.estimators_), X.shape[1]), bool)
         for fitted, chosen in zip(self.estimators_, self.chosen_, strict=True):
             output = "probability" if hasattr(fitted, "predict_proba") else "margin"
-            found = shapley(
+            explanation = shapley(
                 fitted, rows, background, output=output, seed=self.seed, coalitions=self.coalitions
             )
-            self.importances_.append(found.importance().reshape(X.shape[1], -1))
+            self.importances_.append(explanation.importance().reshape(X.shape[1], -1))
             chosen[np.argsort(-self.importances_[-1], axis=0, kind="stable")[:top]] = True
         shared = self.chosen_.all(axis=0)
         self.support_ = shared if shared.any() else self.chosen_.any(axis=0)

@@ -201,10 +201,10 @@ def _agree(fast: solve.Worth, general: solve.Worth, rows: np.ndarray, background
     rows, background = rows[:: -(-len(rows) // 4)], background[:: -(-len(background) // 16)]
     masks = rng.random((4, rows.shape[1])) < 0.5
     expected = general(rows, background, masks)
-    found = fast(rows, background, masks)
+    quick = fast(rows, background, masks)
     # One masked row that rounds to the other side of a boundary is no reason to give up.
     allowed = (1e-4 + 1.5 / (8 * len(rows) * len(background))) * np.abs(expected).max()
-    return found.shape == expected.shape and bool(np.abs(found - expected).mean() <= allowed)
+    return quick.shape == expected.shape and bool(np.abs(quick - expected).mean() <= allowed)
 
 
 def _method(estimator: Any, output: str) -> tuple[Any, str]:
@@ -270,14 +270,14 @@ def _predictor(owner: Any, method: str, header: list[Any] | None) -> reference.P
 def _numbers(answer: Any, rows: int) -> np.ndarray:
     if getattr(answer, "dtype", None) == np.bool_:
         answer = answer * 1.0
-    found = to_host(real_array(answer, "The prediction")).astype(np.float64, copy=False)
-    if found.ndim not in (1, 2) or len(found) != rows:
+    predictions = to_host(real_array(answer, "The prediction")).astype(np.float64, copy=False)
+    if predictions.ndim not in (1, 2) or len(predictions) != rows:
         raise InputError(
-            f"The prediction for {rows} rows has shape {found.shape}, not (rows,) or (rows, outputs)."
+            f"The prediction for {rows} rows has shape {predictions.shape}, not (rows,) or (rows, outputs)."
         )
-    if not np.isfinite(found).all():
+    if not np.isfinite(predictions).all():
         raise InputError("The model predicts NaN or infinity for some mix of X and background.")
-    return found
+    return predictions
 
 
 def _paced(predict: reference.Predict) -> reference.Predict:
@@ -286,15 +286,15 @@ def _paced(predict: reference.Predict) -> reference.Predict:
 
     def in_steps(rows: np.ndarray) -> np.ndarray:
         nonlocal step, before
-        found = []
+        pieces = []
         while len(rows):
             began = time.perf_counter()
-            found.append(predict(rows[:step]))
+            pieces.append(predict(rows[:step]))
             rows, taken = rows[step:], time.perf_counter() - began
             # Where twice the rows took little longer, the time is the call's own and more rows are free.
-            if len(found[-1]) == step:
+            if len(pieces[-1]) == step:
                 step, before = (2 * step, taken) if taken < max(_PATIENCE, 1.2 * before) else (step, 0)
-        return np.concatenate(found)
+        return np.concatenate(pieces)
 
     return in_steps
 
@@ -324,12 +324,12 @@ def _table(table: Any, name: str, header: list[Any] | None) -> np.ndarray:
             raise InputError(f"{name} must hold numbers alone ({error}).") from error
     if getattr(table, "dtype", None) == np.bool_:
         table = table * 1.0
-    found = np.array(to_host(real_array(table, name)), np.float64, order="C", ndmin=2)
-    if found.ndim != 2 or not found.size:
-        raise InputError(f"{name} must have shape (rows, features) and not be empty; it has {found.shape}.")
-    if found.shape[1] > MAX_FEATURES:
-        raise InputError(f"{name} has {found.shape[1]} features, and the limit is {MAX_FEATURES}.")
-    return found
+    numbers = np.array(to_host(real_array(table, name)), np.float64, order="C", ndmin=2)
+    if numbers.ndim != 2 or not numbers.size:
+        raise InputError(f"{name} must have shape (rows, features) and not be empty; it has {numbers.shape}.")
+    if numbers.shape[1] > MAX_FEATURES:
+        raise InputError(f"{name} has {numbers.shape[1]} features, and the limit is {MAX_FEATURES}.")
+    return numbers
 
 
 def _budget(coalitions: int | None, features: int) -> int:

@@ -132,9 +132,9 @@ def _parts(estimator: Any, method: str, columns: np.ndarray, steps: tuple[Any, .
 
 
 def _transformers(steps: list[tuple[str, Any]]) -> list[Any]:
-    found = [unwrapped(step) for _, step in steps if step is not None and step != "passthrough"]
+    active = [unwrapped(step) for _, step in steps if step is not None and step != "passthrough"]
     return [
-        each for step in found for each in (_transformers(step.steps) if type(step) is Pipeline else [step])
+        each for step in active for each in (_transformers(step.steps) if type(step) is Pipeline else [step])
     ]
 
 

@@ -94,17 +94,17 @@ class Journal:
 
     def recall(self, keys: Sequence[Key]) -> dict[int, list[Diagnosis]]:
         """The rows that are held, by their key's place in `keys`."""
-        found: dict[int, list[Diagnosis]] = {}
+        recalled: dict[int, list[Diagnosis]] = {}
         if self.database is None or self._is_empty():
-            return found
+            return recalled
         query = "SELECT answer FROM mbt_journal WHERE question = ?"
         for i, key in enumerate(keys):
             with contextlib.suppress(*_ERRORS, zlib.error, TypeError):  # Damaged, or not there
                 (answer,) = self.database.execute(query, (key.question,)).fetchone()
                 stored_key, rows = json.loads(zlib.decompress(answer))
                 if stored_key == list(key):
-                    found[i] = [_row(row) for row in rows]
-        return found
+                    recalled[i] = [_row(row) for row in rows]
+        return recalled
 
     def add(self, results: Mapping[Key, list[Diagnosis]]) -> None:
         """Keep them all, or none."""

@@ -66,16 +66,16 @@ def run(task: Task, model: Model | bytes | None) -> list[list[Diagnosis]]:
 
 
 def _recordings(bundle: list[Read]) -> list[Recording]:
-    return [each for found in bundle for each in found if isinstance(each, Recording)]
+    return [each for outcome in bundle for each in outcome if isinstance(each, Recording)]
 
 
 def _rows(bundles: list[list[Read]], job: Job, given: Model | bytes | None) -> list[list[Diagnosis]]:
     lots = list(filter(None, map(_recordings, bundles)))
     rows = iter(_diagnose(lots, job, _model(job, given)) if lots else ())
     return [
-        [next(rows) if isinstance(each, Recording) else Diagnosis.unread(each) for each in found]
+        [next(rows) if isinstance(each, Recording) else Diagnosis.unread(each) for each in outcome]
         for bundle in bundles
-        for found in bundle
+        for outcome in bundle
     ]
 
 
@@ -100,22 +100,22 @@ def _diagnose(lots: list[list[Recording]], job: Job, model: Model) -> list[Diagn
     for lot in lots:
         rows: dict[int, Diagnosis] = {}
         for group in sensors.groups(lot):
-            found = _of_sensor([lot[index] for index in group], model, device, job.figures)
-            rows.update(zip(group, found, strict=True))
+            diagnoses = _of_sensor([lot[index] for index in group], model, device, job.figures)
+            rows.update(zip(group, diagnoses, strict=True))
         results += [rows[index] for index in range(len(lot))]
     return results
 
 
 def _of_sensor(axes: list[Recording], model: Model, device: str, figures: bool) -> list[Diagnosis]:
     try:
-        found = api.diagnose(axes, model=model, explain=figures, device=device)
+        diagnoses = api.diagnose(axes, model=model, explain=figures, device=device)
     except Exception as error:
         if len(axes) > 1:
             return [row for axis in axes for row in _of_sensor([axis], model, device, figures)]
         reason = f"{axes[0].source} could not be diagnosed ({type(error).__name__}: {error})."
         origin = {name: getattr(axes[0], name) for name in _ORIGIN}
         return [Diagnosis.unread(Unreadable(reason=reason, **origin))]
-    return list(map(_drawn, found)) if figures else found
+    return list(map(_drawn, diagnoses)) if figures else diagnoses
 
 
 def _drawn(diagnosis: Diagnosis) -> Diagnosis:

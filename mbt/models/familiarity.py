@@ -225,13 +225,13 @@ class Familiarity:
             powers = _powers(samples[first : first + step], self.frame)
             if self.bins_per_line > 1:
                 powers = powers[:, : lines * self.bins_per_line].reshape(len(powers), lines, -1).sum(axis=2)
-            spectra, found, present = _normalised(powers), np.empty(len(powers)), set(classes.tolist())
+            spectra, matches, present = _normalised(powers), np.empty(len(powers)), set(classes.tolist())
             levels = _levels(spectra, self.bins_per_line)
             for target in present:
                 rows = classes == target if len(present) > 1 else slice(None)
                 misfits, contrasts = self._templates_of(target, frames).match(levels[rows])
-                found[rows] = np.where(contrasts >= self.contrast[target], misfits, np.inf)
-            yield spectra, levels, classes, found
+                matches[rows] = np.where(contrasts >= self.contrast[target], misfits, np.inf)
+            yield spectra, levels, classes, matches
 
     def _templates_of(self, target: int, frames: int) -> _Templates:
         if (target, frames) not in self._templates:
@@ -319,7 +319,7 @@ def _pools(powers: list[np.ndarray], lengths: list[int]) -> list[_Pool]:
     if count < len(means):
         levels = _levels(means)
         pools = fcluster(ward(levels - _mean(levels)), count, "maxclust")
-    found = []
+    pooled = []
     for pool in np.unique(pools):
         members = np.flatnonzero(pools == pool)
         spectra = means[members].mean(axis=0, keepdims=True)
@@ -327,8 +327,8 @@ def _pools(powers: list[np.ndarray], lengths: list[int]) -> list[_Pool]:
         # Such as where only some frames hold an impact. Slack alone would let in other bearings too.
         if _slack(spectra, frames, 1) > 1 and len(frames) >= 16:
             spectra = np.vstack([spectra, *_halves(frames)])
-        found.append(_Pool(spectra, frames, means[members], min(lengths[member] for member in members)))
-    return found
+        pooled.append(_Pool(spectra, frames, means[members], min(lengths[member] for member in members)))
+    return pooled
 
 
 def _slack(templates: np.ndarray, spectra: np.ndarray, frames: int, drift_share: float = 1.0) -> float:

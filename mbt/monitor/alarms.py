@@ -90,24 +90,24 @@ def raised(
     growth: Growth, starts: Starts, steps: Steps, layouts: Layouts, events: Events, limits: Limits
 ) -> Alarms:
     count = len(growth.points)
-    found = Alarms(
+    alarms = Alarms(
         np.zeros(count, POINT), np.zeros((count, SOURCE_COUNT), ALARM), np.zeros(len(growth.visits), bool)
     )
     _follow_points(
         Evidence(growth.visits, growth.axes, growth.signs, starts, steps, layouts),
         events,
         limits.as_record(),
-        found,
+        alarms,
     )
-    return found
+    return alarms
 
 
 @kernel
-def _follow_points(evidence: Evidence, events: Events, limits: Any, found: Alarms) -> None:
+def _follow_points(evidence: Evidence, events: Events, limits: Any, out: Alarms) -> None:
     starts, visits = evidence.starts, evidence.visits
-    for point in range(len(found.points)):
+    for point in range(len(out.points)):
         stages = np.zeros((SOURCE_COUNT, ACT + 1), _STAGE)
-        state, alarms, event = found.points[point], found.alarms[point], events.starts[point]
+        state, alarms, event = out.points[point], out.alarms[point], events.starts[point]
         state.heard = NONE
         active = 0  # a bit for each source that is not idle
         for visit in range(starts.visits[point], starts.visits[point + 1]):
@@ -115,8 +115,8 @@ def _follow_points(evidence: Evidence, events: Events, limits: Any, found: Alarm
                 _enter(events.events[event].kind, state, alarms, stages, evidence.signs)
                 event += 1
             state.visits += 1
-            found.is_heard[visit] = _is_heard(visit, evidence)
-            if not found.is_heard[visit]:
+            out.is_heard[visit] = _is_heard(visit, evidence)
+            if not out.is_heard[visit]:
                 continue
             # On a route, or at a first visit, no other visit will follow soon.
             is_route = (
@@ -168,7 +168,7 @@ def _most_urgent(source: int, visit: int, evidence: Evidence) -> int:
             rank = (
                 evidence.steps.steps[sign],
                 evidence.steps.heard_from[sign] == NOBODY,
-                facts.found == NAMED,
+                facts.finding == NAMED,
                 size,
             )
             if rank > best_rank:
@@ -212,7 +212,7 @@ def _advance(
     if sign != NONE:
         step = evidence.steps.steps[sign]
         held = WATCH if step == CALM and evidence.signs[sign].growth >= limits.calm else step
-        is_named = evidence.signs[sign].found == NAMED and evidence.steps.heard_from[sign] == NOBODY
+        is_named = evidence.signs[sign].finding == NAMED and evidence.steps.heard_from[sign] == NOBODY
     if alarm.awaits_visit:
         is_heard, _ = _on_same_axis(stages[WATCH].sign, visit, evidence)
         if alarm.awaits_axis and held == CALM and not is_heard:

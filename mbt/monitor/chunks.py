@@ -49,17 +49,17 @@ def append(tables: Tables, point: int, records: Iterable[bytes]) -> list[tuple[i
     number, packed = (
         (last[0], bytearray(last[1] or b"")) if last and point != REMOVED else (None, bytearray())
     )
-    next_number, changed, found = tables.next_id("chunks"), {}, []
+    next_number, changed, places = tables.next_id("chunks"), {}, []
     for record in records:
         # A removed record has a row of its own, from which it can come back alone.
         if number is None or point == REMOVED or len(packed) + len(record) > _CHUNK_BYTES:
             number, next_number, packed = next_number, next_number + 1, bytearray()
-        found.append((number, len(packed)))
+        places.append((number, len(packed)))
         packed += record
         changed[number] = packed
     rows = [(number, point, packed) for number, packed in changed.items()]
     tables.database.executemany("REPLACE INTO chunks VALUES (?, ?, ?)", rows)
-    return found
+    return places
 
 
 def refile(tables: Tables, changes: dict[int, Filed]) -> None:

@@ -69,7 +69,7 @@ def measured(diagnosis: Diagnosis) -> Measured:
         return packed(details, diagnosis.iso_class, Head(CLIPPED, diagnosis.rpm), loudness)
     if levels is None:
         return packed(details, diagnosis.iso_class, Head(BAD), {})
-    found, rates = _findings(diagnosis, levels)
+    findings, rates = _findings(diagnosis, levels)
     lines = patterns.believed(diagnosis)
     pattern, velocity = shaft.pattern(levels, diagnosis.rpm), levels.velocity_rms
     zone_check = RAN if diagnosis.zone else NOT_RUN
@@ -78,7 +78,7 @@ def measured(diagnosis: Diagnosis) -> Measured:
         rpm=diagnosis.rpm or None,
         velocity=velocity,
         rates=rates,
-        found=found,
+        findings=findings,
         bearing_check=_bearing_check(diagnosis),
         zone_check=zone_check if diagnosis.iso_class else NOT_ASKED,
         zone=zone_of(velocity, diagnosis.iso_class),
@@ -169,20 +169,20 @@ def _bearing_check(diagnosis: Diagnosis) -> int:
 
 def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tuple[float, ...]]:
     """What was found of each comb, and at what rate."""
-    found, rates = [ABSENT] * COMB_COUNT, [math.nan] * COMB_COUNT
+    findings, rates = [ABSENT] * COMB_COUNT, [math.nan] * COMB_COUNT
     # The clearest finding of a source comes last, and stays.
     for finding in sorted(diagnosis.findings, key=lambda one: (not one.faint, one.amplitude)):
         if (source := _COMB_SOURCES.get(finding.kind)) is not None:
-            found[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
+            findings[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
             rates[source] = finding.rate
             if finding.kind == "impacts" and (finding.depth is None or finding.depth >= answer.DEEP):
-                found[source] = DEEP_STRAY
+                findings[source] = DEEP_STRAY
     for fault in diagnosis.faults:  # A trained model's own classes count as impacts of no known part.
-        found[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
+        findings[NUMBERS[fault] if fault in PARTS else IMPACTS] = NAMED
     # A damaged inner race also sounds once a turn.
     if not diagnosis.faults and (knocks := shaft.impacts(diagnosis.combs, levels)):
-        found[SHAFT_IMPACTS], rates[SHAFT_IMPACTS] = FAINT, knocks.rate
-    return tuple(found), tuple(rates)
+        findings[SHAFT_IMPACTS], rates[SHAFT_IMPACTS] = FAINT, knocks.rate
+    return tuple(findings), tuple(rates)
 
 
 def _band_rms(levels: Levels, hertz: float) -> float:

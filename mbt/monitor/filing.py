@@ -108,30 +108,30 @@ class Filing:
     ) -> list[tuple[Axis, Axis | None, Measured]]:
         """The new axes of one visit, each with its name and with the one among `held` that it corrects."""
         held = [axis._replace(name=former.present_name(axis.name)) for axis in held]
-        found: dict[tuple[object, ...], tuple[Axis, Axis | None, Measured]] = {}
+        named: dict[tuple[object, ...], tuple[Axis, Axis | None, Measured]] = {}
         for place, one in axes:
             details = one.details
             new = Axis(
                 0, place.axis or "", _path(details), details.channel, details.rms, details.peak, 0,
                 times.stamp(place.time)[1], zlib.crc32(one.packed),
             )  # fmt: skip
-            if new.identity in found:  # The very same, given twice
-                earlier, corrected, _ = found[new.identity]
-                found[new.identity] = new._replace(name=earlier.name), corrected, one
+            if new.identity in named:  # The very same, given twice
+                earlier, corrected, _ = named[new.identity]
+                named[new.identity] = new._replace(name=earlier.name), corrected, one
                 continue
             corrected = self._corrected(new, held, is_point_given=place.channel is None)
             if corrected:
                 held.remove(corrected)
                 self._own.add(corrected.id)
-            taken = {axis.name for axis in (*held, *(each[0] for each in found.values()))}
+            taken = {axis.name for axis in (*held, *(each[0] for each in named.values()))}
             inherited = corrected.name if corrected and corrected.name not in former.unclaimed else None
             new = new._replace(name=_free_name((new.name, inherited), taken))
             if corrected:
                 former.claim(new.name, corrected.name)
-            found[new.identity] = new, corrected, one
+            named[new.identity] = new, corrected, one
         if former.unclaimed:
-            former.claim_by_levels({new.name: one for new, _, one in found.values()})
-        return list(found.values())
+            former.claim_by_levels({new.name: one for new, _, one in named.values()})
+        return list(named.values())
 
     def _corrected(self, new: Axis, held: list[Axis], *, is_point_given: bool) -> Axis | None:
         """The recording of the same file and channel, or else of the same samples or axis."""

@@ -142,7 +142,7 @@ def _measured(old: dict[str, Any], verdict: str, source: str, words: dict[int, s
         rpm=_known(old["rpm"]),
         velocity=velocity,
         rates=tuple(old["rates"]),
-        found=tuple((records.ABSENT, records.FAINT, records.NAMED)[found] for found in old["found"]),
+        findings=tuple((records.ABSENT, records.FAINT, records.NAMED)[number] for number in old["found"]),
         bearing_check=bearing_check,
         zone_check=zone_check if iso_class else records.NOT_ASKED,
         zone=zone,

@@ -79,35 +79,35 @@ def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 def compared(measurements: Measurements, layouts: Layouts, events: Events, limits: Limits) -> Growth:
     heads = measurements.heads
-    found = Growth(
+    growth = Growth(
         np.zeros(len(measurements.starts) - 1, np.int64),
         np.zeros(len(heads), VISIT),
         np.zeros(len(heads), AXIS),
         np.empty(len(heads) * SOURCE_COUNT, SIGN),  # Only what is written takes memory.
     )
-    visits, signs = _compare_points(measurements, layouts, events, limits.as_record(), found)
-    return found._replace(visits=found.visits[:visits], signs=_joined([found.signs[:signs]]))
+    visits, signs = _compare_points(measurements, layouts, events, limits.as_record(), growth)
+    return growth._replace(visits=growth.visits[:visits], signs=_joined([growth.signs[:signs]]))
 
 
 @kernel
 def _compare_points(
-    measurements: Measurements, layouts: Layouts, events: Events, limits: Any, found: Growth
+    measurements: Measurements, layouts: Layouts, events: Events, limits: Any, growth: Growth
 ) -> tuple[int, int]:
-    """Fill `found`, and count its visits and signs."""
+    """Fill `growth`, and count its visits and signs."""
     numbers, comparisons = np.zeros(len(layouts.series), np.int64), np.empty(len(layouts.series), COMPARISON)
-    progresses = np.zeros(len(found.points), _PROGRESS)
+    progresses = np.zeros(len(growth.points), _PROGRESS)
     visit, sign = -1, 0
-    for point in range(len(found.points)):
+    for point in range(len(growth.points)):
         first, progress = measurements.starts[point], progresses[point]
         heads = measurements.heads[first : measurements.starts[point + 1]]
         baselines = empty_baselines(heads, layouts, numbers, limits)
         progress.event, progress.founded, progress.repaired = events.starts[point], NEVER, -1
         for record in range(len(heads)):
-            head, axis = heads[record], found.axes[first + record]
+            head, axis = heads[record], growth.axes[first + record]
             if record == 0 or head.time != heads[record - 1].time:
                 visit += 1
-                found.points[point] += 1
-                found.visits[visit].time, found.visits[visit].offset = head.time, head.offset
+                growth.points[point] += 1
+                growth.visits[visit].time, growth.visits[visit].offset = head.time, head.offset
                 _follow_log(progress, events.events[: events.starts[point + 1]], head.time, visit, baselines)
             lines = layouts.lines[layouts.starts[head.setup] : layouts.starts[head.setup + 1]]
             values = measurements.values[measurements.firsts[first + record] :]
@@ -117,13 +117,13 @@ def _compare_points(
                 axis.rms, axis.name = values[0], layouts.series[lines[0]].axis
             _listen(head, axis, visit, lines, baselines, progress, limits, comparisons)
 
-            signs = found.signs[sign:]
+            signs = growth.signs[sign:]
             count, axis.growth = find_signs(head, lines, values, layouts.series, comparisons, limits, signs)
             for each in range(count):
-                signs[each].axis = found.visits[visit].axes
+                signs[each].axis = growth.visits[visit].axes
             sign += count
-            found.visits[visit].signs += count
-            found.visits[visit].axes += 1
+            growth.visits[visit].signs += count
+            growth.visits[visit].axes += 1
             if axis.is_trusted:
                 progress.founded, progress.repaired = (
                     min(progress.founded, visit),
@@ -160,14 +160,14 @@ def _copy(head: Any, axis: Any) -> None:
     axis.bearing_check, axis.zone_check = head.bearing_check, head.zone_check
     axis.zone, axis.shaft_zone, axis.has_notes = head.zone, head.shaft_zone, head.has_notes
     for source in range(IMPACTS + 1):
-        if head.found[source] != ABSENT:
+        if head.findings[source] != ABSENT:
             axis.has_line = True
 
 
 @helper
 def _shows_fault(head: Any) -> bool:
     for source in range(IMPACTS + 1):
-        if head.found[source] == NAMED:
+        if head.findings[source] == NAMED:
             return True
     return head.zone >= ZONE_C
 

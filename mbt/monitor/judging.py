@@ -121,18 +121,20 @@ class Judge:
         return [entry for entry in entries if entry.time and times.stamp(entry.time)[0] <= self.until]
 
     def _judged(
-        self, machines: list[list[PointRow]], logs: list[list[log.Entry]], found: Growth, limits: Limits
+        self, machines: list[list[PointRow]], logs: list[list[log.Entry]], compared: Growth, limits: Limits
     ) -> Iterator[Judged]:
         rows = [row for machine in machines for row in machine]
-        starts = steps.Starts.of(found)
+        starts = steps.Starts.of(compared)
         events, machine_starts = Events.of(logs), np.cumsum([0, *map(len, machines)])
-        graded = steps.graded(found, starts, machine_starts, events, self.layouts, limits)
-        raised = alarms.raised(found, starts, graded, self.layouts, events, limits)
+        graded = steps.graded(compared, starts, machine_starts, events, self.layouts, limits)
+        raised = alarms.raised(compared, starts, graded, self.layouts, events, limits)
 
         def visit(number: int) -> Visit:
-            time, offset, count, _ = found.visits.item(number)
+            time, offset, count, _ = compared.visits.item(number)
             first = starts.axes.item(number)
-            return Visit(time, offset, [Axis(*found.axes.item(axis)) for axis in range(first, first + count)])
+            return Visit(
+                time, offset, [Axis(*compared.axes.item(axis)) for axis in range(first, first + count)]
+            )
 
         own_alarms: list[list[Alarm]] = [[] for _ in rows]
         ended: list[list[Alarm]] = [[] for _ in rows]
@@ -141,23 +143,23 @@ class Judge:
             state = AlarmState(*raised.alarms.item(point, source))
             neighbour = graded.heard_from.item(state.sign)
             sign, axis = (
-                Sign(*found.signs.item(state.sign)),
-                Axis(*found.axes.item(graded.axes.item(state.sign))),
+                Sign(*compared.signs.item(state.sign)),
+                Axis(*compared.axes.item(graded.axes.item(state.sign))),
             )
             alarm = Alarm(
                 source,
                 state,
                 sign,
                 axis,
-                found.visits.item(state.onset)[:2],
-                found.visits.item(state.visit)[:2],
+                compared.visits.item(state.onset)[:2],
+                compared.visits.item(state.visit)[:2],
                 state.visit == raised.points.item(point)[0],
                 None if neighbour == steps.NOBODY else rows[neighbour].point,
                 self._line(sign, axis),
             )
             (own_alarms if is_active[point, source] else ended)[point].append(alarm)
 
-        edges, stamps = starts.visits.tolist(), found.visits["time"]
+        edges, stamps = starts.visits.tolist(), compared.visits["time"]
         for point, (heard_at, heard_count, visits, is_cleared) in enumerate(raised.points.tolist()):
             span = slice(edges[point], edges[point + 1])
             latest = visit(span.stop - 1) if span.stop > span.start else None
@@ -169,7 +171,7 @@ class Judge:
             is_silent = heard is not None and self._is_overdue(heard, stamps[span], is_heard, limits)
             yield Judged(
                 rows[point], limits, logs[point], latest, heard, visits, heard_count, is_cleared, is_silent,
-                own_alarms[point], ended[point], found, span, is_heard,
+                own_alarms[point], ended[point], compared, span, is_heard,
             )  # fmt: skip
 
     def _line(self, sign: Sign, axis: Axis) -> Line | None:

@@ -107,8 +107,8 @@ class ByPoint:
 
     def of(self, asset_key: str, point_key: str) -> list[Entry]:
         """In the order in which they were made."""
-        found = {*self._entries.get((asset_key, None), ()), *self._entries.get((asset_key, point_key), ())}
-        return sorted(found, key=lambda entry: entry.number)
+        entries = {*self._entries.get((asset_key, None), ()), *self._entries.get((asset_key, point_key), ())}
+        return sorted(entries, key=lambda entry: entry.number)
 
     def moves_of(self, asset: str, point: str) -> Iterator[Entry]:
         """The entries that have moved a whole point on, from this name to its present one."""

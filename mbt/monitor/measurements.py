@@ -86,11 +86,11 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, logs: Sequence[Sequence[log.Entry]]) -> "Events":
-        found, starts = [], [0]
+        events, starts = [], [0]
         for entries in logs:
-            found += sorted(_event(entry) for entry in entries if entry.verb in _EVENTS)
-            starts.append(len(found))
-        return cls(np.array(found, EVENT), np.array(starts))
+            events += sorted(_event(entry) for entry in entries if entry.verb in _EVENTS)
+            starts.append(len(events))
+        return cls(np.array(events, EVENT), np.array(starts))
 
 
 def _event(entry: log.Entry) -> tuple[int, int]:

@@ -34,22 +34,22 @@ def is_file(source: str | None, channel: str | None) -> bool:
 def fileable(diagnoses: Sequence[Diagnosis]) -> tuple[list[Diagnosis], list[Place]]:
     """Those that a history keeps, with their places. It does not keep what is neither readable nor dated."""
     kept = [one for one in diagnoses if one.time or one.model]
-    found = places(kept)
-    for one, where in zip(kept, found, strict=True):
+    filed = places(kept)
+    for one, where in zip(kept, filed, strict=True):
         refuse_future(one.source or "A recording", where.time, local=False)
-    return kept, found
+    return kept, filed
 
 
 def places(diagnoses: Sequence[Diagnosis]) -> list[Place]:
     """Of recordings that arrive together."""
-    found = [place(one) for one in diagnoses]
-    files = [(*where[:3], one.source) for where, one in zip(found, diagnoses, strict=True)]
+    filed = [place(one) for one in diagnoses]
+    files = [(*where[:3], one.source) for where, one in zip(filed, diagnoses, strict=True)]
     channels = Counter(files)
     # A lone channel's name may change from file to file, so it names no axis.
     for i, one in enumerate(diagnoses):
-        if one.channel and channels[files[i]] > 1 and not found[i].axis:
-            found[i] = found[i]._replace(axis=name_key(storable(one.channel)))
-    return found
+        if one.channel and channels[files[i]] > 1 and not filed[i].axis:
+            filed[i] = filed[i]._replace(axis=name_key(storable(one.channel)))
+    return filed
 
 
 def place(diagnosis: Diagnosis) -> Place:
@@ -65,9 +65,9 @@ def place(diagnosis: Diagnosis) -> Place:
             asset, home = named_after(diagnosis.source or "")
     channel = storable(diagnosis.channel)
     axis = axis_letter(channel) or (name_key(channel) if diagnosis.sensor is not None else axis_letter(stem))
-    found = Place(storable(asset or UNNAMED), storable(diagnosis.point).strip(), diagnosis.time, axis, home)
+    where = Place(storable(asset or UNNAMED), storable(diagnosis.point).strip(), diagnosis.time, axis, home)
     return (
-        found if found.point else found._replace(point=storable(sensor(diagnosis)).strip(), channel=channel)
+        where if where.point else where._replace(point=storable(sensor(diagnosis)).strip(), channel=channel)
     )
 
 
@@ -85,11 +85,11 @@ def in_doubt(asset: str, first_home: str, second_home: str) -> InputError:
     )
 
 
-def told_apart(found: Sequence[Place]) -> list[Place]:
+def told_apart(filed: Sequence[Place]) -> list[Place]:
     """With their whole paths for names, where machines in different folders would share one."""
-    homes = Counter(asset for asset, _ in {(name_key(one.asset), one.home) for one in found})
+    homes = Counter(asset for asset, _ in {(name_key(one.asset), one.home) for one in filed})
     return [
-        one._replace(asset=one.home) if one.home and homes[name_key(one.asset)] > 1 else one for one in found
+        one._replace(asset=one.home) if one.home and homes[name_key(one.asset)] > 1 else one for one in filed
     ]
 
 

@@ -45,7 +45,7 @@ HEAD = np.dtype(
         ("rpm", "<f4"),  # NaN where unknown, as is the next
         ("velocity", "<f4"),  # mm/s
         ("rates", "<f4", COMB_COUNT),  # Hz, of the combs that were found
-        ("found", "u1", COMB_COUNT),
+        ("findings", "u1", COMB_COUNT),
         ("state", "u1"),
         ("bearing_check", "u1"),
         ("zone_check", "u1"),
@@ -117,7 +117,7 @@ class Head(NamedTuple):
     rpm: float | None = None
     velocity: float | None = None
     rates: tuple[float, ...] = (math.nan,) * COMB_COUNT
-    found: tuple[int, ...] = (ABSENT,) * COMB_COUNT
+    findings: tuple[int, ...] = (ABSENT,) * COMB_COUNT
     bearing_check: int = NOT_ASKED
     zone_check: int = NOT_ASKED
     zone: int = 0
@@ -198,7 +198,7 @@ def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Ampl
         math.nan if value is None else min(value, _LARGEST) for value in (head.rpm, head.velocity)
     )
     measures = _MEASURES.pack(
-        details.checksum, rpm, velocity, *head.rates, *head.found, head.state,
+        details.checksum, rpm, velocity, *head.rates, *head.findings, head.state,
         head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern, bool(details.notes),
         head.deep,
     )  # fmt: skip

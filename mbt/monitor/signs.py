@@ -22,7 +22,7 @@ class Sign(NamedTuple):
     amplitude: Float32  # of the source's lines together
     rate: Float32  # Hz, of a comb
     source: Byte
-    found: Byte  # by the model
+    finding: Byte  # the model's, from ABSENT to NAMED
 
 
 SIGN = dtype_of(Sign)
@@ -36,8 +36,8 @@ def find_signs(
     """Put the signs of one record at the start of `signs`. Return their count, and the greatest growth."""
     count, greatest, has_band_grown = 0, 0.0, False
     for source in range(COMB_COUNT):
-        if head.found[source] != ABSENT:
-            _begin(signs[count], source, head.found[source], head.rates[source])
+        if head.findings[source] != ABSENT:
+            _begin(signs[count], source, head.findings[source], head.rates[source])
             count += 1
     if head.zone >= ZONE_C:
         _begin(signs[count], ZONE, ABSENT, 0)
@@ -78,10 +78,10 @@ def _counts(source: int, head: Any, has_band_grown: bool) -> bool:
         return head.state == CLIPPED
     if source == SHAFT_IMPACTS and not has_band_grown:  # A gear's sidebands mimic them, but raise no band.
         return False
-    return source >= COMB_COUNT or head.found[source] != ABSENT  # Beating tones make combs too.
+    return source >= COMB_COUNT or head.findings[source] != ABSENT  # Beating tones make combs too.
 
 
 @helper
-def _begin(sign: Any, source: int, found: int, rate: float) -> None:
-    sign.source, sign.found, sign.rate, sign.series = source, found, rate, -1
+def _begin(sign: Any, source: int, finding: int, rate: float) -> None:
+    sign.source, sign.finding, sign.rate, sign.series = source, finding, rate, -1
     sign.growth = sign.rise = sign.amplitude = 0

@@ -45,20 +45,20 @@ def graded(
     signs = growth.signs
     axes = np.repeat(starts.axes[:-1], growth.visits["signs"]) + signs["axis"]
     steps = np.searchsorted([limits.watch, limits.plan, limits.act], signs["growth"], side="right")
-    is_faint = signs["found"] == FAINT
+    is_faint = signs["finding"] == FAINT
     # Another machine's fault leaves shallow impacts at any rate.
     steps[is_faint & (signs["source"] == IMPACTS) & (steps > WATCH)] = WATCH
     lacks_baseline = is_faint & (signs["series"] >= 0) & (signs["growth"] == 0)
-    is_notable = lacks_baseline | (signs["found"] == DEEP_STRAY) | (signs["rise"] >= limits.plan)
+    is_notable = lacks_baseline | (signs["finding"] == DEEP_STRAY) | (signs["rise"] >= limits.plan)
     steps[is_notable & (steps < WATCH)] = WATCH
-    steps[(steps < PLAN) & (signs["found"] == NAMED)] = PLAN
+    steps[(steps < PLAN) & (signs["finding"] == NAMED)] = PLAN
     is_zone = signs["source"] == ZONE
     steps[is_zone] = np.where(growth.axes["zone"][axes[is_zone]] == ZONE_C, PLAN, ACT)
 
-    found = Steps(steps, np.full(len(signs), NOBODY), axes)
-    _trace_to_neighbours(growth, starts, machines, events, layouts.series, limits.as_record(), found)
-    steps[found.heard_from != NOBODY] = WATCH
-    return found
+    grades = Steps(steps, np.full(len(signs), NOBODY), axes)
+    _trace_to_neighbours(growth, starts, machines, events, layouts.series, limits.as_record(), grades)
+    steps[grades.heard_from != NOBODY] = WATCH
+    return grades
 
 
 @kernel
@@ -69,7 +69,7 @@ def _trace_to_neighbours(
     events: Events,
     series: np.ndarray,
     limits: Any,
-    found: Steps,
+    grades: Steps,
 ) -> None:
     loudest = np.zeros(len(growth.signs), np.float32)  # of the neighbours' signs that explain each
     for machine in range(len(machines) - 1):
@@ -79,13 +79,13 @@ def _trace_to_neighbours(
             log = events.events[events.starts[neighbour] : events.starts[neighbour + 1]]
             for point in range(machines[machine], machines[machine + 1]):
                 if point != neighbour:
-                    _trace(point, neighbour, log, growth, starts, series, limits, found, loudest)
+                    _trace(point, neighbour, log, growth, starts, series, limits, grades, loudest)
 
 
 @helper
 def _trace(
     point: int, neighbour: int, log: np.ndarray, growth: Growth, starts: Starts, series: np.ndarray,
-    limits: Any, found: Steps, loudest: np.ndarray,
+    limits: Any, grades: Steps, loudest: np.ndarray,
 ) -> None:  # fmt: skip
     """Compare each of a point's visits with its neighbour's nearest in time. `log` is the neighbour's."""
     visits, signs = growth.visits, growth.signs
@@ -107,12 +107,12 @@ def _trace(
         for own in range(starts.signs[visit], starts.signs[visit + 1]):
             for theirs in range(starts.signs[heard], starts.signs[heard + 1]):
                 # Only a neighbour that is as urgent takes a sign over, so the machine's urgency stays.
-                is_as_urgent = CALM < found.steps[own] <= found.steps[theirs]
+                is_as_urgent = CALM < grades.steps[own] <= grades.steps[theirs]
                 if not is_as_urgent or signs[theirs].amplitude <= loudest[own]:
                     continue
-                axis, their_axis = growth.axes[found.axes[own]], growth.axes[found.axes[theirs]]
+                axis, their_axis = growth.axes[grades.axes[own]], growth.axes[grades.axes[theirs]]
                 if _explains(signs[theirs], their_axis, signs[own], axis, series, limits):
-                    found.heard_from[own], loudest[own] = neighbour, signs[theirs].amplitude
+                    grades.heard_from[own], loudest[own] = neighbour, signs[theirs].amplitude
 
 
 @helper
@@ -138,7 +138,7 @@ def _explains(theirs: Any, their_axis: Any, own: Any, axis: Any, series: np.ndar
     if own.series >= 0 and series[own.series].quantity != series[theirs.series].quantity:
         return False
     # A damaged part rings in any band, and also sounds once a turn.
-    if theirs.found == NAMED and (is_band(own.source) or own.source == SHAFT_IMPACTS):
+    if theirs.finding == NAMED and (is_band(own.source) or own.source == SHAFT_IMPACTS):
         return their_axis.rms >= limits.louder * axis.rms
     if theirs.amplitude < limits.louder * own.amplitude:
         return False

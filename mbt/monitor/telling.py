@@ -40,7 +40,7 @@ def told(point: Judged) -> list[Alarm]:
     ]
     beside = others[:1] if standing[0].source < PART_COUNT else parts[:1]
     # A neighbour's named part is told too, or a lesser alarm of its own would hide where to look.
-    heard = [alarm for alarm in standing if alarm.heard_from is not None and alarm.sign.found == NAMED]
+    heard = [alarm for alarm in standing if alarm.heard_from is not None and alarm.sign.finding == NAMED]
     if standing[0].heard_from is not None or most_urgent.heard_from is not None:
         heard = []
     chosen = (standing[0], most_urgent, *beside, *heard[:1], *zone)
@@ -72,7 +72,7 @@ def _followers(point: Judged) -> set[int]:
         one for one in point.alarms if one.source == SHAFT_IMPACTS or SOURCES[one.source].family == SHAFT
     )
     shaft = max((alarm.sign.growth for alarm in of_shaft), default=0.0)
-    found = set()
+    followers = set()
     for alarm in point.alarms:
         source = SOURCES[alarm.source]
         lifted_by = max(gain, noise) if source.family == COMB else gain
@@ -81,14 +81,14 @@ def _followers(point: Judged) -> set[int]:
             and source not in BANDS
             and alarm.sign.growth < point.limits.calm * lifted_by
         ):
-            found.add(alarm.source)
+            followers.add(alarm.source)
         # A bent or unbalanced shaft loads a sound bearing, whose faint lines then rise too.
         if alarm.source < PART_COUNT and not alarm.state.was_named and alarm.sign.growth < shaft:
-            found.add(alarm.source)
+            followers.add(alarm.source)
     is_struck = any(
-        _is_impacts(alarm) and alarm.state.step and alarm.source not in found for alarm in point.alarms
+        _is_impacts(alarm) and alarm.state.step and alarm.source not in followers for alarm in point.alarms
     )
-    return found | {NOISE} if is_struck else found  # Impacts raise the noise under them.
+    return followers | {NOISE} if is_struck else followers  # Impacts raise the noise under them.
 
 
 def _is_impacts(alarm: Alarm) -> bool:

@@ -120,7 +120,7 @@ class Voice:
         if alarm.source < PART_COUNT:
             bearing = self._extras(alarm).get("bearing")
             return f"{source.subject} of the {bearing}" if bearing else source.subject
-        return f"deep {source.subject}" if alarm.sign.found == DEEP_STRAY else source.subject
+        return f"deep {source.subject}" if alarm.sign.finding == DEEP_STRAY else source.subject
 
     def alarm(self, alarm: Alarm, *, is_first: bool, is_uniform: bool) -> str:
         """`is_first` where it leads the sentence. `is_uniform` where every band has risen alike."""
@@ -131,7 +131,7 @@ class Voice:
         is_single = alarm.onset == alarm.shown and not state.is_confirmed
         if alarm.source == ZONE:
             text = self._shaking(alarm, is_first)
-        elif sign.found == FAINT and not sign.growth and not state.was_named:
+        elif sign.finding == FAINT and not sign.growth and not state.was_named:
             return f"a faint line ({self._subject(alarm)}), with no baseline yet"
         elif is_uniform and SOURCES[alarm.source] in BANDS:
             text = "higher vibration in every band"

@@ -33,5 +33,5 @@ class PlainRunner:
 
     def trace(self, windows: Array, targets: np.ndarray, *, exact: bool = False) -> tuple[np.ndarray, ...]:
         images, _ = scalogram(to_host(windows), self._wavelets)
-        found = reference.trace(*self._network, images, self._rest, targets)
-        return *(each.astype(np.float32) for each in found), images
+        traced = reference.trace(*self._network, images, self._rest, targets)
+        return *(each.astype(np.float32) for each in traced), images

@@ -70,10 +70,10 @@ class Runner:
     def classify(self, windows: Array, *, exact: bool = False) -> tuple[np.ndarray, ...]:
         """Logits, alone in a tuple."""
         start = time.perf_counter()
-        found = self._run("_logits", exact, as_windows(windows))
+        logits = self._run("_logits", exact, as_windows(windows))
         self._seconds += time.perf_counter() - start  # Summed over threads, as `_items` is.
         self._items += len(windows)
-        return found
+        return logits
 
     def trace(self, windows: Array, targets: np.ndarray, *, exact: bool = False) -> tuple[np.ndarray, ...]:
         """Logits, (n, tokens) relevance, the gate's weights and the images. Target -1 is the top logit."""

@@ -44,12 +44,12 @@ class Plant:
         return {key: machine.limits for key, machine in self.machines.items()}
 
     def machine(self, asset: str) -> Machine:
-        if (found := self.machines.get(name_key(asset))) is None:
+        if (described := self.machines.get(name_key(asset))) is None:
             names = [machine.name for machine in self.machines.values()]
             raise InputError(
                 schema.unknown("machine", asset, names).rstrip(".").replace("There is", "The plant has")
             )
-        return found
+        return described
 
     def options(self, asset: str, point: str | None) -> Options:
         """All that the plant says of a point. It may be left out for a machine that has one or none."""
@@ -58,22 +58,22 @@ class Plant:
             return machine.options._replace(point=point)
         if not point and len(machine.points) == 1:
             return next(iter(machine.points.values())).options
-        if (found := machine.points.get(name_key(point or ""))) is None:
+        if (described := machine.points.get(name_key(point or ""))) is None:
             names = [each.name for each in machine.points.values()]
             if not point:
                 raise InputError(f"{machine.name!r} has the points {', '.join(names)}: give `point`.")
             raise InputError(
                 schema.unknown("point", point, names).replace("There is", f"{machine.name!r} has")
             )
-        return found.options
+        return described.options
 
     def points_of(self, path: str | os.PathLike[str]) -> list[Point]:
         """Those whose `files` a path fits."""
         text = unicodedata.normalize("NFC", Path(os.path.abspath(path)).as_posix()).casefold()  # noqa: PTH100
-        found = (
+        matches = (
             point for part, pattern, point in self._patterns if part in text and patterns.fits(pattern, text)
         )
-        return list({id(point): point for point in found}.values())
+        return list({id(point): point for point in matches}.values())
 
     def __repr__(self) -> str:
         """It changes with anything that the plant says, so that stored results know when they are stale."""

@@ -14,16 +14,18 @@ def ratios(place: Place, shafts: dict[str, ShaftTable]) -> dict[str, float]:
     first = next(iter(shafts))
     for name, shaft in shafts.items():
         _check((*place, name), shaft, name == first, list(shafts))
-    found = {first: 1.0}
-    while len(found) < len(shafts):
-        ready = {name: shaft for name, shaft in shafts.items() if name not in found and shaft.driver in found}
+    speeds = {first: 1.0}
+    while len(speeds) < len(shafts):
+        ready = {
+            name: shaft for name, shaft in shafts.items() if name not in speeds and shaft.driver in speeds
+        }
         if not ready:
-            loop = ", ".join(name for name in shafts if name not in found)
+            loop = ", ".join(name for name in shafts if name not in speeds)
             raise mistake(place, f"These shafts drive each other, and {first!r} drives none of them: {loop}")
         for name, shaft in ready.items():
             driver, driven = shaft.teeth or shaft.pulleys or (1, 1)
-            found[name] = found[shaft.driver or first] * driver / driven
-    return {name: found[name] for name in shafts}
+            speeds[name] = speeds[shaft.driver or first] * driver / driven
+    return {name: speeds[name] for name in shafts}
 
 
 def _check(place: Place, shaft: ShaftTable, is_first: bool, names: list[str]) -> None:
@@ -55,23 +57,23 @@ def groups(shafts: dict[str, ShaftTable]) -> dict[str, str]:
 
 def rates(shafts: dict[str, ShaftTable], speeds: dict[str, float], mains: float | None) -> list[Rate]:
     """In orders of the first shaft. `speeds` are the `ratios`."""
-    found = []
+    made = []
     for name, shaft in shafts.items():
         own, driver = speeds[name], shaft.driver or name
         if shaft.teeth:
-            found.append(_exactly("mesh", name, shaft.teeth[1] * own))
-            found += [_exactly("tooth", wheel, speeds[wheel]) for wheel in (driver, name)]
+            made.append(_exactly("mesh", name, shaft.teeth[1] * own))
+            made += [_exactly("tooth", wheel, speeds[wheel]) for wheel in (driver, name)]
         if shaft.pulleys and shaft.belt:
             passes = math.pi * shaft.pulleys[0] * speeds[driver] / shaft.belt
             low, high = passes * (1 - BELT_ERROR), passes * (1 + BELT_ERROR)
-            found += [Rate(pattern, name, low, high) for pattern in ("belt", "belt slap")]
+            made += [Rate(pattern, name, low, high) for pattern in ("belt", "belt slap")]
         if shaft.vanes:
-            found += [_exactly(pattern, name, shaft.vanes * own) for pattern in ("vane pass", "cavitation")]
+            made += [_exactly(pattern, name, shaft.vanes * own) for pattern in ("vane pass", "cavitation")]
         if shaft.poles:
-            found += _of_motor(name, own, shaft.poles * own, None if shaft.inverter else mains)
+            made += _of_motor(name, own, shaft.poles * own, None if shaft.inverter else mains)
         if shaft.bars:
-            found.append(_exactly("bar pass", name, shaft.bars * own))
-    return list(dict.fromkeys(found))
+            made.append(_exactly("bar pass", name, shaft.bars * own))
+    return list(dict.fromkeys(made))
 
 
 def _exactly(pattern: str, shaft: str, order: float) -> Rate:

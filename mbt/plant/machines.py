@@ -53,12 +53,12 @@ def _at(*place: str | int) -> Iterator[None]:
 def machines(plant: PlantTable) -> dict[str, Machine]:
     """By `name_key`."""
     _check_names(("machines",), list(plant.machines))
-    found = {}
+    checked = {}
     # Originals come first, so that a mistake is told where it was written.
     for name in sorted(plant.machines, key=lambda name: plant.machines[name].like is not None):
-        found[name] = _machine(name, _inherited(plant, name, ()), plant.mains)
-    _check_files(found.values())
-    return {name_key(name): found[name] for name in plant.machines}
+        checked[name] = _machine(name, _inherited(plant, name, ()), plant.mains)
+    _check_files(checked.values())
+    return {name_key(name): checked[name] for name in plant.machines}
 
 
 def _check_files(machines: Iterable[Machine]) -> None:
@@ -106,7 +106,7 @@ def _inherited(plant: PlantTable, name: str, heirs: tuple[str, ...]) -> MachineT
 
 
 def _overlaid(originals: dict[str, Any], tables: dict[str, Any]) -> dict[str, Any]:
-    found = dict(originals)
+    merged = dict(originals)
     for name, table in tables.items():
         changes = {key: getattr(table, key) for key in table.model_fields_set}
         # One bearing replaces another whole.
@@ -115,8 +115,8 @@ def _overlaid(originals: dict[str, Any], tables: dict[str, Any]) -> dict[str, An
         if changes.keys() & {"teeth", "pulleys"}:  # and so does one drive
             stale = ("teeth",) if "pulleys" in changes else ("pulleys", "belt")
             changes = dict.fromkeys(stale) | changes
-        found[name] = found[name].model_copy(update=changes) if name in found else table
-    return found
+        merged[name] = merged[name].model_copy(update=changes) if name in merged else table
+    return merged
 
 
 def _machine(name: str, table: MachineTable, mains: float | None) -> Machine:

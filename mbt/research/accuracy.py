@@ -103,21 +103,21 @@ def noise(lab: Lab) -> Outcome:
 
 def colours(lab: Lab) -> Outcome:
     """A model for each colour of noise, trained and tested in it."""
-    task, found = lab.data.time_blocks(lab.classes or 4), {}
+    task, scores = lab.data.time_blocks(lab.classes or 4), {}
     for colour in SLOPES:
         grid = [each._replace(colour=colour) for each in WHITE]
         results = lab.score(f"trained in {colour}", Transformer(noise=colour), task, grid)
-        found[colour] = _curve(results, colour)
+        scores[colour] = _curve(results, colour)
     rows = [
-        {"Noise": colour} | {f"{snr} dB": each for snr, each in found[colour].items()} for colour in found
+        {"Noise": colour} | {f"{snr} dB": each for snr, each in scores[colour].items()} for colour in scores
     ]
     title = f"Accuracy of `compact`, trained in that colour: {_setting(task, results[grid[0]])}."
     goal = published.ACCURACY[-4][0]  # The paper gives coloured noise as a picture, so white sets the bar.
     claims = [
         claim(f"As robust in {colour} noise: {goal}% at -4 dB", curve[-4].mean >= goal, f"{curve[-4]}%")
-        for colour, curve in list(found.items())[1:]
+        for colour, curve in list(scores.items())[1:]
     ]
-    return Outcome([Table("accuracy", title, rows)], claims, {"accuracy": charts.lines(found)}, DEVIATIONS)
+    return Outcome([Table("accuracy", title, rows)], claims, {"accuracy": charts.lines(scores)}, DEVIATIONS)
 
 
 def _ablation(
@@ -125,16 +125,16 @@ def _ablation(
 ) -> tuple[Outcome, dict[str, list[Scores]]]:
     """The table of `variants`, and their runs at 0 dB."""
     task = lab.data.time_blocks(lab.classes or 4)
-    found = {name: lab.score(name, variant, task, WHITE) for name, variant in variants.items()}
+    scores = {name: lab.score(name, variant, task, WHITE) for name, variant in variants.items()}
     rows = []
-    for name, results in found.items():
+    for name, results in scores.items():
         accuracy, f1 = theirs.get(name, (None, None)) if len(task.labels) == 4 else (None, None)
         ours = {str(condition): _spread(runs) for condition, runs in results.items()}
         scored = {"Published F1": f1, f"F1, {MILD}": _spread(results[MILD], "f1")}
         rows.append({what: name, "Published": accuracy} | ours | scored)
-    mild = {name: results[MILD] for name, results in found.items()}
+    mild = {name: results[MILD] for name, results in scores.items()}
     table = Table("accuracy", f"Accuracy of `compact`: {_setting(task, next(iter(mild.values())))}.", rows)
-    figure = charts.lines({name: _curve(results) for name, results in found.items()})
+    figure = charts.lines({name: _curve(results) for name, results in scores.items()})
     return Outcome([table], [], {"accuracy": figure}, DEVIATIONS), mild
 
 
@@ -181,21 +181,21 @@ def baselines(lab: Lab) -> Outcome:
     """`compact` beside every baseline, on ten classes."""
     task = lab.data.time_blocks(lab.classes or 10)
     estimators = {"compact": COMPACT, **BASELINES, **lab.extra}
-    found = {name: lab.score(name, estimator, task, WHITE) for name, estimator in estimators.items()}
+    scores = {name: lab.score(name, estimator, task, WHITE) for name, estimator in estimators.items()}
     builtin = {"built-in (parts only)": lab.score_builtin("built-in", task, WHITE)}
     rows = [
         {"Estimator": name}
         | ({"Published": published.BASELINES.get(name)} if len(task.labels) == 4 else {})
         | {str(condition): _spread(runs) for condition, runs in results.items()}
         | {f"F1, {SEVERE}": _spread(results[SEVERE], "f1"), "Parameters": results[MILD][0].get("parameters")}
-        for name, results in (found | builtin).items()
+        for name, results in (scores | builtin).items()
     ]
     detail = [
         {"Estimator": name, "Noise": str(condition)} | _measures(runs)
-        for name, results in found.items()
+        for name, results in scores.items()
         for condition, runs in results.items()
     ]
-    severe = {name: _spread(results[SEVERE]) for name, results in found.items()}
+    severe = {name: _spread(results[SEVERE]) for name, results in scores.items()}
     ours = severe.pop("compact")
     claims = [
         claim(
@@ -213,17 +213,17 @@ def baselines(lab: Lab) -> Outcome:
                 f"compact reaches {TEN_CLASS_TARGET:g}% at {SEVERE}", ours.mean >= TEN_CLASS_TARGET, str(ours)
             ),
         )
-    rival = max(severe, key=lambda name: _spread(found[name][MILD]).mean)
+    rival = max(severe, key=lambda name: _spread(scores[name][MILD]).mean)
     text = f"The transformer beats the strongest baseline at {MILD}, here {rival}"
-    claims.append(lead(text, found["compact"][MILD], found[rival][MILD], published.LEAD_OVER_BASELINES))
+    claims.append(lead(text, scores["compact"][MILD], scores[rival][MILD], published.LEAD_OVER_BASELINES))
     best = max(severe, key=lambda name: severe[name].mean)
     figures = {
-        "accuracy": charts.lines({name: _curve(results) for name, results in found.items()}),
+        "accuracy": charts.lines({name: _curve(results) for name, results in scores.items()}),
         "confusion": charts.confusion(
-            {f"{name}, {SEVERE}": found[name][SEVERE] for name in ("compact", best)}
+            {f"{name}, {SEVERE}": scores[name][SEVERE] for name in ("compact", best)}
         ),
     }
-    title = f"Accuracy: {_setting(task, found['compact'][MILD])}. {_BUILTIN_NOTE}"
+    title = f"Accuracy: {_setting(task, scores['compact'][MILD])}. {_BUILTIN_NOTE}"
     return Outcome(
         [Table("accuracy", title, rows), Table("scores", "Every score.", detail)], claims, figures, DEVIATIONS
     )
@@ -246,23 +246,23 @@ def splits(lab: Lab) -> Outcome:
     if elsewhere:
         protocols["Held-out rig"] = held_out_rig
     plain = {name: each for name, each in BASELINES.items() if name not in NEURAL[:2]}
-    found = {
+    results = {
         name: {
             split: lab.score(f"{name}, {split}", each, tasks, [MILD])[MILD]
             for split, tasks in protocols.items()
         }
         for name, each in {"compact": COMPACT, **plain, **lab.extra}.items()
     }
-    found["built-in"] = {
+    results["built-in"] = {
         split: lab.score_builtin(f"built-in, {split}", tasks, [MILD])[MILD]
         for split, tasks in list(protocols.items())[1:]
     }
     missing = {} if elsewhere else {"Held-out rig": "not run: no other rig in manifest.csv"}
 
     def row(name: str, key: str) -> dict[str, Any]:
-        return {split: _spread(runs, key) for split, runs in found[name].items()} | missing
+        return {split: _spread(runs, key) for split, runs in results[name].items()} | missing
 
-    epochs = len(found["compact"]["Blocks of time"][0]["history"])
+    epochs = len(results["compact"]["Blocks of time"][0]["history"])
     title = (
         f"Accuracy at {MILD}: 4 classes, epochs: {epochs}, runs: {lab.effort.runs}, in percent. "
         f"Each run holds out another defect size. {_BUILTIN_NOTE}"
@@ -273,7 +273,7 @@ def splits(lab: Lab) -> Outcome:
         for answer, key in (("inconclusive", "refused"), ("wrong", "wrong"))
     ]
     tables = [
-        Table("accuracy", title, [{"Estimator": name} | row(name, "accuracy") for name in found]),
+        Table("accuracy", title, [{"Estimator": name} | row(name, "accuracy") for name in results]),
         Table("answers", _TOLD, told),
     ]
     goal = published.ACCURACY[0][0]
@@ -283,6 +283,6 @@ def splits(lab: Lab) -> Outcome:
             np.mean([r["accuracy"] for r in runs]) >= goal / 100,
             f"{_spread(runs)}%",
         )
-        for split, runs in found["compact"].items()
+        for split, runs in results["compact"].items()
     ]
-    return Outcome(tables, claims, {"confusion": charts.confusion(found["compact"])}, DEVIATIONS)
+    return Outcome(tables, claims, {"confusion": charts.confusion(results["compact"])}, DEVIATIONS)

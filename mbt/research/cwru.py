@@ -47,8 +47,8 @@ class Record(NamedTuple):
 def records() -> dict[int, Record]:
     with Path(__file__).with_suffix(".csv").open(encoding="ascii", newline="") as stream:
         _, *rows = csv.reader(stream)
-    found = (Record(int(a), b, int(c), int(d), int(e), f, int(g), h) for a, b, c, d, e, f, g, h in rows)
-    return {record.number: record for record in found}
+    listed = (Record(int(a), b, int(c), int(d), int(e), f, int(g), h) for a, b, c, d, e, f, g, h in rows)
+    return {record.number: record for record in listed}
 
 
 def record(number: int) -> Record:

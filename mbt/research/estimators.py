@@ -178,32 +178,35 @@ class Classifier:
         estimator.fit(*run.task.windows(run.task.train).noisy(run.crops, np.random.default_rng(run.seed)))
 
         def predict(windows: np.ndarray) -> np.ndarray:
-            found = np.asarray(estimator.predict(windows))
-            if found.shape != (len(windows),) or not np.isin(found, range(-1, len(run.task.labels))).all():
+            predicted = np.asarray(estimator.predict(windows))
+            if (
+                predicted.shape != (len(windows),)
+                or not np.isin(predicted, range(-1, len(run.task.labels))).all()
+            ):
                 raise InputError(f"{self.name} must predict one of the classes of `y` per window, or -1.")
-            return found.astype(int)
+            return predicted.astype(int)
 
         return Fitted(predict)
 
 
 def custom(spec: Any, name: str | None = None) -> Classifier:
     """From "file.py:name", "module:name", a function that makes an estimator, or an estimator to clone."""
-    found, source = spec, None
+    estimator, source = spec, None
     if isinstance(spec, str):
         where, _, attribute = spec.rpartition(":")
         name, source = name or attribute, where if where.endswith(".py") else None
         try:
-            found = runpy.run_path(source)[attribute] if source else pkgutil.resolve_name(spec)
+            estimator = runpy.run_path(source)[attribute] if source else pkgutil.resolve_name(spec)
         except (OSError, ImportError, KeyError, AttributeError, ValueError) as error:
             raise InputError(f"Cannot load {spec!r}, as FILE.py:NAME or MODULE:NAME: {error!r}") from error
         source = source or inspect.getfile(pkgutil.resolve_name(where or spec.rpartition(".")[0]))
-    is_maker = inspect.isclass(found) or (callable(found) and not hasattr(found, "fit"))
-    make = found if is_maker else lambda: clone(found, safe=False)
+    is_maker = inspect.isclass(estimator) or (callable(estimator) and not hasattr(estimator, "fit"))
+    make = estimator if is_maker else lambda: clone(estimator, safe=False)
     if not all(callable(getattr(make(), method, None)) for method in ("fit", "predict")):
         raise InputError(f"The estimator {name} needs the methods fit(X, y) and predict(X).")
     # Without a file whose change would show, earlier scores are never taken for this estimator's.
     version = f"{spec} {cwru.checksum(source)}" if source else str(np.random.default_rng().random())
-    return Classifier(name or type(found).__name__, make, version)
+    return Classifier(name or type(estimator).__name__, make, version)
 
 
 def _standardised(windows: np.ndarray) -> np.ndarray:

@@ -65,8 +65,8 @@ def _explained(lab: Lab, task: Task, model: ScalogramModel, run: int) -> tuple[l
     return diagnose(recordings, model=model, explain=True, device=lab.device), labels
 
 
-def _areas(found: checks.Faithfulness, names: Mapping[str, str]) -> Measured:
-    areas = {"Deletion": found.deletion_area, "Insertion": found.insertion_area}
+def _areas(faithfulness: checks.Faithfulness, names: Mapping[str, str]) -> Measured:
+    areas = {"Deletion": faithfulness.deletion_area, "Insertion": faithfulness.insertion_area}
     return {(row, column): each[key] for key, row in names.items() for column, each in areas.items()}
 
 
@@ -81,20 +81,23 @@ def _cam(
     maps = checks.class_activation(network.features(images), network.head, targets)
     blank = blank_image(model.mean_image[BEST_VIEW], SIDE)
     cases = [(image, blank, int(target)) for image, target in zip(images, targets, strict=True)]
-    found = perturb(network, cases, {"CAM": list(maps), "random": list(rng.random(maps.shape))}, steps, rng)
-    return maps, _areas(found, {"CAM": "ResNet: CAM", "random": "ResNet: random"})
+    curves = perturb(network, cases, {"CAM": list(maps), "random": list(rng.random(maps.shape))}, steps, rng)
+    return maps, _areas(curves, {"CAM": "ResNet: CAM", "random": "ResNet: random"})
 
 
 def _builtin_areas(task: Task, steps: int, seed: int, device: str) -> Measured:
     answers = diagnose([signal.recording for signal in task.test], explain=True, device=device)
     if not (named := [answer for answer in answers if answer.faults]):
         return {}
-    found = checks.faithfulness(named, steps=steps, seed=seed)
-    return _areas(found, {"tst": "built-in: TST"} | {k: f"built-in: {k}" for k in list(found.deletion)[1:]})
+    faithfulness = checks.faithfulness(named, steps=steps, seed=seed)
+    return _areas(
+        faithfulness,
+        {"tst": "built-in: TST"} | {k: f"built-in: {k}" for k in list(faithfulness.deletion)[1:]},
+    )
 
 
 def _overlaps(diagnoses: list[Diagnosis], labels: list[str], maps: Mapping[str, Any]) -> Measured:
-    found = defaultdict(list)
+    shares = defaultdict(list)
     for index, (diagnosis, label) in enumerate(zip(diagnoses, labels, strict=True)):
         if label != NORMAL:
             for name, each in maps.items():
@@ -104,30 +107,30 @@ def _overlaps(diagnoses: list[Diagnosis], labels: list[str], maps: Mapping[str, 
                     (", chance", overlap.chance),
                     (", ideal", overlap.ideal),
                 ):
-                    found[name + suffix].append(values)
+                    shares[name + suffix].append(values)
     return {
         (row, c): v
-        for row, values in found.items()
+        for row, values in shares.items()
         for c, v in zip(_OVERLAP, np.mean(values, 0), strict=True)
     }
 
 
 def _gates(lab: Lab, task: Task, model: ScalogramModel, run: int) -> Measured:
-    found: Measured = {}
+    measured: Measured = {}
     for noise in _NOISES:
         means = view(lab.test_windows(task, noise, run, lab.effort.explained)[0], model.wavelets, "cpu")[1]
         weights = model.network.gate(means).mean(0).tolist()
-        found |= {(str(noise), wavelet): w for wavelet, w in zip(model.wavelets, weights, strict=True)}
-    return found
+        measured |= {(str(noise), wavelet): w for wavelet, w in zip(model.wavelets, weights, strict=True)}
+    return measured
 
 
 def _spectra(diagnoses: list[Diagnosis], labels: list[str]) -> Measured:
-    found = defaultdict(list)
+    spectra = defaultdict(list)
     for diagnosis, label in zip(diagnoses, labels, strict=True):
         spectrum = checks.spectral_evidence(diagnosis)
-        found[part_of(label), "Power retained"].append(spectrum.retained)
-        found[part_of(label), "Overlap of S(f) with P(f)"].append(spectrum.similarity)
-    return {key: float(np.mean(found[key])) for key in sorted(found, key=lambda key: key[0])}
+        spectra[part_of(label), "Power retained"].append(spectrum.retained)
+        spectra[part_of(label), "Overlap of S(f) with P(f)"].append(spectrum.similarity)
+    return {key: float(np.mean(spectra[key])) for key in sorted(spectra, key=lambda key: key[0])}
 
 
 def _pictures(diagnoses: list[Diagnosis], labels: list[str]) -> dict[str, Any]:
@@ -154,10 +157,10 @@ def explanations(lab: Lab) -> Outcome:
         lab.tell(f"explanations, run {run + 1} of {lab.effort.runs}")
         model, seed = _model(lab.fitted(COMPACT, task, run)), lab.seed + run
         diagnoses, labels = _explained(lab, task, model, run)
-        found = checks.faithfulness(diagnoses, model=model, steps=steps, seed=seed)
+        faithfulness = checks.faithfulness(diagnoses, model=model, steps=steps, seed=seed)
         cams, cam_areas = _cam(lab.fitted(BASELINES["ResNet"], task, run), model, diagnoses, steps, seed)
-        names = {"tst": "TST"} | {key: key for key in list(found.deletion)[1:]}
-        areas.append(_areas(found, names) | cam_areas | _builtin_areas(task, steps, seed, lab.device))
+        names = {"tst": "TST"} | {key: key for key in list(faithfulness.deletion)[1:]}
+        areas.append(_areas(faithfulness, names) | cam_areas | _builtin_areas(task, steps, seed, lab.device))
         maps = {
             "TST": [None] * len(labels),
             "attention": checks.attention_map(diagnoses, model=model),
@@ -169,7 +172,7 @@ def explanations(lab: Lab) -> Outcome:
         alike.append({(k.replace("_", " "), "Correlation"): v.mean() for k, v in vars(changed).items()})
         gates.append(_gates(lab, task, model, run))
         if not run:
-            pictures = _pictures(diagnoses, labels) | {"perturbation": found.plot()}
+            pictures = _pictures(diagnoses, labels) | {"perturbation": faithfulness.plot()}
 
     weights = np.array([list(run.values()) for run in gates]).reshape(len(gates), len(_NOISES), -1)
     pictures["gates"] = figures.gates(weights, list(map(str, _NOISES)), model.wavelets)
@@ -272,16 +275,16 @@ def impacts(lab: Lab) -> Outcome:
             for index, answer in enumerate(
                 diagnose(windows, fs=model.fs, model=model, explain=True, device=lab.device)
             ):
-                found = checks.stim(answer)
+                stim = checks.stim(answer)
                 true = record.impact_times - (signal.start + index * WINDOW) / model.fs
-                within = true[(true >= found.times[0]) & (true <= found.times[-1])]
-                timed = {"STIM": found.peaks, "STIM, timed at the summit": found.summits}
-                for name, peaks in (timed | {"uniform saliency": found.uniform_peaks}).items():
+                within = true[(true >= stim.times[0]) & (true <= stim.times[-1])]
+                timed = {"STIM": stim.peaks, "STIM, timed at the summit": stim.summits}
+                for name, peaks in (timed | {"uniform saliency": stim.uniform_peaks}).items():
                     hits[name, "Peaks on an impact"].append(_near(peaks, true))
                     hits[name, "Impacts with a peak"].append(_near(within, peaks))
-                hits["chance", "Peaks on an impact"].append(_near(found.times, true))
+                hits["chance", "Peaks on an impact"].append(_near(stim.times, true))
                 if not run and f"stim-{state}" not in pictures:
-                    pictures[f"stim-{state}"] = found.plot(within)
+                    pictures[f"stim-{state}"] = stim.plot(within)
         runs.append({key: sum(map(np.sum, each)) / max(1, sum(map(len, each))) for key, each in hits.items()})
     title = (
         f"Within {1000 * NEAR:g} ms, in percent. Each run trains `compact` on {MACHINES} simulated machines "

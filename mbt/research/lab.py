@@ -119,11 +119,11 @@ class Lab:
                     if fitted is None:
                         self.tell(f"{name}, run {index + 1} of {self.effort.runs}")
                         fitted = estimator.fit(run)
-                    found = _scores(
+                    measured = _scores(
                         fitted, task, *self.test_windows(task, condition, index, self.effort.tested)
                     )
                     with replacing(path) as stream:
-                        stream.write(json.dumps(found).encode())
+                        stream.write(json.dumps(measured).encode())
                 results[condition].append(json.loads(path.read_bytes()))
         return self._logged(name, results)
 
@@ -161,10 +161,10 @@ def _scores(fitted: Fitted, task: Task, windows: np.ndarray, truth: np.ndarray) 
         refused = np.array(
             [bool(why) for why in fitted.model.familiarity.check(windows, predicted, task.labels)]
         )
-    found = _tally(truth, predicted, refused, task.labels) | {"history": fitted.history}
+    scores = _tally(truth, predicted, refused, task.labels) | {"history": fitted.history}
     if fitted.network:
-        found["parameters"] = sum(weight.numel() for weight in fitted.network.parameters())
-    return found
+        scores["parameters"] = sum(weight.numel() for weight in fitted.network.parameters())
+    return scores
 
 
 def _tally(truth: np.ndarray, predicted: np.ndarray, refused: np.ndarray, labels: Sequence[str]) -> Scores:

@@ -59,11 +59,11 @@ def monitoring(lab: Lab) -> Outcome:
 
 def _replay(history: History, times: Sequence[datetime]) -> dict[tuple[str, str], list[Status]]:
     """Each point's status as it stood at each time."""
-    found: dict[tuple[str, str], list[Status]] = {}
+    statuses: dict[tuple[str, str], list[Status]] = {}
     for time in times:
         for status in history.status(at=time):
-            found.setdefault((status.asset, status.point), []).append(status)
-    return found
+            statuses.setdefault((status.asset, status.point), []).append(status)
+    return statuses
 
 
 def ims(folder: Path, history: History) -> Claims:
@@ -180,13 +180,13 @@ def simulated(seed: int, fault: str, device: str = "cpu") -> list[Diagnosis]:
 
 def _courses(history: History) -> dict[tuple[str, str], list[Status]]:
     """Each simulated point's status after each of its visits."""
-    found: dict[tuple[str, str], list[Status]] = {}
+    statuses: dict[tuple[str, str], list[Status]] = {}
     for interval in _INTERVALS:
         times = [_START + visit * interval for visit in range(VISITS)]
-        found |= {
+        statuses |= {
             name: own for name, own in _replay(history, times).items() if [one.time for one in own] == times
         }
-    return found
+    return statuses
 
 
 def false_alarms(history: History) -> tuple[dict[str, str], list[dict[str, object]]]:

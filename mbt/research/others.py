@@ -18,7 +18,7 @@ _SHAP_DEVIATIONS = (
 def shap(lab: Lab) -> Outcome:
     """SVM and kNN on all 23 features, and on those that SHAP selects."""
     lab.data.cases()  # for their checksums
-    found, figures = shap_paper.run(lab.data.folder, draws=max(1, round(100 * lab.effort.share)))
+    results, figures = shap_paper.run(lab.data.folder, draws=max(1, round(100 * lab.effort.share)))
     rows: list[dict[str, Any]] = [
         {
             "Protocol": f"CWRU, {row['protocol']}",
@@ -27,12 +27,12 @@ def shap(lab: Lab) -> Outcome:
             "Accuracy": Spread(100 * row["accuracy"], 100 * row["deviation"]),
             "Splits": row["splits"],
         }
-        for row in found
+        for row in results
     ]
     rows.append({"Protocol": "Torino", "Accuracy": "not reproduced", "Published": f"over {_SHAP_ACCURACY}"})
     claims = []
-    for protocol in dict.fromkeys(row["protocol"] for row in found):
-        of = {(r["model"], r["features"]): 100 * r["accuracy"] for r in found if r["protocol"] == protocol}
+    for protocol in dict.fromkeys(row["protocol"] for row in results):
+        of = {(r["model"], r["features"]): 100 * r["accuracy"] for r in results if r["protocol"] == protocol}
         least = min(of[model, shap_paper.ALL] for model in shap_paper.MODELS)
         loss = max(of[model, shap_paper.ALL] - of[model, shap_paper.SELECTED] for model in shap_paper.MODELS)
         claims += [
@@ -40,7 +40,7 @@ def shap(lab: Lab) -> Outcome:
             claim(f"Selection costs 1 point at most: {protocol}", loss <= 1, f"{loss:.2f} points"),
         ]
     usual = [
-        name.split()[0] for name in next(row["usual"] for row in found if row["features"] != shap_paper.ALL)
+        name.split()[0] for name in next(row["usual"] for row in results if row["features"] != shap_paper.ALL)
     ]
     text = f"SHAP selects {', '.join(_SHAP_SELECTED)}"
     claims.append(claim(text, set(_SHAP_SELECTED) <= set(usual), f"on CWRU: {', '.join(usual)}"))

@@ -128,8 +128,8 @@ class Outcome:
         return "\n\n".join(parts) + "\n"
 
     def to_json(self) -> str:
-        found = {table.name: table.flat() for table in self._tables()}
-        whole = {"experiment": self.name, **self.about, "tables": found, "deviations": self.deviations}
+        tables = {table.name: table.flat() for table in self._tables()}
+        whole = {"experiment": self.name, **self.about, "tables": tables, "deviations": self.deviations}
         return json.dumps(whole | {"runs": self.runs})
 
     def write(self, folder: Path, *, force: bool = False) -> None:

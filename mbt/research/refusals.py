@@ -41,12 +41,12 @@ def _shares(model: Model, recordings: Sequence[Recording], truth: Sequence[str],
 
 def _worst_bearing(model: Model, task: Task, device: str) -> Shares:
     """Of the bearings that were not trained on, the one whose windows are wrong most often."""
-    found = []
+    by_bearing = []
     for specimen in task.new_specimens():
         signals = [signal for signal in task.test if signal.specimen == specimen]
         recordings = [Recording(window, FS) for signal in signals for window in signal.windows()]
-        found.append(_shares(model, recordings, [signals[0].label] * len(recordings), device))
-    return max(found, key=lambda shares: shares["Wrong"])
+        by_bearing.append(_shares(model, recordings, [signals[0].label] * len(recordings), device))
+    return max(by_bearing, key=lambda shares: shares["Wrong"])
 
 
 def _measured(lab: Lab, name: str, task: Task, run: int) -> Iterator[tuple[str, str, Shares]]:
@@ -90,16 +90,16 @@ def refusals(lab: Lab) -> Outcome:
             lab.tell(f"{name}, run {run + 1} of {lab.effort.runs}")
             for kind, given, shares in _measured(lab, name, tasks(run), run):
                 runs[name, kind, given].append(shares)
-    found = {key: {c: Spread.of(run[c] for run in each) for c in each[0]} for key, each in runs.items()}
-    rows = [dict(zip(("Test", "Model", "Input"), key, strict=True)) | each for key, each in found.items()]
+    spreads = {key: {c: Spread.of(run[c] for run in each) for c in each[0]} for key, each in runs.items()}
+    rows = [dict(zip(("Test", "Model", "Input"), key, strict=True)) | each for key, each in spreads.items()]
 
     claims = []
     for condition, most in MOST_WRONG.items():
-        wrong = found[NEW_BEARING, "compact", _windows(condition)]["Wrong"]
+        wrong = spreads[NEW_BEARING, "compact", _windows(condition)]["Wrong"]
         text = f"{NEW_BEARING}: wrong on at most {most:g}% of {_windows(condition)}"
         claims.append(claim(text, wrong.mean <= most, f"{wrong}%"))
     wrong = max(
-        (each["Wrong"] for key, each in found.items() if key[2] in (WHOLE, CHECKED)), key=lambda s: s.mean
+        (each["Wrong"] for key, each in spreads.items() if key[2] in (WHOLE, CHECKED)), key=lambda s: s.mean
     )
     claims.append(claim("No model is wrong on a whole recording", wrong.mean == 0, f"{wrong}% at most"))
     for name in (NEW_BEARING, NEW_BEARING_LARGE):
@@ -107,7 +107,7 @@ def refusals(lab: Lab) -> Outcome:
         text = f"{name}: wrong on at most {MOST_WRONG[CLEAN]:g}% of any one bearing's clean windows"
         claims.append(claim(text, worst <= MOST_WRONG[CLEAN], f"{worst:.2f}%"))
     for (name, condition), least in LEAST_RIGHT.items():
-        right = found[name, "compact", _windows(condition)]["Right"]
+        right = spreads[name, "compact", _windows(condition)]["Right"]
         claims.append(
             claim(f"{name}: right on {least:g}% of {_windows(condition)}", right.mean >= least, f"{right}%")
         )

@@ -100,8 +100,10 @@ def _draw(
     train = X[split[0]]  # already shuffled
     drawn = {"accuracy": figures.accuracy(accuracy)}
     for model, unfitted in paper_models().items():
-        found = shapley(unfitted.fit(train, y[split[0]]), train[:500], train[-100:], feature_names=NAMES)
-        drawn[f"{model}-prediction"] = found.plot_row(0)
-        drawn[f"{model}-beeswarm"] = found.plot_beeswarm()
-        drawn[f"{model}-importance"] = found.plot_importance()
+        explanation = shapley(
+            unfitted.fit(train, y[split[0]]), train[:500], train[-100:], feature_names=NAMES
+        )
+        drawn[f"{model}-prediction"] = explanation.plot_row(0)
+        drawn[f"{model}-beeswarm"] = explanation.plot_beeswarm()
+        drawn[f"{model}-importance"] = explanation.plot_importance()
     return {f"shap-{name}": figure for name, figure in drawn.items()}

@@ -164,12 +164,12 @@ class Data:
 
     def records(self) -> list[cwru.Record]:
         """Those of CWRU's that the folder holds."""
-        found = []
+        signals = []
         for record in cwru.records().values():
             with contextlib.suppress(InputError):
                 cwru.locate(self.folder, record.number)
-                found.append(record)
-        return found
+                signals.append(record)
+        return signals
 
     def all_records(self, fold: int, *, new_bearings: bool) -> Task:
         """Every record of the healthy bearing and of two defect sizes trains, but for one load.
@@ -200,7 +200,7 @@ class Data:
 
     def specimens_elsewhere(self) -> dict[str, Callable[[int], Task]]:
         """`held_out_specimen` for each other rig in the manifest that has two specimens of every fault."""
-        found: dict[str, Callable[[int], Task]] = {}
+        tasks: dict[str, Callable[[int], Task]] = {}
         elsewhere = self._elsewhere()
         for rig in dict.fromkeys(case.rig for case in elsewhere):
             listed = [case for case in elsewhere if case.rig == rig]
@@ -209,12 +209,12 @@ class Data:
                 sorted({case.specimen for case in listed if case.truth == fault}) for fault in faults
             ]
             if min(map(len, specimens)) > 1 and len({case.truth for case in listed}) > 1:
-                found[rig] = functools.partial(_without_specimens, listed, specimens)
-        return found
+                tasks[rig] = functools.partial(_without_specimens, listed, specimens)
+        return tasks
 
     def cases(self) -> list[Case]:
-        found = cases(self.folder)
+        listed = cases(self.folder)
         self.note(self.folder / "manifest.csv")
-        for path in {case.recording.source for case in found if case.recording.source}:
+        for path in {case.recording.source for case in listed if case.recording.source}:
             self.note(path)
-        return found
+        return listed

@@ -60,19 +60,19 @@ def by_size(lab: Lab) -> Table:
     rng, rows = np.random.default_rng(lab.seed), []
     for name, size in _SIZES.items():
         lab.tell(f"Training sets of {name} of each class")
-        found: dict[str, list[float]] = defaultdict(list)
+        shares: dict[str, list[float]] = defaultdict(list)
         for specimen in specimens * lab.effort.runs:
             for measure, values in _trial(signals, specimen, size, rng).items():
-                found[measure] += values
+                shares[measure] += values
         row: dict[str, Any] = {
             "Recordings of each class": name,
-            "New bearing: windows, %": 100 * float(np.mean(found["windows"])),
-            "In the worst draw, %": 100 * float(max(found["windows"])),
-            "Whole recordings": f"{np.count_nonzero(found['whole'])} of {len(found['whole'])}",
+            "New bearing: windows, %": 100 * float(np.mean(shares["windows"])),
+            "In the worst draw, %": 100 * float(max(shares["windows"])),
+            "Whole recordings": f"{np.count_nonzero(shares['whole'])} of {len(shares['whole'])}",
         }
-        if found["known"]:
+        if shares["known"]:
             row["Trained bearings, other recordings: windows admitted, %"] = 100 * float(
-                np.mean(found["known"])
+                np.mean(shares["known"])
             )
         rows.append(row)
     title = "What would pass for a wrong class, whatever a network chose, by the size of the training set."

@@ -38,15 +38,15 @@ def traced_inputs(model: Model | None, diagnoses: Diagnosed) -> list[TracedInput
         traceback_of(diagnosis)
         if diagnosis.model != model.name or set(diagnosis.probabilities) != set(model.labels):
             raise _foreign(diagnosis)
-    found = [model.traced_input(diagnosis) for diagnosis in listed]
+    inputs = [model.traced_input(diagnosis) for diagnosis in listed]
     # Two trainings share a name and classes, so only their maps tell them apart.
-    first, shape = found[0], found[0].network.architecture
+    first, shape = inputs[0], inputs[0].network.architecture
     if (first.image.shape, first.relevance.shape) != (shape.image, shape.grid):
         raise _foreign(listed[0])
     again = first.retrace(first.network, first.image, first.target)
     if again.any() and np.abs(again - first.relevance).sum() > 0.2:
         raise _foreign(listed[0])
-    return found
+    return inputs
 
 
 def _foreign(diagnosis: Diagnosis) -> InputError:

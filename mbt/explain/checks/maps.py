@@ -47,10 +47,10 @@ class Sensitivity:
 
 def map_sensitivity(diagnoses: Diagnosed, *, model: Model | None = None, seed: int = 0) -> Sensitivity:
     """Trace each image again with fresh random weights, and again for another class."""
-    found = traced_inputs(model, diagnoses)
+    inputs = traced_inputs(model, diagnoses)
     rng = np.random.default_rng([whole("seed", seed, 0), 1])  # never the weights that training began with
     random_weights, other_class = [], []
-    for traced in found:
+    for traced in inputs:
         untrained = Network.seeded(traced.network.architecture, int(rng.integers(2**62)))
         random_weights.append(_alike(traced, traced.retrace(untrained, traced.image, traced.target)))
         other_class.append(_alike(traced, traced.retrace(traced.network, *traced.rival)))

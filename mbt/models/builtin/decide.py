@@ -343,19 +343,19 @@ def _stands_out(measured: Measurement, comb: MeasuredComb, probability: float) -
 
 def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Case:
     combs, free = measured.combs, len(measured.combs) - 1
-    found: list[int] = []  # One comb is one finding, even where two parts' ranges overlap.
+    standing_out: list[int] = []  # One comb is one finding, even where two parts' ranges overlap.
 
     def is_new(comb: MeasuredComb) -> bool:
-        return not any(measured.same_rate(comb, combs[other]) for other in found)
+        return not any(measured.same_rate(comb, combs[other]) for other in standing_out)
 
     for index in sorted(range(free), key=probabilities.__getitem__, reverse=True):
         comb = combs[index]
         if _stands_out(measured, comb, probabilities[index]) and is_new(comb):
-            found.append(index)
+            standing_out.append(index)
     # Beside a named fault, a faint line is no news.
     if named := [
         index
-        for index, least in zip(found, (NAMING_PROBABILITY, SECOND_PROBABILITY), strict=False)
+        for index, least in zip(standing_out, (NAMING_PROBABILITY, SECOND_PROBABILITY), strict=False)
         if probabilities[index] >= least
     ]:
         return Case(stated, measured, probabilities, named, [], None, None)
@@ -369,13 +369,19 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
     stray = next(strays, None)
     if stray is not None:  # A part's comb that the network doubts may only share harmonics with that one.
         score = combs[stray].lines.score
-        found = [i for i in found if probabilities[i] >= SUSPECT_PROBABILITY or combs[i].lines.score >= score]
+        standing_out = [
+            i
+            for i in standing_out
+            if probabilities[i] >= SUSPECT_PROBABILITY or combs[i].lines.score >= score
+        ]
     if stray is not None and combs[stray].is_denser:  # Some of its many lines lie on the shaft's.
-        return Case(stated, measured, probabilities, [], found, stray, None)
+        return Case(stated, measured, probabilities, [], standing_out, stray, None)
     speed = measured.setting.speed
     least = _MASKED_IN_RANGE if speed and speed.low < speed.high else DEEP
-    deep = (i for i in range(free) if combs[i].lines.masked_depth >= least and i not in (*found, stray))
-    return Case(stated, measured, probabilities, [], found, stray, next(deep, None))
+    deep = (
+        i for i in range(free) if combs[i].lines.masked_depth >= least and i not in (*standing_out, stray)
+    )
+    return Case(stated, measured, probabilities, [], standing_out, stray, next(deep, None))
 
 
 def decide(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Decision:

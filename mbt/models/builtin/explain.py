@@ -42,7 +42,7 @@ def _lines(
     snr: np.ndarray, hertz: float, rate: float, expected: float, spacing: float = 0.0
 ) -> tuple[Line, ...]:
     """One row's harmonics of `rate`, or with a `spacing` their sidebands, beside `expected`'s. In Hz."""
-    found = []
+    lines = []
     for harmonic in range(1, HARMONICS + 1):
         for side in (-1, 1) if spacing else (0,):
             centre, reach = (harmonic * rate + side * spacing) / hertz, 1 + 0.003 * harmonic * rate / hertz
@@ -57,8 +57,8 @@ def _lines(
                     found_hz=top * hertz if height >= LINE else None,
                     level_db=10 * math.log10(max(height, 0.1)),
                 )
-                found.append(line)
-    return tuple(found)
+                lines.append(line)
+    return tuple(lines)
 
 
 def _order_map(

@@ -39,10 +39,10 @@ def bear_out(measured: Measurement, index: int) -> bool:
 
 def settled(probabilities: Sequence[float], measured: Measurement) -> list[float]:
     """With none left to a part of an estimated bearing whose comb has another part's sidebands."""
-    found = list(probabilities)
+    kept = list(probabilities)
     for index, comb in enumerate(measured.combs):
         bearing = comb.candidate.bearing
-        if bearing is None or not bearing.estimated or not found[index]:
+        if bearing is None or not bearing.estimated or not kept[index]:
             continue
         rivals = [
             row
@@ -53,5 +53,5 @@ def settled(probabilities: Sequence[float], measured: Measurement) -> list[float
             # A race that is loose in its seat has the shaft's sidebands too, so those overrule nothing.
             for row in rivals:
                 if comb.candidate.part == "ball" or probabilities[row] <= probabilities[index]:
-                    found[row] = 0.0
-    return found
+                    kept[row] = 0.0
+    return kept

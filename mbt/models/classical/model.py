@@ -122,14 +122,14 @@ class ClassicalModel(TrainedModel):
         evidence = self._evidence(signals, table, scaled, pooled) if explain else iter(())
         results = []
         for row, target in enumerate(best.tolist()):
-            found = next(evidence, None)
+            own_evidence = next(evidence, None)
             refusal = refusals[row] or self._out_of_range(target, level[row], distance[row], scaled[row])
             refusal = refusal or disagreement("segment", self.labels[target], votes[row], table.shape[1])
             shares = pooled[row].tolist()
             reason = refusal or _reason(
-                self.labels[target], shares[target], votes[row], table.shape[1], found
+                self.labels[target], shares[target], votes[row], table.shape[1], own_evidence
             )
-            results.append(self._answer(shares, target, reason, bool(refusal), found))
+            results.append(self._answer(shares, target, reason, bool(refusal), own_evidence))
         return self._cross_checked(block, signals, best, results)
 
     def _out_of_range(self, target: int, level: float, distance: float, scaled: np.ndarray) -> str | None:

@@ -204,20 +204,20 @@ def _search(
         fewest = min(np.bincount(y[folds != fold]).min() for fold in np.unique(folds))
         grid = [each for each in grid if each["k"] <= fewest]
     method = "decision_function" if name == "svm" else "predict_proba"
-    found: dict[int, np.ndarray] = {}
+    outcomes: dict[int, np.ndarray] = {}
 
     def work(start: int, stop: int) -> None:
         for at in range(start, stop):
             scored = cross_val_predict(
                 estimator(name, grid[at]), X, y, cv=PredefinedSplit(folds), method=method
             )
-            found[at] = scored if scored.ndim == 2 else np.column_stack([-scored, scored])
+            outcomes[at] = scored if scored.ndim == 2 else np.column_stack([-scored, scored])
 
     # libsvm releases the GIL; the neighbour search has threads of its own.
     spread(work, len(grid), grain=1 if name == "svm" else len(grid))
-    recalls = [scores(y, found[at].argmax(axis=1), y.max() + 1)["recall"] for at in range(len(grid))]
+    recalls = [scores(y, outcomes[at].argmax(axis=1), y.max() + 1)["recall"] for at in range(len(grid))]
     best = int(np.argmax(recalls))
-    return grid[best], found[best]
+    return grid[best], outcomes[best]
 
 
 def _sharpness(held_out: np.ndarray, y: np.ndarray, groups: int) -> float:

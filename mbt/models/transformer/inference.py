@@ -68,12 +68,12 @@ def _settled(
     run: Callable[..., tuple[np.ndarray, ...]], close_call: float, *batch: Array
 ) -> tuple[np.ndarray, ...]:
     """`run`, with close calls run again in float32, so that reduced precision changes no label."""
-    found = run(*batch)
+    outputs = run(*batch)
     # A NaN from an overflow counts as close.
-    if close_call and len(close := np.flatnonzero(~(int8.margins(found[0]) >= close_call))):
-        for rough, exact in zip(found, run(*(each[close] for each in batch), exact=True), strict=True):
+    if close_call and len(close := np.flatnonzero(~(int8.margins(outputs[0]) >= close_call))):
+        for rough, exact in zip(outputs, run(*(each[close] for each in batch), exact=True), strict=True):
             rough[close] = exact
-    return found
+    return outputs
 
 
 @dataclass(eq=False, repr=False)

@@ -106,7 +106,7 @@ class ScalogramModel(TrainedModel):
         with stage("familiarity", device):
             refusals = self.familiarity.check(signals, best, self.labels)
         answers = []
-        for shares, target, agreeing, refusal, found in zip_longest(
+        for shares, target, agreeing, refusal, own_evidence in zip_longest(
             pooled.tolist(), best.tolist(), votes, refusals, evidence
         ):
             label = self.labels[target]
@@ -114,7 +114,7 @@ class ScalogramModel(TrainedModel):
             reason = (
                 refusal or segments.likeness("window", label, shares[target], agreeing, len(starts)) + "."
             )
-            answers.append(self._answer(shares, target, reason, bool(refusal), found))
+            answers.append(self._answer(shares, target, reason, bool(refusal), own_evidence))
         return self._cross_checked(block, signals, best, answers)
 
     def _traced(
@@ -156,8 +156,10 @@ class ScalogramModel(TrainedModel):
         def retrace(network: "Network", image: np.ndarray, target: int) -> np.ndarray:
             with torch.no_grad():
                 rest = network.embed(blank[None])
-            _, found = token_relevance(network, torch.tensor(image[None]), None, torch.tensor([target]), rest)
-            return as_shares(found.numpy(), network.architecture.grid)[0]
+            _, relevance = token_relevance(
+                network, torch.tensor(image[None]), None, torch.tensor([target]), rest
+            )
+            return as_shares(relevance.numpy(), network.architecture.grid)[0]
 
         return TracedInput(
             network=self.network,

@@ -26,18 +26,18 @@ NETWORK_ALONE = detect.Terms(*(float(name == "network") for name in detect.Terms
 
 def labelled(folder: Path, rigs: Path | None) -> list[Case]:
     """The recordings in `folder`, and those of the other `rigs`."""
-    found = cases(folder)
+    listed = cases(folder)
     if rigs is None:
-        return found
+        return listed
     if (rigs / "manifest.csv").is_file():
-        found += [case._replace(grade="more") for case in cases(rigs)]
+        listed += [case._replace(grade="more") for case in cases(rigs)]
     for path in sorted(rigs.glob("ims-life/*"))[:-2]:  # In the last two the rig is stopped.
         (entry,) = entries(path, fs=20_000, rpm=2_000, bearing=CATALOGUE["ZA-2115"])
         for row, each in enumerate(entry.read()):
             # After the onset the other bearings hear the first, so they are neither sound nor faulty.
             if (early := each.time is not None and each.time < IMS_ONSET) or row == 0:
-                found.append(Case(each, NORMAL if early else "outer", "ims", LIFE, f"ims_t2_b{row + 1}"))
-    return found
+                listed.append(Case(each, NORMAL if early else "outer", "ims", LIFE, f"ims_t2_b{row + 1}"))
+    return listed
 
 
 class Observation(NamedTuple):
@@ -48,7 +48,7 @@ class Observation(NamedTuple):
 
 def observations(model: BuiltinModel, labelled: Sequence[Case]) -> list[Observation]:
     """One for each comb that the network judged, with the recording's bearing and without it."""
-    found = []
+    observed = []
     for recording, truth, rig, *_ in labelled:
         assert (
             recording.fs
@@ -68,8 +68,8 @@ def observations(model: BuiltinModel, labelled: Sequence[Case]) -> list[Observat
                 is_fault = part == truth if part else abs(comb.rate_hz - true_hz) < 0.035 * true_hz
                 # A free comb of a faulty bearing that is not at the fault's rate may still be its doing.
                 if logit is not None and (part or is_fault or truth == NORMAL):
-                    found.append(Observation(detect.terms(logit, comb), is_fault, rig))
-    return found
+                    observed.append(Observation(detect.terms(logit, comb), is_fault, rig))
+    return observed
 
 
 def fit(observed: Sequence[Observation], *, network: bool = True) -> detect.Terms:

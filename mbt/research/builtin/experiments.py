@@ -8,7 +8,7 @@ from mbt.research.lab import Lab
 from mbt.research.outcome import Outcome, Table
 
 
-def _table(name: str, caption: str, found: Iterable[table.Row]) -> Table:
+def _table(name: str, caption: str, measures: Iterable[table.Row]) -> Table:
     rows = [
         {"Measure": row["measure"], "Result": "not run: no such recordings"}
         if row["of"] == 0
@@ -19,7 +19,7 @@ def _table(name: str, caption: str, found: Iterable[table.Row]) -> Table:
             "Target": row["target"],
             "Met": {True: "yes", False: "no"}.get(row["met"]),
         }
-        for row in found
+        for row in measures
     ]
     return Table(name, caption, rows)
 

@@ -147,8 +147,8 @@ class Bench:
             ("Speed stated 15% low", replays.stated(0.85)),
             ("Speed stated 15% high", replays.stated(1.15)),
         ):
-            found = [self.labels(self.clear, replay, each) for each in (None, *models.values())]
-            wrong = [int((np.isin(each, PARTS) & (each != self.truth)).sum()) for each in found]
+            labels = [self.labels(self.clear, replay, each) for each in (None, *models.values())]
+            wrong = [int((np.isin(each, PARTS) & (each != self.truth)).sum()) for each in labels]
             rows.append(
                 dict(zip(rows[0], (f"{name}: wrong part", int(self.clear.sum()), *wrong), strict=True))
             )
