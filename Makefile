@@ -7,7 +7,7 @@ NEWEST ?= 3.14
 VERSIONS ?= .versions
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: demo test test-versions test-lowest test-newest lint bench gpu test-gpu bench-gpu profile-systems profile-compute
+.PHONY: demo docs test test-versions test-lowest test-newest lint bench gpu test-gpu bench-gpu profile-systems profile-compute
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -29,6 +29,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m docs.make_api
 
 test: lint
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest $(TESTS)

@@ -4,6 +4,7 @@ Those results are copied to bench/published/, from where a later run of a few fi
 """
 
 import re
+from collections import Counter
 
 from matplotlib.figure import Figure
 
@@ -48,6 +49,23 @@ GPU_ROWS = [
     ("scalogram", "Scalograms of 256 windows", "3x `torch.fft`"),
     ("gate_and_embedding", "Gate and patch embedding", "2x stock torch"),
 ]
+SUBJECTS = {
+    "test_breadth.py": "other sizes, number types, threads and memory",
+    "test_builtin.py": "the built-in model",
+    "test_cwt.py": "wavelet transforms",
+    "test_every_call.py": "the work that every call does",
+    "test_features.py": "the 23 features",
+    "test_files.py": "reading files",
+    "test_fleet.py": "runs over many files",
+    "test_gpu.py": "the GPU",
+    "test_history.py": "the history",
+    "test_pipeline.py": "the transformers",
+    "test_plant.py": "plants and streams",
+    "test_report.py": "the report",
+    "test_shapley.py": "SHAP",
+    "test_speed.py": "changing speeds",
+    "test_torch.py": "the torch layer",
+}
 
 
 def figure(value):
@@ -72,9 +90,14 @@ def hardware(machine):
 
 
 def verdict(results):
-    failed = [f"`{name}`" for name, row in results["gates"].items() if not row["passed"]]
-    passed = f"{len(results['gates']) - len(failed)} of the {len(results['gates'])} gates that ran passed."
-    return f"{passed} These did not: {', '.join(failed)}." if failed else passed
+    """Every miss is counted under its subject, whether or not the tables have a row for it."""
+    gates = results["gates"].values()
+    missed = Counter(SUBJECTS[row["file"]] for row in gates if not row["passed"])
+    passed = f"{len(gates) - missed.total()} of the {len(gates)} gates that ran passed."
+    if not missed:
+        return passed
+    misses = "; ".join(f"{count} for {subject}" for subject, count in missed.items())
+    return f"{passed} **Missed:** {misses}. `bench/published/cpu.json` has each gate's figures."
 
 
 def marked(text, row):

@@ -52,7 +52,7 @@ def diagnose(
     encoding: str = "utf-8",
     **reading: Any,
 ) -> Diagnoses:
-    """Say which part of the bearing is failing, with one `Diagnosis` per recording.
+    """Say which part of the bearing is failing. Returns `Diagnoses`: a list of one `Diagnosis` per recording.
 
     batch: an array (time,) or (n, time) from NumPy, torch or CuPy, a `Recording`, a path, an open binary
         file, a pandas or polars table whose columns are channels, or a list of those.
@@ -119,7 +119,7 @@ def train(
     progress: bool | None = None,
     **options: Any,
 ) -> Model:
-    """Train on labelled recordings of your own machine. The model's `.validation` holds its scores.
+    """Train on labelled recordings of your own machine. Returns a `Model`, with its scores in `.validation`.
 
     batch: as for `diagnose`, of any lengths. Mixed rates are brought down to the lowest.
     labels: one per recording, or one per file, folder or array in `batch`. A manifest supplies its own.
@@ -160,7 +160,7 @@ def train(
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a file written by `Model.save`. It holds numbers and text only, so no code runs."""
+    """The `Model` in a file from `Model.save`. The file holds numbers and text only, so no code runs."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"model must be an mbt.Model or the path of a model file, not {type(path).__name__}."

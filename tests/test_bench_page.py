@@ -14,7 +14,7 @@ MACHINE = {
 }
 
 
-def gate(file="test_a.py", **changes):
+def gate(file="test_cwt.py", **changes):
     row = {"ms": 2.0, "cold_ms": 9.0, "target": 3, "peer": "best", "ratio": 4.0, "passed": True, "file": file}
     return (
         row | {"peers_ms": {"best": 8.0}, "peer_scale": 1, "shown": [], "job": None, "reruns": None} | changes
@@ -33,6 +33,16 @@ def test_a_page_keeps_each_miss_and_says_which_time_is_an_estimate(path, block):
     assert "| One record | 2 | 4 **(missed)** | 3 | 0.5 |" in text
     assert "| 2.5 **(missed)** |" in text and "| `compact`, 32 windows | not measured |" in text
     assert "| `shap`, estimated: one row's time x 500 | 8 | 4 | 3 |" in text
+
+
+def test_a_miss_that_has_no_row_is_counted_in_words():
+    assert set(page.SUBJECTS) == {path.name for path in (results.ROOT / "bench").glob("test_*.py")}
+    gates = {"a[1]": gate(passed=False), "a[2]": gate(passed=False), "b": gate()}
+    gates["c"] = gate("test_shapley.py", passed=False)
+    said = page.verdict({"gates": gates})
+    assert said.startswith(
+        "1 of the 4 gates that ran passed. **Missed:** 2 for wavelet transforms; 1 for SHAP."
+    )
 
 
 def test_the_share_of_reruns_stands_beside_its_figure():

@@ -63,6 +63,8 @@ def cwt(x: Any, scales: Any, wavelet: str, *, filters: str = "exact") -> Any:
 
     Float32 and float16 input is transformed in single precision, and all else in double.
     The gradient of a torch tensor flows back to `x`.
+
+    Scales are in samples. The result is the same kind of array as `x`, on the same device.
     """
     (name,) = wavelet_names(str(wavelet))
     if filters not in ("exact", "pywt"):
@@ -113,6 +115,6 @@ def scalogram(x: Any, *, fs: float, wavelets: Sequence[str] = WAVELETS) -> Any:
 
 
 def scalogram_axes(*, fs: float) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds of each column of a scalogram, and hertz of each row."""
+    """Two arrays (256,): the seconds of each column of a scalogram, and the hertz of each row."""
     fs = positive("fs", fs)
     return geometry.times(fs), geometry.frequencies(fs)

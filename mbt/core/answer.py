@@ -23,7 +23,7 @@ class Finding:
     # that fits no part; or a shaft pattern: "unbalance", "misalignment", "looseness" or "shaft impacts".
     # The other parts of a machine are "gear", "belt", "vane", "electrical", "cage" and "noise".
     kind: str
-    rate: float  # Hz
+    rate: float  # Hz, at which it repeats
     order: float | None  # the rate as a multiple of shaft speed
     amplitude: float  # of its first line, in the signal's unit
     probability: float | None  # that it is a fault; None for a pattern, which no model judges
@@ -73,15 +73,19 @@ class Line(NamedTuple):
 class Answer:
     label: str  # one of the model's classes, "inconclusive" or "bad-data"
     reason: str  # one plain sentence
-    probabilities: dict[str, float] = field(default_factory=dict)  # empty where the model was not asked
+    # of each class, from 0 to 1; empty where the model was not asked
+    probabilities: dict[str, float] = field(default_factory=dict)
     faults: tuple[str, ...] = ()  # every fault found, strongest first
     strength: float | None = None  # dB of the strongest fault's lines above the floor; ranks equal labels
     findings: tuple[Finding, ...] = ()  # all that was seen, faint lines included
-    levels: Levels | None = None  # None for bad data; `mbt.diagnose` measures them where a model has not
-    combs: tuple[Comb, ...] = field(default=(), repr=False)  # from the built-in model, for trends
-    lines: tuple[Line, ...] = field(default=(), repr=False)  # likewise
+    levels: Levels | None = None  # its `Levels`; None for bad data
+    # From the built-in model, for trends: the amplitude of each part's envelope lines in each carrier band
+    combs: tuple[Comb, ...] = field(default=(), repr=False)
+    # for trends: each pattern of the machine's other parts
+    lines: tuple[Line, ...] = field(default=(), repr=False)
+    # With `explain=True`: an `OrderEvidence`, a `ScalogramEvidence` or a `FeatureEvidence`, by the model
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
-    # For a history or a report, of a recording that has a time or is explained
+    # What `spectra` unpacks, of a recording that has a time or is explained
     packed_spectra: PackedSpectra | None = field(default=None, repr=False, compare=False)
     rpm: float | None = None  # the mean speed used, refined from the signal by the built-in model
     rpm_source: str | None = None  # "stated", "tacho", "shaft lines", "tracked" or "fault line"
@@ -95,4 +99,4 @@ class Answer:
     hindrance: str | None = field(default=None, repr=False)
     # Whether that is only a doubt about the sensor or a filter, which earlier visits may refute
     muffled: bool = field(default=False, repr=False)
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what the user should be told, such as a check that could not run

@@ -34,16 +34,16 @@ def _orders(elements: int, size: float, angle: float) -> dict[str, float]:
 
 @dataclass(frozen=True, kw_only=True)
 class Bearing:
-    """Fault orders, as multiples of the speed of the ring that turns."""
+    """Fault orders, as multiples of the speed of the ring that turns. Give them by keyword."""
 
     bpfo: float  # rolling elements passing one point of the outer race
     bpfi: float  # rolling elements passing one point of the inner race
     bsf: float  # turns of one rolling element
     ftf: float  # turns of the cage
-    rotating_ring: str = "inner"  # or "outer", as in a wheel hub or an idler
-    name: str | None = field(default=None, compare=False)
+    rotating_ring: str = "inner"  # "inner", or "outer" as in a wheel hub or an idler
+    name: str | None = field(default=None, compare=False)  # what reasons and reports call it
 
-    estimated: ClassVar[bool] = False
+    estimated: ClassVar[bool] = False  # whether its orders are ranges, estimated from a designation
 
     def __post_init__(self) -> None:
         for order in ORDERS:
@@ -114,6 +114,7 @@ class Bearing:
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Bearing":
+        """The bearing that `to_dict` described."""
         if values.get("estimated"):
             bearing = Bearing.estimate(values["designation"], rotating_ring=values["rotating_ring"])
             return bearing if bearing.name == values["name"] else replace(bearing, name=values["name"])

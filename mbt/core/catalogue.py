@@ -13,6 +13,8 @@ def load_catalogue(path: str | os.PathLike[str], *, encoding: str = "utf-8") -> 
     """Read bearings from a CSV file. Their names then work wherever this process takes a bearing.
 
     Each row has a `name`, and orders, geometry or a `designation`, under the keywords of `Bearing`.
+
+    Returns the file's bearings by name.
     """
     try:
         lines = Path(path).read_text(encoding=encoding).removeprefix("\ufeff").splitlines(keepends=True)

@@ -35,13 +35,13 @@ _LEVEL_COLUMNS = ("velocity_rms", "rms", "peak")
 class Diagnosis(Answer):
     """A model's answer for one recording, with what is known of that recording."""
 
-    fs: float | None = None
-    unit: str | None = None
-    iso_class: str | None = None
-    source: str | None = None
-    channel: str | None = None
+    fs: float | None = None  # the recording's sampling rate in Hz
+    unit: str | None = None  # of its samples, such as "g"
+    iso_class: str | None = None  # the machine's class in ISO 20816-3, such as "medium-rigid"
+    source: str | None = None  # the file that it came from
+    channel: str | None = None  # its name in that file
     sensor: str | None = None  # the channel's name without its axis; None if it is no axis
-    asset: str | None = None
+    asset: str | None = None  # the machine that it was taken on
     point: str | None = None  # where on the machine the sensor sits
     time: datetime | None = None  # when it was recorded
     no_time: str | None = field(default=None, repr=False, compare=False)  # why a date was not taken
@@ -52,7 +52,8 @@ class Diagnosis(Answer):
     clipped_rms: float | None = field(default=None, repr=False)  # A clipped signal is at least this loud.
     model: str | None = None  # None where the file never reached a model
     device: str | None = None  # what it ran on, such as "cpu" or "cuda:0"
-    samples: Array | None = field(default=None, repr=False, compare=False)  # with `explain`: not a copy
+    # (time,) in `unit`, with `explain=True`. They are not a copy.
+    samples: Array | None = field(default=None, repr=False, compare=False)
     # The waveform and the model's view, packed. `mbt.diagnose_files` keeps it in place of the evidence.
     figure: str | None = field(default=None, repr=False, compare=False)
 
@@ -104,7 +105,7 @@ class Diagnosis(Answer):
 
     @property
     def spectra(self) -> AxisSpectra | None:
-        """As a history keeps them. Only a recording that has a `time`, or is explained, has them."""
+        """Its `AxisSpectra`, or None. Only a recording that has a `time`, or is explained, has them."""
         if self.packed_spectra is None:
             return None
         return self.packed_spectra.unpacked(
@@ -214,7 +215,7 @@ class Diagnoses(list[Diagnosis]):
         return Diagnoses([*self, *other])
 
     def ranked(self) -> "Diagnoses":
-        """Most urgent first. Within an urgency, faults come by strength and high levels by velocity."""
+        """A `Diagnoses`, most urgent first. Within an urgency, faults go by strength, levels by velocity."""
         return Diagnoses(sorted(self, key=_rank))
 
     def counts(self) -> dict[str, int]:
@@ -223,7 +224,7 @@ class Diagnoses(list[Diagnosis]):
         return {outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]}
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row per recording, with a `p_<class>` column for each of the model's classes."""
+        """A pandas table: one row per recording, and a `p_<class>` column for each class of the model."""
         import pandas as pd
 
         columns, rows = self._table()

@@ -23,7 +23,7 @@ class Evidence:
     """The signal that the rest of the evidence describes."""
 
     samples: np.ndarray = field(repr=False)  # (time,), on the host
-    fs: float
+    fs: float  # the sampling rate in Hz
     start: float = 0.0  # seconds from the start of the recording to `samples[0]`
 
     def envelope(self) -> Envelope | None:

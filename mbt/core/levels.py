@@ -28,12 +28,14 @@ PATTERNS = {
 class Levels(NamedTuple):
     """The overall levels of one recording, about its mean. All but the velocity are in the signal's unit."""
 
-    rms: float
-    peak: float
+    rms: float  # the root mean square
+    peak: float  # the largest distance of a sample from the mean
     velocity_rms: float | None  # mm/s over 10-1,000 Hz; None without a unit of vibration
-    bands: tuple[float, ...] = ()  # RMS between neighbouring BAND_EDGES, as far as the sampling rate reaches
-    harmonics: tuple[float, ...] = ()  # amplitude at each of ORDERS; empty where the speed is unknown
-    shares: tuple[float, ...] = ()  # of the velocity's power, at each of ORDERS
+    # RMS in 10-500 Hz and in each octave from there to 32 kHz, as far as the sampling rate reaches
+    bands: tuple[float, ...] = ()
+    # amplitude at 0.5, 1, 1.5, 2, 2.5, 3, 4, 5 and 6 times shaft speed; empty where the speed is unknown
+    harmonics: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()  # of the velocity's power, at each of those orders
     dominant: float | None = None  # Hz, of the velocity's highest line; None where there is no velocity
 
 

@@ -20,23 +20,23 @@ UNSETTLED = "Passed over on its name alone: "
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One channel of vibration. `fs` is in Hz and `rpm` in revolutions a minute; None means unknown."""
+    """One channel of vibration, made as `Recording(samples, fs, **fields)`. None means unknown."""
 
-    samples: Array = field(repr=False)  # (time,)
-    fs: float | None = None
+    samples: Array = field(repr=False)  # (time,) in `unit`
+    fs: float | None = None  # the sampling rate in Hz
     _: KW_ONLY
-    rpm: Speed | None = None  # a number, (low, high), or one value per sample
-    bearing: Bearings | None = None  # a designation is accepted too, and a list for several
-    unit: str | None = None
-    tacho: np.ndarray | None = field(default=None, repr=False)  # (time,)
+    rpm: Speed | None = None  # revolutions a minute: a number, (low, high), or one value per sample
+    bearing: Bearings | None = None  # a `Bearing` or a designation, or a list of several
+    unit: str | None = None  # of the samples, such as "g" or "mm/s"
+    tacho: np.ndarray | None = field(default=None, repr=False)  # (time,) the shaft's pulses, at the rate `fs`
     pulses: int = 1  # of the tacho, per revolution
-    iso_class: str | None = None
+    iso_class: str | None = None  # the machine's class in ISO 20816-3, such as "medium-rigid"
     # Such as "100 mV/g". The samples are converted at once, and `unit` is then the sensitivity's.
     sensitivity: Sensitivity | None = None
     # From a plant. `rpm` is then the first shaft's.
     mounting: Mounting | None = field(default=None, repr=False)
     source: str | None = None  # the file it came from
-    channel: str | None = None
+    channel: str | None = None  # its name in that file
     sensor: str | None = None  # the channel's name without its axis; None if it is no axis
     asset: str | None = None  # the machine it was taken on
     point: str | None = None  # the place on that machine

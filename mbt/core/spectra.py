@@ -29,18 +29,19 @@ class Spectrum(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AxisSpectra:
-    """Of one axis at one visit."""
+    """The spectra of one axis at one visit. Each is a `Spectrum`."""
 
-    axis: str
-    time: datetime | None
-    rpm: float | None
+    axis: str  # its name, such as "x"
+    time: datetime | None  # of the visit
+    rpm: float | None  # the shaft's speed at that visit
     acceleration: Spectrum  # RMS amplitudes, in the recording's unit unless that is of another motion
     velocity: Spectrum  # RMS amplitudes, in mm/s where the unit is known
     envelopes: dict[Band, Spectrum]  # of four carrier bands: peak amplitudes, in the recording's unit
-    band: Band  # the one that shows the impacts best
+    band: Band  # (low, high) in Hz: the carrier band that shows the impacts best
 
     @property
     def envelope(self) -> Spectrum:
+        """The envelope spectrum of `band`."""
         return self.envelopes[self.band]
 
 

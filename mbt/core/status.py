@@ -12,9 +12,9 @@ ZONE_URGENCY = {"A": OK, "B": OK, "C": PLAN, "D": ACT}
 class Status:
     """The state of one point, from all its visits and axes."""
 
-    asset: str
-    point: str
-    urgency: str  # one of URGENCIES
+    asset: str  # the machine
+    point: str  # the place on it where the sensor sits
+    urgency: str  # "act", "plan", "watch", "unknown" or "ok"
     reason: str  # one plain sentence, and after it any advice on a check that could not run
     # A part, a shaft pattern such as "unbalance", a kind such as "gear", "bearing" where the part is unknown,
     # or None.
@@ -26,11 +26,11 @@ class Status:
     change: str | None = None
     time: datetime | None = None  # of the latest visit
     measured: datetime | None = None  # of the latest visit at which the machine ran
-    visits: int = 1  # since the last repair
+    visits: int = 1  # how many since the last repair
     silent: bool = False  # The point has stopped reporting.
     velocity_rms: float | None = None  # mm/s on the worst axis, when it last ran
-    zone: str | None = None
-    shaft: str | None = None  # of a plant, on which the fault lies
+    zone: str | None = None  # of that velocity in ISO 20816-3, "A" to "D"
+    shaft: str | None = None  # the shaft of a plant on which the fault lies
     acknowledged: bool = False  # A person knows of the alarm, and it has not got worse since.
     notes: tuple[str, ...] = ()  # those of the latest visit's diagnoses
 

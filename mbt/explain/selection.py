@@ -52,6 +52,7 @@ class ShapSelector(SelectorMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Choose from the features `X` (rows, features) with the classes `y` (rows,). Returns itself."""
         top, rng = whole("top", self.top), np.random.default_rng(whole("seed", self.seed, 0))
         try:
             X, y = validate_data(self, X, y, dtype=np.float64)

@@ -35,8 +35,8 @@ class ShapleyValues:
     base_values: np.ndarray = field(repr=False)  # (rows, outputs): the mean prediction of the background
     predictions: np.ndarray = field(repr=False)  # (rows, outputs)
     data: np.ndarray = field(repr=False)  # (rows, features): what was explained
-    feature_names: tuple[str, ...]
-    output_names: tuple[str, ...]
+    feature_names: tuple[str, ...]  # one for each feature
+    output_names: tuple[str, ...]  # one for each output, such as the classes
     path: str  # "rbf-exact", "rbf", "knn" or "general"
     exact: bool  # False where coalitions were sampled
 
@@ -105,6 +105,8 @@ def shapley(
     output: "probability" explains `predict_proba` and "margin" `decision_function`. A regressor's
         `predict`, or a function, is explained as it is.
     coalitions: how many to evaluate; by default 2 * features + 2048. Exact margins need none.
+
+    Returns a `ShapleyValues`, whose values are (rows, features, outputs) in the unit of the prediction.
     """
     if output not in ("probability", "margin"):
         raise InputError(f"output must be 'probability' or 'margin', not {output!r}.")

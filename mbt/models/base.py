@@ -17,13 +17,18 @@ from mbt.models.traced import TracedInput
 
 
 class Model(ABC):
-    """A trained classifier with its labels and preprocessing."""
+    """A trained classifier with its labels and preprocessing.
+
+    `train` and `load` make one, and `diagnose` takes it. A trained one also has `fs`, its sampling rate
+    in Hz, and `healthy`, the classes that mean no fault, which `set_healthy` changes. Of the methods,
+    users need only `save`, `to_torch` and `to_onnx`.
+    """
 
     family: ClassVar[str]  # names the class in a model file
-    uses_gpu: ClassVar[UsesGpu] = True
+    uses_gpu: ClassVar[UsesGpu] = True  # whether it runs on a GPU: True, False, or only "if asked"
 
     name: str  # "built-in", "compact", "paper", "svm" or "knn"
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # its classes
     validation: dict[str, Any]  # scores on held-out data, and how it was held out
 
     @abstractmethod
@@ -55,7 +60,7 @@ class Model(ABC):
         npz.write(path, self.family, *self.state())
 
     def to_torch(self) -> Any:
-        """A torch module from windows to logits. It holds none of the refusals."""
+        """A torch module from windows (n, 1024) to logits (n, labels). It holds none of the refusals."""
         raise InputError(
             f"The {self.name} model is not a network from windows to logits: only 'compact' and 'paper' are."
         )

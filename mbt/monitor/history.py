@@ -32,14 +32,17 @@ class Statuses(list[Status]):
     """One `Status` per point, most urgent first."""
 
     def to_frame(self) -> "pd.DataFrame":
+        """A pandas table with one row per point, and a column for each field of `Status`."""
         import pandas as pd
 
         return pd.DataFrame(map(vars, self), columns=list(Status.__annotations__))
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """A JSON list of `Status.to_dict`, also written to `path` if one is given."""
         return as_json([status.to_dict() for status in self], path)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The same table as CSV text, also written to `path` if one is given."""
         rows = [status.to_dict() | {"notes": " ".join(status.notes)} for status in self]
         return as_csv(list(Status.__annotations__), rows, path)
 
@@ -54,6 +57,9 @@ class History:
     """The measurements of every visit to a plant's machines, in one SQLite file that is made if need be.
 
     limits: the numbers by which it is judged. They are not stored.
+
+    A time is a datetime or ISO text. `repaired`, `rebase`, `note`, `remove` and `move` each make one
+    `Entry` in the log, and return it. Without `point`, an entry is about the whole machine.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, limits: Limits | None = None) -> None:
@@ -73,6 +79,8 @@ class History:
         batch, options: as for `mbt.diagnose`. Diagnoses that are already made are taken too.
         asset, point, time: one value, or a list with one per recording, in place of what the recordings
             state. Recordings that share all three are the axes of one visit.
+
+        Returns their `Diagnoses`.
         """
         batch = [batch] if isinstance(batch, Diagnosis) else batch
         is_diagnosed = isinstance(batch, list | tuple) and all(isinstance(one, Diagnosis) for one in batch)
@@ -155,7 +163,7 @@ class History:
             return log.undo(tables, number)
 
     def status(self, at: Time | None = None, *, asset: str | None = None) -> Statuses:
-        """One `Status` per point, most urgent first, from the visits and entries up to `at`."""
+        """`Statuses`: one `Status` per point, most urgent first, from the visits and entries up to `at`."""
         with self._judge(at) as judge:
             found = [status_of(point, judge) for point in _points(judge, asset)]
         return Statuses(sorted(found, key=rank))
@@ -176,12 +184,19 @@ class History:
         return in_order(points)
 
     def trend(self, asset: str, point: str | None = None) -> "pd.DataFrame":
-        """A table with one row per visit of a point. `point` may be left out for a machine that has one."""
+        """A pandas table with one row per visit of a point, holding the highest of its axes.
+
+        `velocity_rms` is in mm/s, `growth` is a multiple of the baseline, and the other amplitudes are in
+        the column `unit`. `point` may be left out for a machine that has one.
+        """
         with self._judge(datetime.max) as judge:
             return trends.table(next(judge.points([_one_point(judge.tables, asset, point)])), judge)
 
     def spectra(self, asset: str, point: str | None = None, time: Time | None = None) -> list[AxisSpectra]:
-        """Of each axis at one visit: by default the latest that has spectra. One that has none gives []."""
+        """An `AxisSpectra` for each axis at one visit, or [] if that visit has kept none.
+
+        By default it is the latest visit that has spectra.
+        """
         with self.store.open() as tables:
             row, moment = _one_point(tables, asset, point), _optional_time("time", time)
             if moment is None:

@@ -26,13 +26,13 @@ class Entry:
 
     number: int = 0  # for `History.undo`
     verb: str  # "repaired", "rebase", "remove", "move", "note" or "acknowledge"
-    asset: str
+    asset: str  # the machine
     point: str | None = None  # None means the whole machine.
     time: datetime | None = None  # from which it holds; for "remove" and "move", of the one visit
-    text: str | None = None
-    to_asset: str | None = None
-    to_point: str | None = None
-    to_time: datetime | None = None
+    text: str | None = None  # of a note
+    to_asset: str | None = None  # the machine that a move leads to
+    to_point: str | None = None  # the point that a move leads to
+    to_time: datetime | None = None  # the time that a move leads to
     made: datetime | None = None  # when it was entered
     undone: datetime | None = None  # when it was taken back
 

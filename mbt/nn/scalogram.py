@@ -33,6 +33,7 @@ class Scalogram(nn.Module):
         self.size = whole("The height", sides[0]), whole("The width", sides[1])
 
     def forward(self, x: Tensor) -> Tensor:
+        """Windows (..., length) to images (..., wavelets, height, width), with gradients."""
         if not isinstance(x, Tensor) or x.is_complex():
             raise InputError("A Scalogram takes a torch tensor of real numbers.")
         if x.ndim == 0 or x.shape[-1] != self.length:
@@ -42,9 +43,10 @@ class Scalogram(nn.Module):
         return images.reshape(*x.shape[:-1], *images.shape[1:])
 
     def axes(self, *, fs: float) -> tuple[np.ndarray, np.ndarray]:
-        """Seconds of each column, and hertz of each row."""
+        """Two arrays: the seconds of each column (width,), and the hertz of each row (height,)."""
         (height, width), fs = self.size, positive("fs", fs)
         return times(fs, self.length, width), frequencies(fs, height)
 
     def extra_repr(self) -> str:
+        """The settings that printing the layer shows."""
         return f"wavelets={self.wavelets}, length={self.length}, size={self.size}"

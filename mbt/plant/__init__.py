@@ -36,6 +36,7 @@ class Plant:
 
     @property
     def points(self) -> list[Point]:
+        """The measuring points of all its machines."""
         return [point for machine in self.machines.values() for point in machine.points.values()]
 
     @functools.cached_property
@@ -44,6 +45,7 @@ class Plant:
         return {key: machine.limits for key, machine in self.machines.items()}
 
     def machine(self, asset: str) -> Machine:
+        """The machine of that name, with its shafts and points."""
         if (described := self.machines.get(name_key(asset))) is None:
             names = [machine.name for machine in self.machines.values()]
             raise InputError(
@@ -68,7 +70,7 @@ class Plant:
         return described.options
 
     def points_of(self, path: str | os.PathLike[str]) -> list[Point]:
-        """Those whose `files` a path fits."""
+        """The points whose `files` a path fits."""
         text = unicodedata.normalize("NFC", Path(os.path.abspath(path)).as_posix()).casefold()  # noqa: PTH100
         matches = (
             point for part, pattern, point in self._patterns if part in text and patterns.fits(pattern, text)

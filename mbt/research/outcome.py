@@ -107,11 +107,13 @@ def lead(
 
 @dataclass
 class Outcome:
-    tables: list[Table]
-    claims: list[dict[str, str]] = field(default_factory=list)
-    figures: dict[str, "Figure"] = field(default_factory=dict, repr=False)
-    deviations: Sequence[str] = ()
-    name: str = ""
+    """What an experiment found. Printing it gives the text of its report."""
+
+    tables: list[Table]  # its results
+    claims: list[dict[str, str]] = field(default_factory=list)  # each claim that it tests, with the verdict
+    figures: dict[str, "Figure"] = field(default_factory=dict, repr=False)  # Matplotlib figures by name
+    deviations: Sequence[str] = ()  # where it departs from the paper
+    name: str = ""  # of the experiment
     about: dict[str, Any] = field(default_factory=dict, repr=False)  # settings, versions and checksums
     runs: list[dict[str, Any]] = field(default_factory=list, repr=False)  # every score of every run
 
@@ -128,11 +130,13 @@ class Outcome:
         return "\n\n".join(parts) + "\n"
 
     def to_json(self) -> str:
+        """The settings, the tables and every run's scores, as JSON text."""
         tables = {table.name: table.flat() for table in self._tables()}
         whole = {"experiment": self.name, **self.about, "tables": tables, "deviations": self.deviations}
         return json.dumps(whole | {"runs": self.runs})
 
     def write(self, folder: Path, *, force: bool = False) -> None:
+        """Write the report, tables and figures. `force` replaces files that mbt did not write."""
         pictures = "".join(f"\n![{name}]({name}.png)\n" for name in self.figures)
         texts = {REPORT: f"{self}{pictures}", RESULTS: self.to_json()}
         texts |= {f"{table.name}.csv": table.csv() for table in self._tables()}

@@ -68,6 +68,8 @@ def reproduce(
     estimators: more rows for "baselines" and "splits": by name, anything with `fit(X, y)` and `predict(X)`
         on windows (n, 1024); or a list of "FILE.py:NAME" and "MODULE:NAME".
     force: replace files in `out`/`name` that an earlier run did not write.
+
+    Returns an `Outcome`.
     """
     for what, value, known in (("The experiment", name, EXPERIMENTS), ("mode", mode, EFFORTS)):
         if not isinstance(value, str) or value not in known:

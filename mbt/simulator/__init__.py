@@ -23,12 +23,12 @@ MAX_SAMPLES = 100_000_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Simulation(Recording):
-    """A recording, and what was put into it."""
+    """A `Recording`, with all its fields, that also holds what was put into it."""
 
-    faults: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # those that were put in; empty for "normal"
     impacts: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # seconds, per fault
     strike_hz: dict[str, float] = field(default_factory=dict)  # mean rate of each fault, slip included
-    turns: np.ndarray | None = field(default=None, repr=False)  # of the shaft, at each sample
+    turns: np.ndarray | None = field(default=None, repr=False)  # (time,) of the shaft, at each sample
     resonance: float = math.nan  # Hz: the strongest of the modes that the impacts ring
 
     @property
@@ -55,7 +55,7 @@ def simulate(
     asset: str | None = None,
     point: str | None = None,
 ) -> Simulation:
-    """A random machine, drawn from `seed`, with the given fault.
+    """A recording of a random machine with the given fault, as a `Simulation`. `seed` picks the machine.
 
     fault: "normal", "inner", "outer" or "ball", or several, as in "inner+outer" or ("inner", "outer").
         "cage" and "noise" too, and with a plant "gear", "belt", "vane" and "electrical".

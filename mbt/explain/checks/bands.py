@@ -20,10 +20,10 @@ TOLERANCE = 0.02
 class Overlap(NamedTuple):
     """`iou`, `over` and `under` are shares of the union, and sum to 1. `coverage` is a share of the bands."""
 
-    iou: float
-    coverage: float
-    over: float
-    under: float
+    iou: float  # the area that is both salient and in the bands
+    coverage: float  # the same area, as a share of the bands
+    over: float  # the salient area outside the bands
+    under: float  # the area of the bands that is not salient
 
     @classmethod
     def of(cls, both: float, salient: float, bands: float) -> "Overlap":
@@ -36,7 +36,9 @@ class Overlap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BandOverlap:
-    measured: Overlap
+    """How far a map lies on a fault's frequency bands, beside two controls. Each is an `Overlap`."""
+
+    measured: Overlap  # of the map itself
     chance: Overlap  # of a region of the same size, put anywhere
     ideal: Overlap  # of the best map found that this token grid can draw
     mask: np.ndarray = field(repr=False)  # the bands, in the shape of the saliency
@@ -57,6 +59,8 @@ def band_overlap(
     part: "inner", "outer" or "ball"; by default the class that was traced.
     rpm, bearing: by default those of the diagnosis.
     relevance: another map (rows, columns) of the same image to score in place of TST, such as attention.
+
+    Returns a `BandOverlap`.
     """
     traced, evidence = traceback_of(diagnosis), diagnosis.evidence
     part = part or evidence.target  # type: ignore[union-attr]

@@ -41,12 +41,15 @@ def class_activation(features: Tensor, head: nn.Linear, targets: Tensor) -> np.n
 class Sensitivity:
     """Per diagnosis, the correlation of its map with another. Near 1, the map does not explain the model."""
 
-    random_weights: np.ndarray  # with the map of an untrained network
-    other_class: np.ndarray  # with the map of the next likeliest class
+    random_weights: np.ndarray  # (n,) with the map of an untrained network
+    other_class: np.ndarray  # (n,) with the map of the next likeliest class
 
 
 def map_sensitivity(diagnoses: Diagnosed, *, model: Model | None = None, seed: int = 0) -> Sensitivity:
-    """Trace each image again with fresh random weights, and again for another class."""
+    """Trace each image again with fresh random weights, and again for another class.
+
+    Returns a `Sensitivity`, with one correlation of each kind per diagnosis.
+    """
     inputs = traced_inputs(model, diagnoses)
     rng = np.random.default_rng([whole("seed", seed, 0), 1])  # never the weights that training began with
     random_weights, other_class = [], []

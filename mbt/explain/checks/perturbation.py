@@ -25,7 +25,7 @@ class Faithfulness:
 
     shares: np.ndarray = field(repr=False)  # (points,) of the tokens, from 0 to 1
     deletion: dict[str, np.ndarray] = field(repr=False)  # per order, (n, points)
-    insertion: dict[str, np.ndarray] = field(repr=False)
+    insertion: dict[str, np.ndarray] = field(repr=False)  # likewise
 
     @property
     def deletion_area(self) -> dict[str, float]:
@@ -34,10 +34,11 @@ class Faithfulness:
 
     @property
     def insertion_area(self) -> dict[str, float]:
-        """Higher is better."""
+        """Per order, the area under the mean insertion curve. Higher is better."""
         return {name: float(np.trapezoid(c.mean(0), self.shares)) for name, c in self.insertion.items()}
 
     def plot(self) -> "Figure":
+        """The mean curves, as a Matplotlib figure."""
         from mbt.explain.checks import figures as checks
 
         return checks.perturbation(self.shares, self.deletion, self.insertion)
@@ -54,6 +55,8 @@ def faithfulness(
 
     model: the one that made the diagnoses; by default the built-in one.
     steps: equal batches of tokens; at most one a token.
+
+    The diagnoses must be made with `explain=True`. Returns a `Faithfulness`.
     """
     rng, items = np.random.default_rng(whole("seed", seed, 0)), traced_inputs(model, diagnoses)
     maps = {

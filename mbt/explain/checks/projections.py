@@ -22,16 +22,16 @@ PROMINENCE = 0.5  # of the curve's range: how far a peak must stand above the va
 class Stim:
     """The spectral-temporal integral mapping of one window. Each curve is scaled to a peak of 1."""
 
-    evidence: ScalogramEvidence = field(repr=False)
+    evidence: ScalogramEvidence = field(repr=False)  # the window that it is made from
     times: np.ndarray = field(repr=False)  # seconds from the start of the recording
-    curve: np.ndarray = field(repr=False)
+    curve: np.ndarray = field(repr=False)  # (times,) saliency times energy, integrated over hertz
     uniform: np.ndarray = field(repr=False)  # the control: the same with a saliency of 1 everywhere
     peaks: np.ndarray  # seconds, each timed as a pulse is: where it has risen to half its height
     summits: np.ndarray  # seconds at which the same peaks are highest
-    uniform_peaks: np.ndarray
+    uniform_peaks: np.ndarray  # seconds: the peaks of `uniform`
 
     def plot(self, impacts: np.ndarray | None = None) -> "Figure":
-        """impacts: true times in seconds, to mark."""
+        """The curves as a Matplotlib figure. `impacts` are true times in seconds, to mark."""
         from mbt.explain.checks import figures as checks
 
         return checks.stim(self.evidence, self.curve, self.uniform, self.peaks, impacts)
@@ -42,12 +42,13 @@ class SpectralEvidence:
     """Both curves are in one unit, in which `power` peaks at 1."""
 
     frequencies: np.ndarray = field(repr=False)  # Hz, falling
-    evidence: np.ndarray = field(repr=False)  # S(f)
+    evidence: np.ndarray = field(repr=False)  # S(f): saliency times energy, summed over time
     power: np.ndarray = field(repr=False)  # P(f), which is also S(f) under uniform saliency
     retained: float  # the share of the power that the saliency lets through
     similarity: float  # the overlap of the two curves, each of area 1. Uniform saliency gives 1.
 
     def plot(self) -> "Figure":
+        """Both curves, as a Matplotlib figure."""
         from mbt.explain.checks import figures as checks
 
         return checks.spectra({"": (self.frequencies, self.evidence, self.power, None)})
@@ -64,7 +65,7 @@ def _energy(diagnosis: Diagnosis, what: str) -> tuple[ScalogramEvidence, np.ndar
 
 
 def stim(diagnosis: Diagnosis) -> Stim:
-    """When the model's evidence occurred."""
+    """When the evidence of a `compact` or `paper` model occurred, as a `Stim` with times in seconds."""
     evidence, energy = _energy(diagnosis, "STIM")
     cycles = np.array([wavelet(name).cycles for name in evidence.gate])
     energy = energy[cycles <= max(_SHORT_CYCLES, cycles.min())].mean(axis=0)
@@ -86,7 +87,7 @@ def _peaks(curve: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def spectral_evidence(diagnosis: Diagnosis) -> SpectralEvidence:
-    """At which frequencies the model's evidence lies, beside where the energy does."""
+    """At which frequencies a model's evidence lies, beside where the energy does: a `SpectralEvidence`."""
     evidence, energy = _energy(diagnosis, "Spectral evidence")
     energy = energy.mean(axis=0)
     power = energy.sum(1)

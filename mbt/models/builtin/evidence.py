@@ -52,6 +52,7 @@ class OrderEvidence(Evidence):
     fault_hz: dict[str, float]  # each part's strike rate without slip; empty without speed or bearing
     rate_hz: float | None  # measured rate of the repeating impacts; None where there are none
     harmonics: tuple[Line, ...]  # of `target`, or else of `rate_hz`
+    # Like `harmonics`, each has `expected_hz`, `found_hz` (None if absent) and `level_db`.
     sidebands: tuple[Line, ...]
     impact_times: np.ndarray = field(repr=False)  # seconds from the start of the recording; may be empty
     order_map: OrderMap | None  # None where the network was not asked: no speed, no bearing, or too short

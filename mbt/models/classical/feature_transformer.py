@@ -21,11 +21,13 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         self.centre = centre
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Note the length of the segments `X` (n, time). Returns itself."""
         positive("fs", self.fs)
         self._checked(X, reset=True)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Segments (n, time) to features (n, 23) in float64, as `mbt.features` gives them."""
         return features(self._checked(X, reset=False), fs=self.fs, centre=self.centre)
 
     def _checked(self, X: Any, *, reset: bool) -> np.ndarray:
@@ -35,6 +37,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
             raise InputError(f"FeatureTransformer takes segments of shape (n, time). {error}") from error
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the 23 columns."""
         return np.array(NAMES, object)
 
     def __sklearn_tags__(self) -> Any:
