@@ -105,28 +105,6 @@ def test_the_shaft_and_the_comb_are_found_between_bins(seed):
     assert present.score > 10 and present.depth > 5 * absent.depth
 
 
-def test_cells_and_their_image_match_the_reference():
-    spectra, found, maps, _ = searched(impacts(30_000, 103.3, shaft_hz=28.9), [3.57], 28.9)
-    rate, _, _, masked, shaft, _ = found.combs[0, 0]
-    basis, terms = (
-        np.array([rate, shaft, 0.4 * shaft, shaft, masked, round(masked / shaft) // 2 * shaft, 1]),
-        len(combs.BASIS),
-    )
-    compared = set()
-    for cell, ours in zip(order_map.CELLS, found.cells[0, 0], strict=True):
-        place, reach, (plane, kind) = cell[:terms] @ basis, cell[terms:-2] @ basis, cell[-2:]
-        theirs = reference.cell(spectra.snr[0], spectra.floors[0], place, reach, kind)
-        if plane == combs.RAW or kind == combs.NOISE:
-            np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-9)
-            compared.add(kind)
-        else:  # Erasing only ever lowers a line.
-            assert (ours <= theirs * 1.001 + 1e-4).all()
-    assert compared == {combs.HIGHEST, combs.POWER, combs.NOISE}
-    cells = found.cells[0, 0].reshape(combs.HARMONICS, -1, bank.ROWS)[:, :16, : bank.ENVELOPES]
-    image = maps.images[0, 0].reshape(bank.ENVELOPES, combs.HARMONICS, -1)[..., :16]
-    np.testing.assert_allclose(image, np.log1p(cells.transpose(2, 0, 1) / 3) / 2, atol=1e-5)
-
-
 @pytest.mark.parametrize("length", [12_000, 17_777, 90_000])
 @pytest.mark.parametrize("swing", [0, 0.2])
 def test_amplitudes_are_in_the_signals_unit_at_any_length_and_speed(length, swing):

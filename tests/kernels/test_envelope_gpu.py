@@ -20,7 +20,10 @@ def test_a_batch_equals_the_reference_at_any_gain_and_offset(xp, fs, length, top
     samples, grid = (modulated + 1e4) * [[1], [1e-30], [1e60]], bank.Grid.of(length, fs, 30, top_hz)
     angle = np.cumsum(np.linspace(1, 1.1, length)) if by_angle else None
     monkeypatch.setattr(gpu, "_CHUNK", 2 * grid.size)
-    found, wanted = gpu.spectra(xp.asarray(samples), grid, angle), reference.spectra(samples, grid, angle)
+    found, wanted = (
+        gpu.spectra(xp.asarray(samples), grid, angle).on_host(),
+        reference.spectra(samples, grid, angle),
+    )
     assert all(each.dtype == np.float32 and each.flags.c_contiguous for each in found[:-1])
     np.testing.assert_allclose(found.scales, wanted.scales, rtol=1e-5)
     for one, other in zip(found[:-1], wanted[:-1], strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mbt_kernels.arrays import Array
+from mbt_kernels.arrays import Array, to_host
 from mbt_kernels.cwt.filters import WAVELETS, wavelet
 from mbt_kernels.envelope.long_fft import long_size
 
@@ -72,6 +72,10 @@ class Spectra(NamedTuple):
     def mean_envelopes(self, length: int) -> Array:
         """(n, BANDS) in the signal's unit. Twice a plain row's line times this is a tone's amplitude."""
         return self.means[:, PLAIN] * self.scales[:, 2:] * (np.pi / length)
+
+    def on_host(self, rows: slice = slice(None)) -> "Spectra":
+        """Views of `rows`, or copies if they lie on a GPU."""
+        return Spectra(*[to_host(part[rows]) for part in self])
 
 
 def cached_by_size(function: Callable[..., Table]) -> Callable[..., Table]:

@@ -1,7 +1,7 @@
 """The best comb of lines in each range of orders, once the lines of the shaft and the mains are erased.
 
 Places are fractional bins. A spectrum here is (bins, ROWS), so that a vector holds one bin of many rows.
-`combs_reference` says the same in plain NumPy.
+`combs_reference` says the same in plain array code.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The envelope spectra on CuPy: a whole batch at once, with one copy to the host at the end.
+"""The envelope spectra on CuPy: a whole batch at once.
 
 It is array code that follows its input's namespace, so NumPy input runs the same logic without a GPU.
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbt_kernels.arrays import Array, namespace, to_host
+from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS, ENVELOPES, ROWS, SIGNAL
 
@@ -128,11 +128,11 @@ def _on_device(samples: Array, grid: bank.Grid, times: Array | None) -> bank.Spe
 
 
 def spectra(samples: Array, grid: bank.Grid, angle: np.ndarray | None = None) -> bank.Spectra:
-    """As the reference, for finite rows. The result is on the host, where the combs are sought."""
+    """As the reference, for finite rows. The result stays on the device."""
     xp, times = namespace(samples), None
     if angle is not None:
         points = 1 << (_OVERSAMPLING * grid.bins - 1).bit_length()
         times = xp.asarray(bank.warp(angle, samples.shape[1], grid.size, points))
     step = max(1, _CHUNK // grid.size)
     parts = [_on_device(samples[start : start + step], grid, times) for start in range(0, len(samples), step)]
-    return bank.Spectra(*(to_host(xp.concatenate(each)) for each in zip(*parts, strict=True)))
+    return bank.Spectra(*(xp.concatenate(each) for each in zip(*parts, strict=True)))

@@ -1,6 +1,6 @@
 """The lines of known sources, such as a gear or a belt, each sought within a narrow range of rates.
 
-Places are fractional bins. The loops are few and plain, so the kernel's own Python is its reference.
+Places are fractional bins. `known_reference` says the same in plain array code.
 """
 
 import math

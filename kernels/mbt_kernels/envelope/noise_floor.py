@@ -10,6 +10,7 @@ import numpy as np
 from mbt_kernels._cpu.jit import spliced
 from mbt_kernels._cpu.simd import keep_small
 from mbt_kernels._cpu.workspace import brief
+from mbt_kernels.arrays import to_host
 from mbt_kernels.envelope import bank
 
 _LOWEST_HZ = 100.0
@@ -30,11 +31,12 @@ BANDWIDTH, RELIEF, SHARE = COLUMNS = range(3)
 
 
 def find(spectra: bank.Spectra, grid: bank.Grid) -> list[list[float]]:
-    """COLUMNS for each recording."""
-    shapes = _shapes(spectra.power_floors, grid)
+    """COLUMNS for each recording. `spectra` may lie on a GPU."""
+    power_floors = to_host(spectra.power_floors)
+    shapes = _shapes(power_floors, grid)
     for item, shape in enumerate(shapes):
         if shape[BANDWIDTH] < grid.fs / 2:
-            floors = _without_skirts(spectra.power_floors[item], spectra.power[item], grid.block)
+            floors = _without_skirts(power_floors[item], to_host(spectra.power[item]), grid.block)
             shape[BANDWIDTH] = _shapes(floors[None], grid)[0][BANDWIDTH]
     return shapes
 

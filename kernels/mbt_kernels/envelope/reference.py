@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mbt_kernels.envelope import bank, combs, hiding, peaks
+from mbt_kernels.envelope import bank
 
 
 def floor(power: np.ndarray, block: int, least: float) -> tuple[np.ndarray, np.ndarray]:
@@ -55,38 +55,3 @@ def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = Non
     """samples: (n, time). With an `angle` for `bank.warp`, the spectra are those at the mean speed."""
     each = [_one(x, grid, angle) for x in np.asarray(samples, np.float64)]
     return bank.Spectra(*map(np.array, zip(*each, strict=True)))
-
-
-def cell(snr: np.ndarray, floors: np.ndarray, place: float, reach: float, kind: int) -> np.ndarray:
-    """(rows,): one cell around a comb, from `snr` (rows, bins) and its `floors`."""
-    bins = np.arange(snr.shape[1])
-    inside = snr[:, (bins >= max(3, int(place - reach + 0.5))) & (bins <= int(place + reach + 0.5))]
-    edges, count = np.linspace(0, len(bins), floors.shape[1]), inside.shape[1]
-    floor = 1 / np.array([np.interp(min(place, bins[-1]), edges, 1 / row) for row in floors])
-    excess = np.maximum((inside - 1).sum(axis=1), 0)
-    return {
-        combs.HIGHEST: inside.max(axis=1, initial=0),
-        combs.SPREAD: excess / np.sqrt(max(count, 1)),
-        combs.POWER: excess * floor,
-        combs.NOISE: max(count, 1) * floor,
-    }[kind]
-
-
-def hidden(
-    floors: np.ndarray, constants: np.ndarray, block: int, speed: float, low: float, high: float
-) -> np.ndarray:
-    """(hiding.COLUMNS,), from one recording's `floors`, for rates from `low` to `high` bins."""
-    per_power, gaussian = constants[:2, :, None]
-    edges = np.minimum([int(low / block + 0.5), int(high / block + 0.5)], floors.shape[1] - 1)
-    among = np.s_[bank.ROBUST, edges[0] : edges[1] + 1]
-    noise = peaks.LINE * (floors * per_power)[among].mean(axis=0).max()
-    bursts = speed * ((floors - gaussian) * per_power)[among].mean(axis=0).max(initial=0)
-
-    wide, at = floors[bank.WIDE], np.arange(hiding.FIRST_EDGE, floors.shape[1] - hiding.HUMP_SIDE)
-    beside = (wide[:, np.maximum(at - hiding.HUMP_SIDE, 1)] + wide[:, at + hiding.HUMP_SIDE]) / 2
-    tops, sides = (np.sqrt(each[:-1] * each[1:]) for each in (wide[:, at], beside))
-    excess = tops - sides * (1 + hiding.HUMP_NOISE / block**0.5)
-    hump = (excess * block * per_power[bank.WIDE][:-1]).max(initial=0)
-    roughness = (floors / gaussian)[bank.ROBUST, hiding.FIRST_EDGE : hiding.LAST_EDGE].mean(axis=1).max()
-    depths = hiding.POWER_PER_MAGNITUDE * np.sqrt([noise, bursts])
-    return np.array([*depths, hump**0.5, (tops / sides).max(initial=0), roughness])

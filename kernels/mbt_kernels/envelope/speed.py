@@ -1,6 +1,6 @@
 """The shaft's speed: the one that most lines agree on, in the signal and in its envelopes.
 
-Speeds are in bins per order. `speed_reference` says the same in plain NumPy.
+Speeds are in bins per order. `speed_reference` says the same in plain array code.
 """
 
 import math

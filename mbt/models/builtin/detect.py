@@ -2,13 +2,14 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mbt.models.builtin import sidebands
 from mbt.models.builtin.measurement import MeasuredComb, Measurement
+from mbt_kernels.arrays import Array, namespace, on_gpu
 from mbt_kernels.encoder import cpu as encoder
 from mbt_kernels.encoder.weights import Weights
 from mbt_kernels.envelope.order_map import SHAPE
@@ -16,6 +17,8 @@ from mbt_kernels.envelope.order_map import SHAPE
 _NOISE_SCORE = 2.5
 _SUREST = 8.0  # logit
 _EVEN_WEIGHTS = np.full(SHAPE[1] * SHAPE[2], 1 / (SHAPE[1] * SHAPE[2]), np.float32)  # a channel's mean
+
+OnGpu = Callable[[Array], list[float]]  # the network, from images on a GPU to their logits
 
 
 class Terms(NamedTuple):
@@ -43,7 +46,9 @@ def stands_out(comb: MeasuredComb) -> bool:
     return max(comb.lines.score, comb.lines.loud_score) > _NOISE_SCORE
 
 
-def logits(network: Weights, measurements: Sequence[Measurement]) -> list[list[float | None]]:
+def logits(
+    network: Weights, measurements: Sequence[Measurement], on_device: OnGpu | None = None
+) -> list[list[float | None]]:
     """The network's answer for each candidate of each measurement; None where there is nothing to judge."""
     found: list[list[float | None]] = [[None] * len(each.combs) for each in measurements]
     asked = [
@@ -55,6 +60,11 @@ def logits(network: Weights, measurements: Sequence[Measurement]) -> list[list[f
         and not comb.is_denser
         and (comb.candidate.part or not any(each.same_rate(comb, part) for part in each.combs[:-1]))
     ]
+    if on_device and (there := [(row, index) for row, index in asked if on_gpu(measurements[row].images)]):
+        views = [measurements[row].images[index] for row, index in there]
+        for (row, index), logit in zip(there, on_device(namespace(views[0]).stack(views)), strict=True):
+            found[row][index] = logit
+        asked = [(row, index) for row, index in asked if found[row][index] is None]  # as after tracking
     if asked:
         images = np.array([measurements[row].images[index] for row, index in asked])
         means = np.vecdot(images.reshape(*images.shape[:2], -1), _EVEN_WEIGHTS)

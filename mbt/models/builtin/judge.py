@@ -62,6 +62,7 @@ class Verdict(NamedTuple):
 class Judge(NamedTuple):
     network: Weights
     calibration: detect.Terms
+    network_on_gpu: detect.OnGpu | None = None
 
     def apart(self, rows: Rows, keep: bool) -> tuple[list[Decision], levels.Spectra]:
         """keep: whether the decisions hold spectra for evidence.
@@ -99,7 +100,7 @@ class Judge(NamedTuple):
         return Verdict(sensor.together(decisions), decisions, spectra)
 
     def _decided(self, stated: list[Stated], measured: list[Measurement]) -> list[Decision]:
-        logits = detect.logits(self.network, measured)
+        logits = detect.logits(self.network, measured, self.network_on_gpu)
         return [
             decide.decide(known, each, detect.probabilities(self.calibration, own, each))
             for known, each, own in zip(stated, measured, logits, strict=True)

@@ -13,7 +13,8 @@ from mbt.core.answer import Line
 from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import CAGE, IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
-from mbt_kernels.envelope import bank, known, speed
+from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
+from mbt_kernels.envelope import bank, gpu_searches, known, speed
 from mbt_kernels.envelope.known import LOBE
 from mbt_kernels.envelope.peaks import LINE
 
@@ -99,7 +100,7 @@ def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.
     follow = [PATTERNS[rate.pattern].form == TONE and not rate.hertz for rate in chosen.rates]
     if not any(follow):
         return None
-    one = bank.Spectra(*(part[item : item + 1] for part in spectra))
+    one = spectra.on_host(slice(item, item + 1))
     pieces = math.ceil(math.log(shaft.fastest / shaft.slowest, _NARROW))
     trials = []
     for low, high in pairwise(np.geomspace(shaft.slowest, shaft.fastest, pieces + 1).tolist()):
@@ -127,31 +128,38 @@ def measure(
     hertz: float,
     length: int,
     depths: np.ndarray,
+    shaft: speed.Shaft,
     shafts: np.ndarray,
     assumed_error: float | None,
-) -> tuple[list[tuple[Line, ...]], np.ndarray]:
+) -> tuple[list[tuple[Line, ...]], Array]:
     """Each recording's lines, and `spectra.snr` without those of the impacts that stand out.
 
     hertz: per bin. depths, shafts: as `known.find` takes them.
     assumed_error: of a speed that no line supports, as a share; None where only a range is known.
     """
-    lines, snr = [], spectra.snr
-    found, noise = known.find(
-        spectra, chosen.sources, shafts, assumed_error or _ERROR_IN_RANGE, length, depths
-    )
+    lines, snr, error = [], spectra.snr, assumed_error or _ERROR_IN_RANGE
+    if on_gpu(snr):
+        found, noise = gpu_searches.known_lines(spectra, chosen.sources, shafts, error, length, depths, shaft)
+    else:
+        found, noise = known.find(spectra, chosen.sources, shafts, error, length, depths)
     for item, (rows, levels) in enumerate(zip(found.tolist(), noise.tolist(), strict=True)):
         own = [_line(rate, known.Found(*row), hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
         if assumed_error is None and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
             own = []
+        raw = rest = None  # Its spectra on the host, as they are and after erasing
         for index in range(len(own)):
             if not own[index].stands_out:
                 continue
-            _attribute(index, own, spectra.snr[item], shafts[item, speed.SPEED] * hertz, chosen, hertz)
+            raw = to_host(spectra.snr[item]) if raw is None else raw
+            _attribute(index, own, raw, shafts[item, speed.SPEED] * hertz, chosen, hertz)
             rate, pattern = chosen.rates[index], PATTERNS[own[index].pattern]
             is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
             if own[index].stands_out and pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
-                _erase(snr[item, : bank.ENVELOPES], own[index].rate / hertz, pattern.is_smooth)
+                rest = to_host(snr[item]) if rest is None else rest
+                _erase(rest[: bank.ENVELOPES], own[index].rate / hertz, pattern.is_smooth)
+        if rest is not None and on_gpu(snr):  # On the host it is a view.
+            snr[item] = namespace(snr).asarray(rest)
         own += [
             Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)
         ]

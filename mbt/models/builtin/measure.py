@@ -10,14 +10,20 @@ from mbt.core.machine import Rate
 from mbt.models.builtin import known, tracking
 from mbt.models.builtin.measurement import SMEARED, Cover, MeasuredComb, Measurement
 from mbt.models.builtin.setting import SPEED_ERROR, Kinematics, Setting, Speed, setting
-from mbt_kernels.arrays import Array, on_gpu
-from mbt_kernels.envelope import bank, combs, cpu, gpu, hiding, noise_floor, order_map
+from mbt_kernels.arrays import Array, on_gpu, to_host
+from mbt_kernels.envelope import bank, combs, cpu, gpu, gpu_searches, hiding, noise_floor, order_map
 from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.envelope.order_map import COLUMN, Measures
 from mbt_kernels.envelope.peaks import LINE
 
 _SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
 _LEAST_SHARE = 0.01  # keeps a depth finite
+
+
+def _gpu_spectra(samples: Array, grid: bank.Grid, angle: np.ndarray | None) -> bank.Spectra:
+    """Where they are to be searched: on the device, or on the host for one recording or a few."""
+    spectra = gpu.spectra(samples, grid, angle)
+    return spectra if gpu_searches.pay_for(spectra.snr) else spectra.on_host()
 
 
 def _copied(spectra: bank.Spectra, item: int) -> bank.Spectra:
@@ -54,9 +60,9 @@ def _measured(
     shafts: np.ndarray | None = None,
 ) -> list[Measurement]:
     """shafts: as `speed.find` gives them, in place of a search."""
-    grid, hertz = chosen.grid, chosen.hertz
+    grid, hertz, parts, is_on_gpu = chosen.grid, chosen.hertz, chosen.parts, on_gpu(spectra.snr)
     if shafts is None:
-        shafts = shaft_speed.find(spectra.snr, chosen.shaft)
+        shafts = (gpu_searches.speeds if is_on_gpu else shaft_speed.find)(spectra.snr, chosen.shaft)
     is_range = chosen.speed is not None and chosen.speed.high > chosen.speed.low * (1 + SPEED_ERROR)
     if is_range and chosen.shaft.certainty == 0:
         for item in np.flatnonzero(shafts[:, shaft_speed.SUPPORT] == 0).tolist():
@@ -65,19 +71,23 @@ def _measured(
     constants = order_map.constants_of(grid.size, grid.fs, chosen.length)
     error = None if is_range else SPEED_ERROR
     lines, unexplained = known.measure(
-        spectra, chosen.known, hertz, chosen.length, constants[0], shafts, error
+        spectra, chosen.known, hertz, chosen.length, constants[0], chosen.shaft, shafts, error
     )
-    found = combs.find(
-        unexplained,
-        spectra.floors,
-        chosen.shaft,
-        shafts,
-        chosen.orders,
-        chosen.parts.sidebands,
-        order_map.CELLS,
-    )
-    maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.parts.kinds)
-    hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
+    if is_on_gpu:
+        found, maps, hidden = gpu_searches.combs(
+            spectra._replace(snr=unexplained), grid, chosen.length, chosen.shaft, shafts, chosen.orders,
+            parts.sidebands, parts.kinds,
+        )  # fmt: skip
+        if keep:
+            maps = maps._replace(images=to_host(maps.images))
+        if keep or pack:
+            spectra = spectra.on_host()
+    else:
+        found = combs.find(
+            unexplained, spectra.floors, chosen.shaft, shafts, chosen.orders, parts.sidebands, order_map.CELLS
+        )
+        maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, parts.kinds)
+        hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
     packed = stored.packed(spectra, grid, chosen.length) if pack else None
     rows = zip(
         shafts.tolist(), found.combs.tolist(), maps.measures.tolist(), hidden.tolist(),
@@ -128,10 +138,10 @@ def measure(
     """Of each row of `samples`, (n, time). Without an `angle`, a speed that seems to change is tracked."""
     length = samples.shape[1]
     chosen = setting(length, fs, speed, parts, rates)
-    device = gpu if on_gpu(samples) else cpu
-    spectra = device.spectra(samples, chosen.grid, angle)
+    spectra_of = _gpu_spectra if on_gpu(samples) else cpu.spectra
+    spectra = spectra_of(samples, chosen.grid, angle)
     measured = _measured(spectra, chosen, angle, keep, pack)
-    rms, peak, gain = spectra.scales.T
+    rms, peak, gain = to_host(spectra.scales).T
     overall = levels.Spectra(
         rms, peak, spectra.power, gain**2 * (4 / (length * chosen.grid.size)), chosen.hertz, length / fs
     )
@@ -140,13 +150,13 @@ def measure(
     courses, remade = tracking.courses(spectra, measured), False
     for item, course in courses.items():
         tracked = setting(length, fs, speed._replace(swing=course.swing, nominal=True), parts, rates)
-        if device is cpu and tracked.grid == chosen.grid and not remade:
-            steady = bank.Spectra(*(part[item : item + 1] for part in spectra))
+        if tracked.grid == chosen.grid and not remade:
+            steady = spectra.on_host(slice(item, item + 1))
             again = cpu.resampled(steady, tracked.grid, length, course.angle)
         else:
             if not remade:  # The next spectra take the place of the first.
                 overall, remade = overall._replace(power=overall.power.copy()), True
-            again = device.spectra(samples[item : item + 1], tracked.grid, course.angle)
+            again = spectra_of(samples[item : item + 1], tracked.grid, course.angle)
         if (shafts := tracking.shafts_if_sharper(again, tracked, course)) is not None:
             (measured[item],) = _measured(again, tracked, course.angle, keep, pack, shafts)
     return measured, overall
@@ -164,7 +174,7 @@ def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measur
         if (chosen.length, chosen.grid.fs) != (leader.setting.length, leader.setting.grid.fs):
             return own
         chosen, angle = leader.setting, leader.angle
-        spectra = (gpu if on_gpu(samples) else cpu).spectra(samples, chosen.grid, angle)
+        spectra = (_gpu_spectra if on_gpu(samples) else cpu.spectra)(samples, chosen.grid, angle)
     per_rpm = 1 / (60 * chosen.hertz)
     speed = leader.rpm * per_rpm
     if not chosen.shaft.slowest * (1 - combs.SLIP) < speed < chosen.shaft.fastest * (1 + combs.SLIP):

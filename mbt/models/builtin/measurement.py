@@ -8,6 +8,7 @@ import numpy as np
 from mbt.core.answer import Line
 from mbt.core.spectra import PackedSpectra
 from mbt.models.builtin.setting import Candidate, Setting
+from mbt_kernels.arrays import Array
 from mbt_kernels.envelope import bank, order_map
 
 CLEAR_SCORE = 6.0  # of a comb that noise does not make: three lines at 13 dB
@@ -70,7 +71,7 @@ class Measurement(NamedTuple):
     bandwidth_hz: float  # up to which the signal holds more than the sensor's own noise
     relief_db: float  # of the signal's noise floor: its largest rise, which only a resonance makes
     combs: tuple[MeasuredComb, ...]  # one for each candidate
-    images: np.ndarray  # (candidates, *order_map.SHAPE)
+    images: Array  # (candidates, *order_map.SHAPE); on a GPU if they were made there and no spectra are kept
     cells: np.ndarray  # (candidates, harmonics times order_map.COLUMN, rows)
     amplitudes: np.ndarray  # (candidates + 1, 3, bands), as order_map.Maps has them
     lines: tuple[Line, ...]  # of the machine's other parts

@@ -28,7 +28,7 @@ from mbt.models.builtin.stretches import Outcome, Stretch
 from mbt.models.traced import TracedInput
 from mbt.nn.architecture import Architecture
 from mbt_kernels._cpu import threads
-from mbt_kernels.arrays import Array, to_host
+from mbt_kernels.arrays import Array, to_host, to_tensor
 from mbt_kernels.encoder.weights import Backward, pack, reversed_from
 from mbt_kernels.envelope import order_map
 from mbt_kernels.ranges import stage
@@ -39,7 +39,8 @@ if TYPE_CHECKING:
 WEIGHTS = Path(__file__).with_name("weights.mbt")
 LEAST_SAMPLES = 256
 # Samples that go through the stages together: on a CPU enough to spread Python's cost, on a GPU to fill it.
-_AT_ONCE = {"cpu": 220_000, "cuda": 1 << 24}
+_AT_ONCE = {"cpu": 220_000, "cuda": 1 << 23}
+_MOST_ON_GPU = 1024  # recordings. However short, each has images of 10 kB for each candidate.
 
 
 _calls = itertools.count()
@@ -73,6 +74,7 @@ class BuiltinModel(Model):
             raise ValueError("its order map or its network is not one that this version of mbt runs")
         self.weights = pack(arrays, architecture.for_kernel)
         self.judge = Judge(self.weights, self.calibration)
+        self._on_gpus: dict[str, Network] = {}
 
     def calibrated(self, calibration: detect.Terms) -> Self:
         """The same network under another calibration."""
@@ -90,6 +92,18 @@ class BuiltinModel(Model):
         from mbt.nn.network import Network
 
         return Network.from_arrays(self.architecture, self.arrays)
+
+    def _logits_on_gpu(self, images: Array) -> list[float]:
+        import torch
+
+        from mbt.nn.network import Network
+
+        tensor = to_tensor(images)
+        if (device := str(tensor.device)) not in self._on_gpus:
+            self._on_gpus[device] = Network.from_arrays(self.architecture, self.arrays).to(device)
+        # A caller's autocast must not round a verdict.
+        with torch.inference_mode(), torch.autocast(tensor.device.type, enabled=False):
+            return self._on_gpus[device](tensor)[:, 0].tolist()
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Answer]:
         answers = self._apart(block, explain, device)
@@ -133,11 +147,12 @@ class BuiltinModel(Model):
     def _of_rows(self, block: Block, cut: stretches.Cut, explain: bool, device: str) -> list[Answer]:
         """Recordings of one stretch each, that are judged apart."""
         (count, length), stretch = block.samples.shape, next(cut.stretches)
+        judge = self.judge if device == "cpu" else self.judge._replace(network_on_gpu=self._logits_on_gpu)
 
         def some(span: slice) -> list[Answer]:
             with stage("order_map", device):
                 rows = Rows.of(place(block.samples[span], device), stretch, block)
-                decisions, spectra = self.judge.apart(rows, explain)
+                decisions, spectra = judge.apart(rows, explain)
             fields = [fields_of(decision) for decision in decisions]
             overall = _levels(spectra, block, fields)
             return [
@@ -151,7 +166,8 @@ class BuiltinModel(Model):
 
         if count == 1:
             return some(slice(1))
-        size = max(1, min(_AT_ONCE[device.partition(":")[0]] // length, -(-count // threads.thread_count())))
+        most = -(-count // threads.thread_count()) if device == "cpu" else _MOST_ON_GPU
+        size = max(1, min(_AT_ONCE[device.partition(":")[0]] // length, most))
         chunks = [slice(start, start + size) for start in range(0, count, size)]
         return list(itertools.chain(*(threads.each(some, chunks) if device == "cpu" else map(some, chunks))))
 

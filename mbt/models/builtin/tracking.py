@@ -35,7 +35,11 @@ class Tracked(NamedTuple):
 
 def courses(spectra: bank.Spectra, measured: Sequence[Measurement]) -> dict[int, Tracked]:
     """Of the rows whose speed seems to change. `spectra` stay as they are."""
-    tried = {item: _tracked(spectra, item, each) for item, each in enumerate(measured) if _smeared(each)}
+    tried = {
+        item: _tracked(spectra.on_host(slice(item, item + 1)), 0, each)
+        for item, each in enumerate(measured)
+        if _smeared(each)
+    }
     return {item: tracked for item, tracked in tried.items() if tracked}
 
 
