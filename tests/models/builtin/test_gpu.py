@@ -118,3 +118,11 @@ def test_no_spectrum_or_image_of_a_steady_batch_comes_to_the_host(stand_in, monk
     assert [each.label for each in agreed(rows, **options)] == faults
     assert sum(map(np.prod, strict_cupy.fetched)) < len(rows) * 12_000  # Most of it is the combs' cells.
     assert all(shape[0] == len(rows) for shape in strict_cupy.fetched)
+
+
+def test_a_sensors_axes_follow_the_one_that_was_tracked(gpu):
+    shaking = mbt.simulate("outer", seconds=3, snr_db=6, seed=1, drift=0.1).samples
+    rows = [shaking, np.random.default_rng(0).standard_normal(len(shaking))]
+    sensor = {"asset": "pump", "point": "DE", "time": "2024-01-01"}
+    found = agreed(rows, fs=12_000, rpm=1772, bearing="6205", **sensor)
+    assert [(each.label, each.rpm_source) for each in found] == [("outer", "tracked")] * 2
