@@ -19,12 +19,12 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"mbt {mbt.__version__}")
     verbs = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for found in pkgutil.iter_modules(commands.__path__):
-        if not found.name.startswith("_"):
-            module = importlib.import_module(f"{commands.__name__}.{found.name}")
+    for command in pkgutil.iter_modules(commands.__path__):
+        if not command.name.startswith("_"):
+            module = importlib.import_module(f"{commands.__name__}.{command.name}")
             summary, _, details = (module.__doc__ or "").partition("\n\n")
             verb = verbs.add_parser(
-                found.name,
+                command.name,
                 help=summary,
                 description=summary,
                 epilog=details,

@@ -89,7 +89,7 @@ _SIZES = {
     ),
     "strain": _spelled(("strain", 1.0), ("uε ue ustrain microstrain um/m", 1e-6)),
     "angle": _spelled(("radians", 1.0), ("° deg degree degrees", None)),
-    "rate of turn": _spelled(("°/s deg/s dps mdps", None)),
+    "rate of turn": _spelled(("°/s deg/s dps mdps rad/s", None)),
     "magnetic field": _spelled(("tesla", 1.0), ("mt", 1e-3), ("ut", 1e-6), ("gauss", 1e-4)),
     "level": _spelled(("db dba", None)),
     "percentage": _spelled(("% %rh percent", None)),

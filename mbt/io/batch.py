@@ -78,13 +78,13 @@ def lots(batch: Any, names: dict[str, list[Any]], plant: "Plant | None", **keywo
 
     names: the asset, point and time that replace the recordings' own: one for all, or one for each.
     """
-    found, options = members(batch), Options.of(**keywords)
-    are_paths = all(isinstance(member, str | os.PathLike) for member in found)
-    if not are_paths or any(len(values) != 1 for values in names.values()):
-        yield _planted_items(found, options, names, plant) if plant else _items(found, options)
-        return
-    entries = [entry for member in found for entry in expanded([member], options)]
-    yield from map(read, sensors.runs(_under(entries, names, plant)))
+    given, options = members(batch), Options.of(**keywords)
+    are_paths = all(isinstance(member, str | os.PathLike) for member in given)
+    if are_paths and all(len(values) == 1 for values in names.values()):
+        entries = [entry for path in given for entry in expanded([path], options)]
+        yield from map(read, sensors.runs(_under(entries, names, plant)))
+    else:
+        yield _planted_items(given, options, names, plant) if plant else _items(given, options)
 
 
 def _under(entries: list[io.Entry], names: dict[str, list[Any]], plant: "Plant | None") -> list[io.Entry]:
@@ -94,9 +94,9 @@ def _under(entries: list[io.Entry], names: dict[str, list[Any]], plant: "Plant |
     return planted(entries, plant) if plant else entries
 
 
-def _planted_items(found: list[Any], options: Options, names: dict[str, list[Any]], plant: "Plant") -> Lot:
+def _planted_items(given: list[Any], options: Options, names: dict[str, list[Any]], plant: "Plant") -> Lot:
     count = 0  # of the recordings so far, which lists of names go by
-    for member in found:
+    for member in given:
         if not isinstance(member, np.ndarray) and (entries := _entries(member, options)):
             if any(len(names.get(name, ())) > 1 for name in ("asset", "point")):
                 raise InputError(
@@ -112,24 +112,19 @@ def _planted_items(found: list[Any], options: Options, names: dict[str, list[Any
                 raise InputError(
                     "With a plant, a recording needs its `asset`, and its `point` if there are several."
                 )
-            waveforms = {
-                name: v[count]
-                for name in ("rpm", "tacho")
-                if getattr(v := getattr(options, name), "ndim", 0) == 2
-            }
             # A tacho's channel is a file's, and means nothing to an array.
             general = plant.options(asset, point)._replace(tacho=None)
-            yield item_of(_with_axis(_with_options(recording, options._replace(**waveforms), general)))
+            yield item_of(_with_axis(_with_options(recording, _of_row(options, count), general)))
             count += 1
 
 
 def read(entries: Sequence[io.Entry]) -> Lot:
-    for entry, found in zip(entries, io.outcomes(entries, need_rate=True), strict=True):
-        yield from (item_of(each, entry) if isinstance(each, Recording) else each for each in found)
+    for entry, outcomes in zip(entries, io.outcomes(entries, need_rate=True), strict=True):
+        yield from (item_of(each, entry) if isinstance(each, Recording) else each for each in outcomes)
 
 
-def _items(found: list[Any], options: Options) -> Lot:
-    for member in found:
+def _items(given: list[Any], options: Options) -> Lot:
+    for member in given:
         if isinstance(member, np.ndarray):
             yield from _array_items(_rows(member), options)
         elif entries := _entries(member, options):
@@ -158,20 +153,27 @@ def _array_items(samples: Any, options: Options) -> Iterator[Item]:
     if options.channel is not None and len(samples) > 1:
         raise InputError("`channel` chooses among a file's channels: index an array yourself.")
     check_waveforms(options.rpm, options.tacho, samples.shape)
-    per_row = {name: v for name in ("rpm", "tacho") if getattr(v := getattr(options, name), "ndim", 0) == 2}
-    if not per_row:
+    if _of_row(options, 0) is options:
         yield Item(_block(samples, options), [None] * len(samples))
         return
-    for i in range(len(samples)):
-        own = options._replace(**{name: values[i] for name, values in per_row.items()})
-        yield Item(_block(samples[i : i + 1], own), [None])
+    for row in range(len(samples)):
+        yield Item(_block(samples[row : row + 1], _of_row(options, row)), [None])
+
+
+def _of_row(options: Options, row: int) -> Options:
+    """With one recording's speeds and pulses, where there is a row of them for each."""
+    for name in ("rpm", "tacho"):
+        waveforms = getattr(options, name)
+        if getattr(waveforms, "ndim", 0) == 2:
+            options = options._replace(**{name: waveforms[row]})
+    return options
 
 
 def _rows(member: Any) -> Any:
     samples = real_array(member)
     if samples.ndim not in (1, 2):
         raise InputError(f"A signal must have the shape (time,) or (n, time), not {tuple(samples.shape)}.")
-    if samples.ndim == 2 and 0 < samples.shape[1] < 64 and len(samples) >= 1024:
+    if samples.ndim == 2 and samples.shape[1] in range(1, 64) and len(samples) >= 1024:
         if samples.shape[1] == 1:  # A column vector, as MATLAB keeps a signal
             return samples[None, :, 0]
         raise InputError(f"Time belongs on the last axis, but the shape is {samples.shape}: transpose it.")
@@ -200,7 +202,8 @@ def _block(samples: Any, about: Any) -> Block:
     rpm, pulses, unit = about.rpm, about.pulses or 1, about.unit
     if about.sensitivity:
         samples, unit = calibrated(samples, unit, about.sensitivity), about.sensitivity.unit
-    if about.mounting and (ratio := about.mounting.ratio) != 1:
+    ratio = about.mounting.ratio if about.mounting else 1
+    if ratio != 1:
         pulses /= ratio
         if rpm is not None:
             rpm = tuple(end * ratio for end in rpm) if isinstance(rpm, tuple) else rpm * ratio

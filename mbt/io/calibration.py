@@ -11,19 +11,19 @@ CALIBRATED = "The file's own calibration is applied: "
 
 def applied(channel: Channel, given_unit: str | None, given: Sensitivity | None) -> Channel:
     """A given sensitivity replaces the file's. A given unit of vibration is the one to convert to."""
-    stated = channel.sensitivity
-    if stated is None or (given and units.quantity(stated.raw_unit) in units.RAW):
+    factor, unit, stated = channel.scale, channel.unit, channel.sensitivity
+    if stated and not given:
+        stored = given_unit if units.quantity(given_unit) in units.RAW else unit
+        # Whole numbers of g are counts, whatever the unit says, but whole numbers of mg may be converted.
+        may_be_counts = factor is None and units.gain(stored or "", "mg") != 1
+        if units.quantity(stated.raw_unit) == units.COUNTS and may_be_counts and is_whole(channel.samples):
+            stored = units.COUNTS
+        if gain := units.gain(stored or "", stated.raw_unit):
+            factor, unit = (factor or 1.0) * gain / stated.size, stated.unit
+    if factor is None:
         return channel
-    stored = given_unit if units.quantity(given_unit) in units.RAW else channel.unit
-    # Whole numbers of g are counts, whatever the unit says, but whole numbers of mg may be converted ones.
-    if units.quantity(stated.raw_unit) == units.COUNTS and units.gain(stored or "", "mg") != 1:
-        stored = units.COUNTS if is_whole(channel.samples) else stored
-    if units.quantity(stated.raw_unit) in units.MOTION:  # a bare factor
-        stored = stated.raw_unit
-    if stored is None or (gain := units.gain(stored, stated.raw_unit)) is None:
-        return channel
-    unit = given_unit if given_unit and units.gain(stated.unit, given_unit) else stated.unit
-    factor = gain / stated.size * (units.gain(stated.unit, unit) or 1.0)
+    if gain := units.gain(unit or "", given_unit or ""):
+        factor, unit = factor * gain, given_unit
     if abs(factor - 1) < 1e-6:
         return replace(channel, unit=unit)
     note = f"{CALIBRATED}a stored 1 is {factor:.6g} {unit}."

@@ -40,7 +40,8 @@ class Channel:
     rpm: Speed | None = None
     role: str = "signal"  # or "time", "index", "speed", "tacho", "text", "spectrum", "other", "spare"
     by_name_alone: bool = False  # Nothing but its name says that it is no vibration.
-    sensitivity: Sensitivity | None = None  # the calibration that the file states
+    scale: float | None = None  # a stored 1, in `unit`
+    sensitivity: Sensitivity | None = None  # of the sensor, as the file states it
     texts: Any = field(default=None, repr=False)  # (rows,), in Arrow's form, if it is a column of text
     resolution: float | None = None  # of a column parsed from timestamps, in seconds
     unnamed_step: float | None = None  # of the rising column beside it, if that has no name or unit
@@ -78,6 +79,12 @@ def probed(samples: np.ndarray, count: int) -> np.ndarray:
 def is_whole(samples: np.ndarray) -> bool:
     """Whether a channel holds whole numbers, as a converter's counts are."""
     return len(samples) > 0 and samples.dtype.kind in "fiu" and not (probed(samples, 256) % 1).any()
+
+
+def wavers(samples: np.ndarray) -> bool:
+    """Whether a channel often falls, as a measurement does and a clock or a counter does not."""
+    steps = np.diff(samples[:4096].astype(float))
+    return bool(np.count_nonzero(steps < 0) > 0.2 * len(steps))
 
 
 def within_limits(*, size: int = 0, channels: int = 0, most: int = MAX_BYTES) -> None:

@@ -3,6 +3,7 @@
 import functools
 from fnmatch import fnmatchcase
 
+from mbt.core.options import Options
 from mbt.core.recording import UNSETTLED
 from mbt.io import headers
 from mbt.io.channel import SPECTRUM, Channel, Refusal, listed
@@ -31,10 +32,17 @@ def _described(channels: list[Channel]) -> str:
     return listed(f"{one.name!r} is {_ROLES.get(one.role) or one.quantity or 'left out'}" for one in channels)
 
 
-def signals(channels: list[Channel], left_out: list[Channel]) -> list[Channel]:
-    """Every vibration channel."""
-    if chosen := [channel for channel in channels if channel.role == "signal" and channel not in left_out]:
-        return chosen
+def tacho(channels: list[Channel], options: Options) -> Channel | None:
+    return several(channels, options.tacho)[0] if isinstance(options.tacho, str | int) else None
+
+
+def chosen(channels: list[Channel], options: Options) -> list[Channel]:
+    """Those that `channel` names, or else every vibration channel."""
+    if options.channel is not None:
+        return _named(channels, options.channel)
+    left_out = _left_out(channels, options)
+    if signals := [channel for channel in channels if channel.role == "signal" and channel not in left_out]:
+        return signals
     if any(channel.role == "spectrum" for channel in channels):
         raise Refusal(SPECTRUM)
     problem = f"has no signal channel: {_described(channels) or 'it is empty'}."
@@ -43,10 +51,12 @@ def signals(channels: list[Channel], left_out: list[Channel]) -> list[Channel]:
     raise Refusal(problem)
 
 
-def passed_over(channels: list[Channel], left_out: list[Channel]) -> list[str]:
-    """Notes on the measured channels that get no answer, unless the user has `left_out` them."""
-    others = [one for one in channels if one.role in ("other", "tacho", "spectrum") or one.by_name_alone]
-    others = [one for one in others if one not in left_out]
+def passed_over(channels: list[Channel], options: Options) -> list[str]:
+    """Notes on the channels that get no answer, unless the user has chosen them so."""
+    if options.channel is not None:
+        return []
+    left_out = _left_out(channels, options)
+    others = [one for one in channels if one not in left_out and _may_be_missed(one)]
     notes = []
     if certain := [one for one in others if not one.by_name_alone]:
         notes.append(f"{PASSED_OVER}{_described(certain)}.")
@@ -59,6 +69,12 @@ def passed_over(channels: list[Channel], left_out: list[Channel]) -> list[str]:
     if tachos and set(tachos).isdisjoint(left_out):
         notes[-1] += f" To take the speed from {shown(tachos[0], channels)!r}, give `tacho`."
     return notes
+
+
+def _may_be_missed(channel: Channel) -> bool:
+    if channel.role == "text":  # A sensor in overload may write nothing but words.
+        return channel.texts is not None and not headers.kind(channel.name)
+    return channel.role in ("other", "tacho", "spectrum") or channel.by_name_alone
 
 
 def _matching(channels: list[Channel], wanted: str | int) -> list[Channel]:
@@ -91,20 +107,23 @@ def several(channels: list[Channel], wanted: str | int) -> list[Channel]:
     return [channel for name in str(wanted).split(",") for channel in several(channels, name.strip())]
 
 
-def ignored(channels: list[Channel], patterns: str | None) -> list[Channel]:
-    """Those that `ignore` names. It is often given for a whole folder, so a name need not be in the file."""
-    names = [name.strip() for name in patterns.split(",")] if patterns else []
-    wild = [name.lower() for name in names if "*" in name or "?" in name]
-    matches = [channel for name in names if name.lower() not in wild for channel in _matching(channels, name)]
-    return matches + [one for one in channels if any(fnmatchcase(one.name.lower(), name) for name in wild)]
+def _left_out(channels: list[Channel], options: Options) -> set[Channel | None]:
+    """The tacho and what `ignore` names. That is often given for a folder, so a file need not have a name."""
+    left_out = {tacho(channels, options)}
+    for name in map(str.strip, options.ignore.split(",") if options.ignore else []):
+        if "*" in name or "?" in name:
+            left_out.update(one for one in channels if fnmatchcase(one.name.lower(), name.lower()))
+        else:
+            left_out.update(_matching(channels, name))
+    return left_out
 
 
-def named_signals(channels: list[Channel], wanted: str | int) -> list[Channel]:
+def _named(channels: list[Channel], wanted: str | int) -> list[Channel]:
     matches = several(channels, wanted)
     for channel in matches:
         if channel.role == "spectrum":
             raise Refusal(SPECTRUM)
-        if channel.role in ("time", "index", "text"):
+        if channel.role in ("time", "index", "text") and not channel.by_name_alone:
             what = _ROLES[channel.role]
             raise Refusal(f"has {what} in channel {wanted!r}. Its signal channels are: {menu(channels)}.")
     return matches

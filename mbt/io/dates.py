@@ -35,7 +35,7 @@ _CLOCK = (
 _UNIX = r"(?P<unix>1[3-9]\d{8}|2[01]\d{8})(?P<fraction>\d{3})?"  # 2011 to 2039, in seconds or milliseconds
 _PATTERNS = (*(date + _CLOCK for date in _DATES), _UNIX)
 # A date stands apart. Digits that touch a letter, or follow a label such as "SN", number something else.
-_BEFORE = r"(?<![a-z\d])(?<![^a-z][sp]n[-_ #:])(?<!^[sp]n[-_ #:])(?<!serial[-_ #:])"
+_BEFORE = r"(?<![a-z\d#])(?<![^a-z][sp]n[-_ #:])(?<!^[sp]n[-_ #:])(?<!serial[-_ #:])"
 _AFTER = r"(?![a-z\d])"
 _CODES = {  # of strptime
     **{"Y": _YEAR, "y": r"(?P<year>\d\d)", "m": r"(?P<month>1[0-2]|0?[1-9])", "b": _MONTH, "B": _MONTH},
@@ -72,9 +72,8 @@ def parse(text: str, day_first: bool | None = None, time_format: str | None = No
         return None
     first, time = readings[0]
     for match, other in readings[1:]:
-        allowed_days = (
-            0 if match.start() < first.end() else 1
-        )  # Side by side, they may be a start and an end.
+        overlaps = match.start() < first.end()
+        allowed_days = 0 if overlaps else 1  # Side by side, they may be a start and an end.
         if abs(other.toordinal() - time.toordinal()) > allowed_days:
             raise UnclearDate(f"can be read as {time:%Y-%m-%d} or as {other:%Y-%m-%d}")
     return time if time.year >= _FIRST_YEAR else None

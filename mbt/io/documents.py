@@ -23,7 +23,14 @@ def read_json(source: Source) -> list[Channel]:
     decoder, opening = json.JSONDecoder(), re.compile(r"\S")
     documents, end = [], 0
     while start := opening.search(text, end):
-        document, end = decoder.raw_decode(text, start.start())
+        try:
+            document, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            if text.startswith(("//", "/*"), error.pos):
+                raise Refusal(
+                    f"has a comment in line {error.lineno}, and JSON allows none: delete it."
+                ) from None
+            raise
         documents.append(document)
     variables: dict[str, Any] = {}
     for name, value in _leaves("", documents[0] if len(documents) == 1 else documents):

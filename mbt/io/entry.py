@@ -43,7 +43,7 @@ class Unreadable:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """A file to read: named by the user, results in a folder or an archive, or listed in a manifest."""
+    """A file to read: named by the user, met in a folder or an archive, or listed in a manifest."""
 
     path: Path  # absolute, so that a worker in another folder finds it; it may lead into an archive
     source: str  # as the user would write it
@@ -69,9 +69,10 @@ class Entry:
             raise InputError(f"Give a path, an open binary file or a table, not {type(thing).__name__}.")
         if isinstance(thing.read(0), str):
             raise InputError("The file is open as text: open it with 'rb', and give its `encoding`.")
-        name = name if isinstance(name := getattr(thing, "name", None), str) and name else "open file"
+        name = getattr(thing, "name", None)
+        name = name if name and isinstance(name, str) else "open file"
         path = Path(f"#{next(_unsaved)}", name)
-        if getattr(thing, "seekable", bool)():
+        if hasattr(thing, "seekable") and thing.seekable():
             thing.seek(0)
         try:
             with source.reading("a file"):
@@ -85,8 +86,13 @@ class Entry:
         given = self.given._replace(asset=point.asset, point=point.point)
         return replace(self, given=given, for_all=self.for_all.under(point), plant=None)
 
-    def option(self, name: str) -> Any:
+    @property
+    def options(self) -> Options:
         """What the user said for this file, or else for all."""
+        return self.for_all.under(self.given)
+
+    def option(self, name: str) -> Any:
+        """One of `options`, at a fraction of their cost."""
         value = getattr(self.given, name)
         return getattr(self.for_all, name) if value is None else value
 
@@ -158,7 +164,8 @@ def read(path: Any, **options: Any) -> Recording:
         channels = _channels(entry)
         measured = [channel for channel in channels if channel.role in ("signal", "other", "tacho")]
         # Reading is not diagnosing, so a file's only measurement need not be vibration.
-        chosen = measured if len(measured) == 1 and entry.channel is None else _chosen(entry, channels)
+        is_alone = len(measured) == 1 and entry.channel is None
+        chosen = measured if is_alone else choice.chosen(channels, entry.options)
         if len(chosen) > 1:
             menu = choice.menu(channels)
             raise Refusal(f"has {len(chosen)} signal channels; choose one with `channel`: {menu}.")
@@ -192,7 +199,7 @@ def outcomes(entries: Iterable[Entry], *, need_rate: bool = False) -> Iterator[l
             if entry.problem or reading != held:
                 held, channels = None, []  # Frees the last file before the next is read.
                 held, channels = reading, _channels(entry)
-            chosen = _chosen(entry, channels)
+            chosen = choice.chosen(channels, entry.options)
         except Refusal as refusal:
             yield [entry.unreadable(str(refusal))]
             continue
@@ -202,23 +209,7 @@ def outcomes(entries: Iterable[Entry], *, need_rate: bool = False) -> Iterator[l
 def _channels(entry: Entry) -> list[Channel]:
     if entry.problem:
         raise Refusal(entry.problem)
-    return formats.channels_of(entry.path, entry.for_all.under(entry.given), entry.content)
-
-
-def _tacho(entry: Entry, channels: list[Channel]) -> Channel | None:
-    wanted = entry.option("tacho")
-    return choice.several(channels, wanted)[0] if isinstance(wanted, str | int) else None
-
-
-def _left_out(entry: Entry, channels: list[Channel]) -> list[Channel]:
-    tacho = _tacho(entry, channels)
-    return choice.ignored(channels, entry.option("ignore")) + ([tacho] if tacho else [])
-
-
-def _chosen(entry: Entry, channels: list[Channel]) -> list[Channel]:
-    if entry.channel is None:
-        return choice.signals(channels, _left_out(entry, channels))
-    return choice.named_signals(channels, entry.channel)
+    return formats.channels_of(entry.path, entry.options, entry.content)
 
 
 def _outcome(
@@ -257,21 +248,21 @@ def _sensor(channel: Channel, channels: list[Channel]) -> str | None:
 def _recording(entry: Entry, channel: Channel, channels: list[Channel]) -> Recording:
     if channel.problem:
         raise Refusal(channel.problem)
+    options = entry.options
+    others = choice.passed_over(channels, options) if channel.role == "signal" else []
     name, sensor = choice.shown(channel, channels), _sensor(channel, channels)
-    is_one_of_all = entry.channel is None and channel.role == "signal"
-    others = choice.passed_over(channels, _left_out(entry, channels)) if is_one_of_all else []
-    time, no_time = dates.recorded(channel.dates, entry.path, entry.option("time_format"))
-    channel = calibration.applied(channel, entry.option("unit"), entry.option("sensitivity"))
+    time, no_time = dates.recorded(channel.dates, entry.path, options.time_format)
+    channel = calibration.applied(channel, options.unit, options.sensitivity)
     stated = {"fs": channel.fs, "rpm": channel.rpm, "unit": channel.unit, "time": time}
     try:
         stated |= checked(channel.names)
     except InputError as error:
-        if entry.option("bearing") is None:
+        if options.bearing is None:
             raise Refusal(f"states a bearing that cannot be used. {error}") from None
         stated |= checked(channel.names | {"bearing": None})
     facts, contradictions = settled(stated, "file", entry.given, entry.for_all)
     timing.check_rate(channel, facts.get("fs"))
-    if tacho := _tacho(entry, channels):
+    if tacho := choice.tacho(channels, options):
         del facts["tacho"]
         facts.update(tachos.facts(tacho, channel, facts))
     beside = {name: v for name, v in facts.items() if getattr(v, "shape", None) == channel.samples.shape}

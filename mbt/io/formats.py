@@ -31,7 +31,8 @@ _BINARY = (
 _ZIPPED = {"NPZ": "variables.read_npz", "a workbook": "workbooks.read_workbook"}
 _TEXT = (
     (r"LabVIEW Measurement", "LVM", "instruments.read_lvm"),
-    (r'\s*(\{\s*"|\[\s*([\[{]|(-?\d[\d.eE+-]*|null|NaN|"[^"]*")\s*,))', "JSON", "documents.read_json"),
+    (r"\s*(//.*\n\s*|/\*[^*]*\*/\s*)+(\{|\[\s*[\[{\d-])", "JSON", "documents.read_json"),  # below comments
+    (r'\s*(\{\s*["/]|\[\s*([\[{]|(-?\d[\d.eE+-]*|null|NaN|"[^"]*")\s*,))', "JSON", "documents.read_json"),
 )
 _COMPRESSED = ((rb"\x1f\x8b", "gzip"), (rb"BZh\d1AY", "bz2"), (rb"\xfd7zXZ", "lzma"))
 _OTHERS = (

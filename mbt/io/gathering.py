@@ -18,12 +18,12 @@ Names = dict[str, list[Any]]  # the asset, point and time: one value for all, or
 
 
 def names(**given: Any) -> Names:
-    found = {}
+    listed = {}
     for name, values in given.items():
         if values is not None:
             several = values if np.iterable(values) and not isinstance(values, str) else [values]
-            found[name] = [checked({name: value}).get(name) for value in several]
-    return found
+            listed[name] = [checked({name: value}).get(name) for value in several]
+    return listed
 
 
 class Gathering:

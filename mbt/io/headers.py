@@ -25,7 +25,7 @@ _KINDS = {
     "rpm": r"(shaft|motor|rotor|running|rotation(al)?|rotating|machine|nominal|input)?(speed|rpm)|drehzahl"
     r"|(shaft|rotation(al)?|rotating)(rate|freq(uency)?)?",
     "unit": r"(y|yaxis|vertical|eng(ineering)?|physical)?units?(string|label|name)?|eu|uom|einheit|单位",
-    "scale": r"scale|(scale|scaling|conversion|cal(ibration)?)factor|multiplier",
+    "scale": r"scale|conversion|(scale|scaling|conversion|cal(ibration)?)factor|multiplier",
     "time": r"t|ts|xvalue|elapsed|epoch|date|zeit(stempel)?|temps|tiempo|tempo|tijd|czas|время|时间|時間|시간"
     r"|(elapsed|rel(ative)?|abs(olute)?|date|unix|epoch|sample|utc)?time(stamps?|s|vector|axis)?(utc)?",
     "index": r"i|n|no|nr|idx|(sample|row|packet|frame|seq(uence)?)?(index|number|num|no|id|count(er)?)?"

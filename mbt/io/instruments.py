@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from mbt.core import units
-from mbt.io import clock, headers, settings
-from mbt.io.channel import Channel, Refusal, column, cut_short, library, within_limits
+from mbt.io import clock, headers, settings, timing
+from mbt.io.channel import SHORTEST, Channel, Refusal, column, cut_short, library, within_limits
 from mbt.io.source import Source, decoded
 
 _UFF_TIME_FUNCTIONS = (0, 1)  # general, time response
@@ -54,7 +54,7 @@ def read_tdms(source: Source) -> list[Channel]:
     return channels
 
 
-def _apply_axis(channel: Channel, step: float | None, unit: str, name: str, tolerance: float = 5e-6) -> None:
+def _apply_axis(channel: Channel, step: float | None, unit: str, name: str) -> None:
     """The rate of an evenly spaced axis, whose unit is seconds unless it says otherwise."""
     unit = headers.unit_text(unit).lower()
     if unit in units.HERTZ or headers.kind(name) == "frequency":
@@ -62,22 +62,17 @@ def _apply_axis(channel: Channel, step: float | None, unit: str, name: str, tole
     elif step and step > 0 and math.isfinite(step):
         seconds = step * units.SECONDS.get(unit, 1.0)
         if seconds != 1:  # LabVIEW writes a step of 1 for data that was given none.
-            channel.fs = clock.rate_of(seconds, tolerance)
+            channel.fs = clock.rate_of(seconds)
 
 
 def _apply_times(channel: Channel, times: np.ndarray, unit: str, name: str) -> None:
     """The rate of an axis that is stored point by point."""
-    if len(times) > 1 and channel.role == "signal":
-        try:
-            step, tolerance, channel.places, notes = clock.timeline(times, name)
-        except Refusal as refusal:
-            channel.problem = str(refusal)
-        else:
-            channel.notes += notes
-            # LabVIEW may round the header's step to one or two digits, and then the times know better.
-            seconds = step * units.SECONDS.get(headers.unit_text(unit).lower(), 1.0)
-            if channel.fs is None or abs(seconds * channel.fs - 1) > max(1e-4, 3 * tolerance):
-                _apply_axis(channel, step, unit, name, max(tolerance, 5e-6))
+    counts_rows = not unit and len(times) > 1 and times[1] - times[0] == 1  # LabVIEW was given no step.
+    if len(times) > 1 and channel.role == "signal" and not counts_rows:
+        if len(times) >= SHORTEST:  # LabVIEW may round the header's step to one digit.
+            channel.fs = None
+        axis = Channel(name, times, headers.unit_text(unit) or "s", role="time")
+        timing.apply_clock(axis, [channel], None)
 
 
 def read_uff(source: Source) -> list[Channel]:

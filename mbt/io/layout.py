@@ -6,6 +6,7 @@ import re
 import statistics
 from dataclasses import dataclass
 
+from mbt.core import units
 from mbt.core.options import NONE, Options
 from mbt.io import headers, settings
 from mbt.io.channel import Refusal, within_limits
@@ -26,7 +27,8 @@ class Layout:
     start: int  # lines above the first row of data
     types: list[str]  # per column: "number", "time" or "text"
     names: list[str]
-    own_settings: list[list[settings.Setting]]  # per column, such as its unit
+    units: list[str | None]
+    own_settings: list[list[settings.Setting]]  # per column, such as its sensitivity
     settings: list[settings.Setting]
 
 
@@ -72,13 +74,16 @@ def detect(lines: list[str], options: Options) -> Layout:
     headings = [heading for line in above if (heading := _heading(line, separator, width))]
     if options.header == NONE:
         headings = []
-    names, own_settings = _names_and_settings(headings, given_names, width)
+    names, own_units, own_settings = _columns(headings, given_names, width)
+    for i, unit in enumerate(own_units):
+        if units.quantity(unit) in units.MOTION:  # It gets a row, though it may hold nothing but words.
+            types[i] = "number"
     filled_width = max(i + 1 for row in rows for i, cell in enumerate(row) if cell)
     stated = settings.in_lines(above) + _stacked_settings(above, separator, names[:filled_width])
     given = {name for name, value in stated if is_value(str(value))}
     names[filled_width:] = ["" if name in given or "=" in name else name for name in names[filled_width:]]
     names = [name or str(i) for i, name in enumerate(names)]
-    return Layout(separator, decimal, start, types, names, own_settings, stated)
+    return Layout(separator, decimal, start, types, names, own_units, own_settings, stated)
 
 
 def _stacked_settings(lines: list[str], separator: str, columns: list[str]) -> list[settings.Setting]:
@@ -198,47 +203,38 @@ def _heading(line: str, separator: str, width: int) -> list[str] | None:
     return None
 
 
-def _names_and_settings(
+def _columns(
     rows: list[list[str]], names: list[str], width: int
-) -> tuple[list[str], list[list[settings.Setting]]]:
-    """A row is of units, of names, or of the setting that its first cell names, as in "Gain,1.5,0.1"."""
-    own: list[list[settings.Setting]] = [[] for _ in range(width)]
+) -> tuple[list[str], list[str | None], list[list[settings.Setting]]]:
+    """Each column's name, unit and settings. A setting's row opens with its name, as "Gain,1.5,0.1" does."""
+    unit_cells: list[set[str]] = [set() for _ in range(width)]
+    own_settings: list[list[settings.Setting]] = [[] for _ in range(width)]
     naming: list[list[str]] = []
     titled = None  # the row that calls itself that of the names
     for row in rows:
         values = [cell for cell in row[1:] if cell]
         is_unit_row = headers.kind(row[0]) == "unit" and any(map(headers.is_unit, values))
+        is_titled = re.fullmatch(r"(?i)legend|channel|.*(name|label|title)s?", row[0])
+        has_decimals = any(re.match(r"[-\d]+[.,]\d", cell) for cell in values)
         if is_unit_row or _are_units(row, is_below_names=bool(naming or titled)):
-            for column, cell in zip(own, row, strict=True):
-                if (
-                    cell not in headers.EMPTY
-                    and not is_value(cell)
-                    and headers.kind(cell) not in ("unit", "index")
-                ):
-                    column.append(("unit", cell))
-        elif (
-            width > 2
-            and row is not rows[-1]
-            and re.fullmatch(r"(?i)legend|channel|.*(name|label|title)s?", row[0])
-        ):
+            for i, cell in enumerate(row):
+                if cell_type(cell) == "text" and headers.kind(cell) not in ("unit", "index"):
+                    unit_cells[i].add(headers.unit_text(cell))
+        elif is_titled and width > 2 and row is not rows[-1]:
             titled = ["", *row[1:]]
-        elif (
-            row == ["-"]
-            or len(set(values)) < len(values)
-            or any(re.match(r"[-\d]+[.,]\d", cell) for cell in values)
-        ):
+        elif row == ["-"] or len(set(values)) < len(values) or has_decimals:
             naming.insert(0, row)  # Names seldom repeat or have decimals, so it is the last choice.
         else:
             naming.append(row)
-        for column, cell in zip(own[1:], row[1:], strict=True):
+        for column, cell in zip(own_settings[1:], row[1:], strict=True):
             if is_value(headers.split_quantity(cell)[0]):
                 column.append((row[0].replace(".", " "), cell))
-    last = rows[-1] if rows else [""] * width
-    if naming[-1:] == [last] and (
-        headers.kind(last[0]) in ("time", "index") or headers.split_unit(last[0])[1]
-    ):
-        titled = last
-    return names or titled or (naming[-1] if naming else [""] * width), own
+    if naming and naming[-1] == rows[-1]:
+        first = naming[-1][0]
+        if headers.kind(first) in ("time", "index") or headers.split_unit(first)[1]:
+            titled = naming[-1]
+    own_units = [stated.pop() if len(stated) == 1 else None for stated in unit_cells]
+    return names or titled or (naming[-1] if naming else [""] * width), own_units, own_settings
 
 
 def _are_units(row: list[str], is_below_names: bool) -> bool:

@@ -30,6 +30,7 @@ _COLUMNS = {
     **{name.replace("_", ""): name for name in (*_TELLING, *_FURTHER)},
     **{"rate": "fs", "machine": "asset", "bearings": "bearing", "datetime": "timestamp"},
 }
+_WHOLE = ("channel", "tacho", "pulses", "bearing", "header", "time_column", "channel_column", "ignore")
 _BLANK = {"", "nan", "n/a", "na", "null", "-"}
 
 
@@ -68,10 +69,9 @@ def header(entry: Entry) -> Header | None:
 
 
 def _column(name: str) -> str | None:
-    kind = headers.kind(name)
-    return (
-        kind if kind in ("fs", "rpm") else _COLUMNS.get("".join(headers.words(headers.split_unit(name)[0])))
-    )
+    if (kind := headers.kind(name)) in ("fs", "rpm"):
+        return kind
+    return _COLUMNS.get("".join(headers.words(headers.split_unit(name)[0])))
 
 
 def read(whole: Entry, heading: Header) -> list[Entry]:
@@ -125,23 +125,12 @@ def _entry(
     time, no_time = None, None
     if when := _when(cells):  # A diagnosis needs no time, so a wrong one does not cost the row.
         try:
-            time_format = (
-                Options.of(time_format=cells.get("time_format")).time_format or whole.for_all.time_format
-            )
+            time_format = whole.for_all.under(Options.of(time_format=cells.get("time_format"))).time_format
             if not (time := dates.parse(when, day_first, time_format)):
                 raise dates.UnclearDate(f"has {when!r}, which is no date")
         except ValueError as unclear:
             no_time = f"Its row in {where}, {unclear}: write it as 2024-02-01 09:30, or give `time_format`."
-    for column in (
-        "channel",
-        "tacho",
-        "pulses",
-        "bearing",
-        "header",
-        "time_column",
-        "channel_column",
-        "ignore",
-    ):
+    for column in _WHOLE:
         if re.fullmatch(r"\d+[.,]0", cells.get(column, "")):  # Beside an empty cell, pandas writes 6205.0.
             cells[column] = cells[column][:-2]
     name = cells.get("file", "").replace("\\", "/")

@@ -61,33 +61,28 @@ def recordings(line: bytes | None, for_all: Options, plant: "Plant | None") -> l
     facts, _ = settled({}, "message", own, for_all)
     if "fs" not in facts:
         raise InputError(NO_RATE)
-    wanted = message.get("channel", for_all.channel)
-    ignore = Options.of(ignore=message.get("ignore")).ignore or for_all.ignore
+    choosing = Options.of(channel=message.get("channel"), ignore=message.get("ignore"))
+    options = for_all.under(own).under(choosing)
+    if not isinstance(options.tacho, np.ndarray):  # It names a channel, if there are any.
+        facts.pop("tacho", None)
     axes = _axes(message.get("samples"))
     if axes[0][0] is not None:
-        return _of_channels([Channel(name or "", samples) for name, samples in axes], wanted, ignore, facts)
-    if not isinstance(facts.get("tacho"), np.ndarray):  # A channel's name means nothing here.
-        facts.pop("tacho", None)
-    name = wanted if isinstance(wanted, str) and len(axes) == 1 else None
+        return _of_channels([Channel(name or "", samples) for name, samples in axes], options, facts)
+    name = options.channel if isinstance(options.channel, str) and len(axes) == 1 else None
     return [Recording(samples, **facts, channel=name) for _, samples in axes]
 
 
-def _of_channels(channels: list[Channel], wanted: Any, ignore: Any, facts: dict[str, Any]) -> list[Recording]:
+def _of_channels(channels: list[Channel], options: Options, facts: dict[str, Any]) -> list[Recording]:
     """Named lists are told apart as a file's columns are."""
     roles.assign(channels)
     try:
-        tacho = (
-            choice.several(channels, facts.pop("tacho")) if isinstance(facts.get("tacho"), str | int) else []
-        )
-        left_out = tacho + choice.ignored(channels, ignore)
-        chosen = (
-            choice.signals(channels, left_out) if wanted is None else choice.named_signals(channels, wanted)
-        )
-        facts |= tachos.facts(tacho[0], chosen[0], facts) if tacho else {}
+        chosen = choice.chosen(channels, options)
+        if tacho := choice.tacho(channels, options):
+            facts |= tachos.facts(tacho, chosen[0], facts)
     except Refusal as refusal:
         raise InputError(f"It {refusal}") from None
     unit = facts.pop("unit", None)
-    facts["notes"] = tuple(choice.passed_over(channels, left_out)) if wanted is None else ()
+    facts["notes"] = tuple(choice.passed_over(channels, options))
     return [Recording(one.samples, **facts, unit=one.unit or unit, channel=one.name) for one in chosen]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mbt.core import units
 from mbt.io import clock, directions, headers
-from mbt.io.channel import SHORTEST, Channel, probed
+from mbt.io.channel import SHORTEST, Channel, probed, wavers
 
 TACHO = "a tacho"
 _SETTING = "a label or setting"
@@ -45,6 +45,7 @@ _WHOLE_NAMES = _by_word(
     ("current", "ia ib ic iu iv iw"),
     ("force", "fx fy fz"),
     ("magnetic field", "magx magy magz"),
+    ("angle", "roll pitch yaw"),
     ("supply voltage", "mains supply supplyvoltage linevoltage phasevoltage motorvoltage busvoltage"),
 )
 _BESIDE_ACCELERATION = _by_word(("rate of turn", "gx gy gz wx wy wz"), ("magnetic field", "mx my mz"))
@@ -80,12 +81,16 @@ def _units_from_names(table: list[Channel]) -> None:
     """In "DE (H)", "DE (V)" and "DE (A)" the letters are directions, not volts and amperes."""
     matches = {channel: re.fullmatch(r"(.*?)[\s_(\[]+([A-Z])[)\]]?", channel.name) for channel in table}
     lettered = {match[1] for match in matches.values() if match and not units.parse(match[2])}
+    beside_vertical = {match[1] for match in matches.values() if match and match[2] == "V"}
+    has_horizontal = any(match and match[2] == "H" for match in matches.values())
     for channel, match in matches.items():
-        if match and not named_quantity(channel.name, swings=False):
+        unit = headers.split_unit(channel.name)[1]
+        if match and match[2] == unit and not channel.unit and not named_quantity(channel.name, swings=False):
             is_sensor = not (_VIBRATION | {"de", "nde"}).isdisjoint(headers.words(match[1]))
-            if match[1] in lettered or (is_sensor and units.is_foreign(match[2])):
+            if match[1] in lettered or (is_sensor and units.is_foreign(unit)):
                 continue
-        channel.unit = channel.unit or headers.split_unit(channel.name)[1]
+            channel.by_name_alone = unit == "A" and (has_horizontal or match[1] in beside_vertical)
+        channel.unit = channel.unit or unit
 
 
 def _role(channel: Channel, beside: tuple[str, ...]) -> str:
@@ -94,7 +99,8 @@ def _role(channel: Channel, beside: tuple[str, ...]) -> str:
     if channel.quantity == units.ACCELERATION:
         return "signal"
     if channel.quantity not in (None, *units.MOTION, *units.RAW):
-        return "speed" if channel.quantity == "speed" else "other"
+        is_speed = channel.quantity == "rate of turn" and headers.kind(channel.name) == "rpm"
+        return "speed" if is_speed or channel.quantity == "speed" else "other"
     probe = np.sort(probed(channel.samples, 512))
     if not len(probe):  # An empty column with no name is a trailing separator.
         is_spare = channel.name.isdigit() or headers.kind(channel.name) or named_quantity(channel.name, False)
@@ -105,7 +111,8 @@ def _role(channel: Channel, beside: tuple[str, ...]) -> str:
         if role == "speed" and _is_pulse_train(channel.samples, probe):
             return "tacho"
         has_unit = channel.unit or "rpm" in channel.name.lower()
-        channel.by_name_alone = role == "speed" and not has_unit and levels > _FEW_LEVELS
+        is_doubtful = (role == "speed" and not has_unit) or (role == "time" and wavers(channel.samples))
+        channel.by_name_alone = is_doubtful and levels > _FEW_LEVELS
         return role
     if channel.quantity in units.MOTION:
         return "signal"
@@ -116,6 +123,7 @@ def _role(channel: Channel, beside: tuple[str, ...]) -> str:
     if not quantity and channel.common_unit and not channel.unit:
         channel.unit = channel.common_unit
         quantity = units.quantity(channel.unit) if units.is_foreign(channel.unit) else None
+        channel.by_name_alone = bool(quantity) and len(channel.unit) == 1  # "Unit: A" may name a machine.
     if not quantity and named and units.quantity(channel.unit) not in units.MOTION:
         quantity, channel.by_name_alone = named, True
     if not quantity:
@@ -139,8 +147,7 @@ def _as_axis(channel: Channel, swings: bool) -> str | None:
         if unit in units.SECONDS or (kind == "time" and (is_ramp or channel.name != "T")):  # tangential
             return "time"
         if kind == "index" and np.count_nonzero(np.isin(steps, (0, 1))) > 0.8 * len(steps):
-            starts_again = not is_ramp or channel.samples.max() in (2**8 - 1, 2**16 - 1)
-            return "spare" if starts_again else "index"
+            return _as_counter(channel) if is_ramp else "spare"
     if not is_ramp:
         return None
     strides = np.diff(channel.samples[:: max(1, len(channel.samples) // 12)].astype(float))
@@ -149,7 +156,12 @@ def _as_axis(channel: Channel, swings: bool) -> str | None:
     if named or channel.quantity or not is_even:
         channel.quantity = named or "a steady rise or fall"
         return "tacho" if named == TACHO else "other"
-    return "index" if kind == "index" or np.median(steps) == 1 else "time"
+    return _as_counter(channel) if kind == "index" or np.median(steps) == 1 else "time"
+
+
+def _as_counter(channel: Channel) -> str:
+    """One that fills a byte or a word starts again there, so it is no clock."""
+    return "spare" if channel.samples.max() in (2**8 - 1, 2**16 - 1) else "index"
 
 
 def named_quantity(name: str, swings: bool, beside: tuple[str, ...] = ()) -> str | None:

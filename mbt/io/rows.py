@@ -9,17 +9,23 @@ import numpy as np
 
 from mbt.core.options import NONE, name_key
 from mbt.io import choice, clock, headers, settings
-from mbt.io.channel import MAX_CHANNELS, SHORTEST, Channel, Refusal, is_whole, within_limits
+from mbt.io.channel import MAX_CHANNELS, SHORTEST, Channel, Refusal, is_whole, wavers, within_limits
 
 _AXES = ("time", "rpm", "fs", "step")
+_MOST_CALIBRATIONS = 16  # A column of more values holds samples, as "x (counts/g)" may.
 _RUN = re.compile(r"(file|run|capture|record(ing)?|trial|segment|label|class|fault)(name|id|no)?")
 
 
 def captures(rows: list[dict[str, Any]], decimal: str | None = None) -> list[Channel]:
     """A channel for each Channel among a row's cells, with the other cells as its name and settings."""
     channels = []
+    keys = dict.fromkeys(key for row in rows for key, cell in row.items() if isinstance(cell, Channel))
     for number, row in enumerate(rows):
-        waves = [cell for cell in row.values() if isinstance(cell, Channel)]
+        problem = f"has too few samples in data row {number + 1}."
+        waves = [
+            row[key] if isinstance(row.get(key), Channel) else Channel(key, np.empty(0), problem=problem)
+            for key in keys or [""]
+        ]
         cells = {key: cell for key, cell in row.items() if isinstance(cell, str | int | float) and cell != ""}
         title = " ".join(str(cell) for key, cell in cells.items() if headers.kind(key) == "channel")
         measured = [wave for wave in waves if headers.kind(wave.name) != "time"]
@@ -41,13 +47,16 @@ def captures(rows: list[dict[str, Any]], decimal: str | None = None) -> list[Cha
 
 def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]:
     """The channels of a table in which some columns may say whose sample each row holds."""
+    stated = [column for column in table if _is_setting(column)]
+    for column in stated:
+        column.role = "spare" if column.texts is None else "text"
     if channel_column is None:
         has_clock = any(_is_unbroken_clock(column) for column in table)
-        keys = [column for column in table if _is_key(column, table, has_clock)]
+        keys = [column for column in table if column not in stated and _is_key(column, table, has_clock)]
     else:
         keys = [] if channel_column == NONE else choice.several(table, channel_column)
     if not keys:
-        settings.apply(_constant_cells(table, slice(None)), [one for one in table if one.role == "signal"])
+        settings.apply(_settings(stated, slice(None)), [one for one in table if one.role == "signal"])
         return table
     codes = _codes(keys[0])
     for key in keys[1:]:
@@ -55,7 +64,7 @@ def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]
     within_limits(channels=int(codes.max()) + 1)
     order = np.argsort(codes.astype(np.int16), kind="stable")
     groups = sorted(np.split(order, np.cumsum(np.bincount(codes))[:-1]), key=lambda rows: rows[0])
-    columns = [one for one in table if one not in keys and len(one.samples) == len(codes)]
+    columns = [one for one in table if one not in keys + stated and len(one.samples) == len(codes)]
     columns = [one for one in columns if headers.kind(one.name) in _AXES or not _is_idle(one, groups)]
     measured = [one for one in columns if _is_measured(one, max(groups, key=len))]
     channels: list[Channel] = []
@@ -69,7 +78,7 @@ def unstacked(table: list[Channel], channel_column: str | None) -> list[Channel]
             elif column in measured:
                 part.name = f"{title} {column.name}"
             group.append(part)
-        settings.apply(_constant_cells(table, rows), group)
+        settings.apply(_settings(stated, rows), group)
         channels += group
         within_limits(channels=len(channels))
     return channels
@@ -88,7 +97,7 @@ def _is_key(column: Channel, table: list[Channel], has_clock: bool) -> bool:
     """Whether a column tells channels apart: by its name, or by cutting the rows into equal parts."""
     names_channel = headers.kind(column.name) == "channel"
     names_run = bool(_RUN.fullmatch("".join(headers.words(column.name))))
-    if len(table) < 2 or headers.kind(column.name) == "unit" or (has_clock and not names_channel):
+    if len(table) < 2 or (has_clock and not names_channel):
         return False
     if column.texts is None and not ((names_channel or names_run) and is_whole(column.samples)):
         return False
@@ -140,14 +149,29 @@ def _is_measured(column: Channel, rows: np.ndarray) -> bool:
     values, kind = column.samples[rows].astype(float), headers.kind(column.name)
     if column.resolution is not None or kind in _AXES or clock.is_ramp(values):
         return False
-    return kind not in ("index", "channel") or bool((np.diff(values) < 0).mean() > 0.2)
+    return kind not in ("index", "channel") or wavers(values)
 
 
-def _constant_cells(table: list[Channel], rows: Any) -> list[settings.Setting]:
-    """Columns of text that repeat a setting in each row, such as the unit."""
-    cells = []
-    for column in table:
-        if column.texts is not None and headers.kind(column.name) in ("unit", "fs", "step", "rpm"):
-            texts = column.texts if isinstance(rows, slice) else column.texts.take(rows)
-            cells += [(column.name, text) for text in texts.unique()[:2].to_pylist()]
-    return cells
+def _is_setting(column: Channel) -> bool:
+    """Whether a column repeats a setting in each row. Speeds and rates in numbers may change, and are not."""
+    if column.texts is not None and headers.kind(column.name) in ("unit", "fs", "step", "rpm"):
+        return True
+    if not settings.is_calibration(column.name):
+        return False
+    return len(np.unique(column.samples)) <= _MOST_CALIBRATIONS and not (column.samples <= 0).any()
+
+
+def _settings(columns: list[Channel], rows: Any) -> list[settings.Setting]:
+    """What some rows state in these columns. Two values are enough to show that a setting varies."""
+    stated = []
+    for column in columns:
+        if column.texts is None:
+            values = np.unique(column.samples[rows])[:2].tolist()
+        else:
+            values = (
+                (column.texts if isinstance(rows, slice) else column.texts.take(rows))
+                .unique()[:2]
+                .to_pylist()
+            )
+        stated += [(column.name, value) for value in values]
+    return stated

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mbt.core import units
-from mbt.core.sensitivity import Sensitivity, as_sensitivity, is_sensitivity
+from mbt.core.sensitivity import as_sensitivity, is_sensitivity
 from mbt.io import clock, dates, headers, roles
 from mbt.io.channel import Channel, is_whole
 
@@ -26,7 +26,7 @@ _DATE_NAME = re.compile(
     r"(start(ed)?)?(date(and)?(time)?|time(stamp)?|at|on)?(utc)?|t0|ts|datum|uhrzeit|zeit(stempel)?|日期|时间"
 )
 _RATIO = re.compile(r"(?i)([^\W_]+?)[ _]*(?:/|per)[ _]*(.+?)[)\]]?$")  # "counts_per_g", "Gain (mV/g)"
-_IDLE_WORDS = {"data", "value", "values", "signal", "channel", "channels", "sample", "samples", "time"}
+_IDLE_WORDS = {"data", "value", "values", "signal", "channel", "channels", "sample", "samples"}
 # With one of these in its name, a setting is about something other than the samples, or is only a bound.
 _OTHER_SUBJECTS = {
     *("min", "max", "minimum", "maximum", "rated", "limit", "range", "step", "resolution", "threshold"),
@@ -34,6 +34,7 @@ _OTHER_SUBJECTS = {
     *("temp", "temperature", "gyro", "gyroscope", "mag", "gps", "battery", "tach", "tacho", "position"),
     *("vertical", "horizontal"),  # of an oscilloscope's screen
 }
+_OTHER_EVENTS = {"cal", "calibration", "firmware", "software", "export", "service", "installation"}
 
 
 class _Fact(NamedTuple):
@@ -46,7 +47,7 @@ def in_lines(lines: Iterable[str]) -> list[Setting]:
     """The settings in title rows and comments, such as "# Config: rate = 4 kHz, unit = g"."""
     settings: list[Setting] = []
     for line in lines:
-        line = re.sub(r'["{}]', "", line[:1000])
+        line = _numbered(re.sub(r'["{}]', "", line[:1000]))
         settings += [(name, text.strip()) for name, text in _DATED.findall(line) if is_date(name)]
         settings += [(name, text) for name, text in _WORDED.findall(line) if _is_unit_row(name, text)]
         for name, amount, unit in _MEASURED.findall(line):
@@ -57,6 +58,15 @@ def in_lines(lines: Iterable[str]) -> list[Setting]:
     return [(name.replace(".", " ").strip(" #%"), value) for name, value in settings]
 
 
+def _numbered(text: str) -> str:
+    """With "Channel 2" as one word, so that its number is not taken for a value."""
+    return re.sub(
+        r"([A-Za-z]+)[ _](\d+)(?![\d.,])",
+        lambda pair: pair[1] + pair[2] if headers.kind(pair[1]) == "channel" else pair[0],
+        text,
+    )
+
+
 def _is_unit_row(name: str, text: str) -> bool:
     return _kind_and_subject(headers.words(name))[0] == "unit" and headers.is_unit(text.strip())
 
@@ -65,6 +75,11 @@ def is_date(name: str) -> bool:
     """Whether a setting of this name tells when a recording was made, unlike a "calibration date"."""
     key = "".join(headers.words(headers.split_unit(name)[0]))
     return key not in ("", "test", "trigger", "record", "measurement") and bool(_DATE_NAME.fullmatch(key))
+
+
+def is_calibration(name: str) -> bool:
+    is_named = headers.kind(name) == "scale" or "sensitivity" in headers.words(name)
+    return is_named or _calibration_fact(name, 1.0, "") is not None
 
 
 def is_stated_in(line: str) -> bool:
@@ -81,7 +96,7 @@ def apply(settings: Iterable[Setting], channels: list[Channel], decimal: str | N
     for channel in channels:
         for path in _paths(channel.name):
             structs[path].append(channel)
-    own_words = {channel: set(headers.words(channel.name)) for channel in channels}
+    own_words = {one: set(headers.words(f"{one.name} {_numbered(one.name)}")) for one in channels}
     offers: dict[tuple[Channel, str], dict[Any, list[Any]]] = defaultdict(lambda: defaultdict(list))
     settings = [(_usual_name(name), v) for name, v in settings if isinstance(v, str | numbers.Real)]
     by_name = dict(settings)
@@ -93,6 +108,8 @@ def apply(settings: Iterable[Setting], channels: list[Channel], decimal: str | N
             continue
         struct = next((path for path in _paths(parent) if path in structs), "")
         subject = (fact.subject | set(headers.words(parent[len(struct) :]))) - _IDLE_WORDS
+        if fact.what not in ("unit", "scale"):  # The step of the time axis is that of the samples too.
+            subject -= {"time"}
         shared = {channel: len(subject & own_words[channel]) for channel in structs[struct]}
         most = max(shared.values(), default=0)
         owners = [channel for channel, count in shared.items() if count == most]
@@ -106,8 +123,11 @@ def apply(settings: Iterable[Setting], channels: list[Channel], decimal: str | N
             owners = [one for one in owners if headers.kind(one.name) != "time"]
             if not (struct or most) or len(owners) != 1:
                 continue
-        what = "common_unit" if fact.what == "unit" and len(owners) > 1 else fact.what
         for channel in owners:
+            what = fact.what
+            # The unit in a channel's own name is nearer to it than one that does not mention it.
+            if what == "unit" and (len(owners) > 1 or (headers.split_unit(channel.name)[1] and not struct)):
+                what = "common_unit"
             offers[channel, what][len(struct), most, not subject].append(fact.value)
     # Factors come last, since they need the unit.
     for channel, what in sorted(offers, key=lambda offer: offer[1] in ("scale", "display")):
@@ -136,8 +156,10 @@ def _unit_beside(name: str, by_name: dict[str, Any]) -> str:
 
 def _is_general(fact: _Fact, subject: frozenset[str]) -> bool:
     """Whether a setting holds for every channel although its name mentions none, as "meta.fs" does."""
-    if subject & _OTHER_SUBJECTS:
+    if subject & _OTHER_SUBJECTS or "time" in subject:
         return False
+    if fact.what == "date":
+        return subject.isdisjoint(_OTHER_EVENTS)
     if fact.what == "unit":
         return "speed" not in subject and units.quantity(fact.value) in (*units.MOTION, *units.RAW)
     return fact.what != "display"
@@ -150,8 +172,11 @@ def _fact(name: str, value: Any, unit: str, decimal: str | None) -> _Fact | None
         return _Fact("date", text) if re.search(r"\d", text) else None
     if isinstance(value, str):
         amount, suffix = headers.split_quantity(value)
-        if suffix and suffix.lower() not in ("hz", *units.RPM):  # Nobody groups the thousands of kHz or µs.
-            decimal = "," if "," in amount else "."
+        mark = "," if "," in amount else "."
+        if is_sensitivity(f"1 {suffix}"):  # "16,384 LSB/g" beside decimal points has two readings.
+            decimal = mark if mark == (decimal or ".") else None
+        elif suffix and suffix.lower() not in ("hz", *units.RPM):  # Nobody groups the thousands of kHz or µs.
+            decimal = mark
         try:
             value, unit = headers.number(amount, decimal), suffix or unit
         except ValueError:
@@ -189,9 +214,9 @@ def _measured_fact(name: str, value: float, unit: str) -> _Fact | None:
         return (
             _Fact("fs", value * units.HERTZ.get(unit, 1.0), subject) if unit in ("", *units.HERTZ) else None
         )
-    if kind == "scale" and not unit and value < 1:  # A larger "scale" is the sensor's range.
+    if kind == "scale" and not unit:
         return _Fact("scale", value, subject)
-    if subject - _IDLE_WORDS:  # A "critical speed" and an "upload interval" are something else.
+    if subject - _IDLE_WORDS - {"time"}:  # A "critical speed" and an "upload interval" are something else.
         return None
     if kind == "rpm" and unit in units.HERTZ:
         return _Fact("rpm", round(value * units.HERTZ[unit] * 60, 6))
@@ -233,10 +258,17 @@ def _take(channel: Channel, what: str, values: list[Any]) -> None:
     elif what == "display":  # Testlab stores SI values. Its factor leads to the unit that it shows them in.
         if size and size.to_si and size.quantity in units.SI:
             channel.unit = units.SI[size.quantity]
-            channel.sensitivity = Sensitivity(1 / (values[0] * size.to_si), channel.unit, channel.unit)
+            channel.scale = values[0] * size.to_si
     elif what == "scale":  # Among decimals, the factor has been applied already.
-        if unit and size and size.to_si and is_whole(channel.samples):
-            channel.sensitivity = Sensitivity(1 / values[0], unit, unit)
+        if size and size.to_si and values[0] != 1 and is_whole(channel.samples):
+            if values[0] < 1:
+                channel.unit, channel.scale = unit, values[0]
+            else:
+                channel.unit = units.COUNTS
+                channel.notes += (
+                    f"Its scale of {values[0]:g} may be a factor, a divisor or a range, so the samples are "
+                    f"taken as counts: give `sensitivity` in counts/{unit}.",
+                )
     elif what == "role" or not getattr(channel, what):
         setattr(channel, what, values[0])
 
@@ -244,6 +276,7 @@ def _take(channel: Channel, what: str, values: list[Any]) -> None:
 def of_column(column: Channel, value: float) -> Channel:
     """A blank channel with the speed or rate that one value of a column states."""
     blank = Channel("", column.samples[:0])
-    name = "rpm" if (column.unit or "").lower() in units.RPM else column.name.rpartition("/")[2]
+    name = headers.split_unit(column.name)[0].rpartition("/")[2]  # without its sheet
+    name = "rpm" if (column.unit or "").lower() in units.RPM else name
     apply([(name, value), (f"{name}_unit", column.unit or "")], [blank])
     return blank

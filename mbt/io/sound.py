@@ -8,12 +8,12 @@ import numpy as np
 import soundfile
 
 from mbt.core import units
-from mbt.core.sensitivity import Sensitivity
 from mbt.io import settings
 from mbt.io.channel import Channel, Refusal, cut_short, within_limits, within_packing
 from mbt.io.source import Source
 
 _STREAMED = 0x7FFF0000  # A recorder that streams leaves at least this in place of a size.
+_ENDLESS = b"\x7f\xff\xff\x7f"  # a size beyond the end, in either byte order
 _UNFINISHED = "Its recorder never wrote the sizes into its header, so it is read to the end of the file."
 # Digiducer's CAL1 chunk: the format 1, a serial number, each track's 24-bit counts per m/s², and a date
 _CALIBRATION = re.compile(rb"1\d{6}(\d{5})(\d{5})\d{6}(?!\d)")
@@ -21,17 +21,15 @@ _CALIBRATION = re.compile(rb"1\d{6}(\d{5})(\d{5})\d{6}(?!\d)")
 
 def read_sound(source: Source) -> list[Channel]:
     chunks = _chunks(source)
-    stream, notes = source.stream, list[str]()
+    stream, notes = source.stream, tuple[str, ...]()
     start, size = chunks.get(b"data", (source.size, 0))
     if start + size > source.size and size < _STREAMED:
         raise cut_short(f"it should have {start + size:,} bytes and has {source.size:,}")
     if start < source.size and (size == 0 or start + size > source.size):
         stream.seek(0)
         content = bytearray(stream.read())
-        content[4:8] = content[start - 4 : start] = (
-            b"\x7f\xff\xff\x7f"  # beyond the end, in either byte order
-        )
-        stream, notes = io.BytesIO(content), [_UNFINISHED]
+        content[4:8] = content[start - 4 : start] = _ENDLESS
+        stream, notes = io.BytesIO(content), (_UNFINISHED,)
     stream.seek(0)
     if (head := stream.read(28)).startswith(b"RF64") and int.from_bytes(head[20:], "little") > source.size:
         raise cut_short(f"it has {source.size:,} bytes, and its header states more")
@@ -39,6 +37,7 @@ def read_sound(source: Source) -> list[Channel]:
     with soundfile.SoundFile(source.path if source.path and not notes else stream) as file:
         if not file.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ALAC")):
             raise Refusal(f"is lossy audio ({file.subtype}), which smears impacts: record it as WAV or FLAC.")
+        fs = float(file.samplerate)
         within_limits(channels=file.channels)
         within_packing(2 * file.frames * file.channels, source.size)
         # Full scale is 1, so that 16 and 24 bits read alike. NumPy scales integers faster than the library.
@@ -46,21 +45,20 @@ def read_sound(source: Source) -> list[Channel]:
         tracks = file.read(dtype=stored, always_2d=True).T
         if tracks.shape[1] < file.frames:
             raise cut_short(f"it should have {file.frames:,} samples and has {tracks.shape[1]:,}")
-        if tracks.dtype.kind == "i":
-            tracks = np.multiply(tracks, 2.0 ** (1 - 8 * tracks.itemsize), dtype=np.float32, order="C")
-        channels = [Channel(str(i), track, fs=float(file.samplerate)) for i, track in enumerate(tracks)]
-        settings.apply([*settings.in_lines(file.comment.splitlines()), ("date", file.date)], channels)
+        stated = settings.in_lines(file.comment.splitlines())
+        if ":" in file.date:  # A bare day would hide the time in the file's name.
+            stated.append(("date", file.date))
+    if tracks.dtype.kind == "i":
+        tracks = np.multiply(tracks, 2.0 ** (1 - 8 * tracks.itemsize), dtype=np.float32, order="C")
+        stated = [(name, value) for name, value in stated if not units.parse(value)]  # A share has no unit.
+    channels = [Channel(str(i), track, fs=fs, notes=notes) for i, track in enumerate(tracks)]
+    settings.apply(stated, channels)
     if b"CAL1" in chunks:
         stream.seek(chunks[b"CAL1"][0])
         if not (calibration := _CALIBRATION.search(stream.read(chunks[b"CAL1"][1]))):
             raise Refusal("states a calibration in a CAL1 chunk of an unknown form: save it again without.")
         for channel, counts in zip(channels, calibration.groups(), strict=False):
-            channel.unit, channel.sensitivity = (
-                "g",
-                Sensitivity(int(counts) * units.GRAVITY / 2**23, "g", "g"),
-            )
-    for channel in channels:
-        channel.notes = tuple(notes)
+            channel.unit, channel.scale = "g", 2**23 / int(counts) / units.GRAVITY
     return channels
 
 

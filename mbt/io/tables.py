@@ -15,6 +15,7 @@ from mbt.io.channel import SHORTEST, Channel, column, within_limits
 from mbt.io.source import Source
 from mbt_kernels._cpu.threads import spread
 
+THREADED_BYTES = 4 << 20  # Less text than this is parsed faster by one thread.
 _CLOCK = r"(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)"
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)$"
 
@@ -43,9 +44,8 @@ def _was_meant_as_signal(name: str, first_cell: str) -> bool:
     """Such a column gets a row with its fault, though it holds no number at all."""
     stated = (headers.split_unit(name)[1], headers.split_quantity(first_cell)[1])
     has_unit = any(units.quantity(unit) in (units.ACCELERATION, units.VELOCITY) for unit in stated)
-    return name.lower() in ("x", "y", "z") or (
-        has_unit and not headers.kind(name) and "range" not in name.lower()
-    )
+    is_setting = headers.kind(name) or "range" in name.lower()
+    return name.lower() in ("x", "y", "z") or (has_unit and not is_setting)
 
 
 def column_type(cells: list[str]) -> str:
@@ -80,14 +80,14 @@ def from_cells(name: str, cells: list[Any], kind: str | None, decimal: str = "."
 def from_list(name: str, text: str, mark: str) -> Channel:
     """A channel from the numbers between some marks. " " stands for any run of blanks."""
     decimal = "," if mark != "," and re.search(r"\d,\d", text[:999]) else "."
-    content, divider = text.encode(), mark.encode()
-    lines = (
-        b"\n".join(content.split()) if mark == " " else content.removesuffix(divider).replace(divider, b"\n")
-    )
+    if mark == " ":
+        lines = b"\n".join(text.encode().split())
+    else:
+        lines = text.removesuffix(mark).encode().translate(bytes.maketrans(mark.encode(), b"\n"))
     try:
         table = csv.read_csv(
             pa.BufferReader(lines),
-            csv.ReadOptions(column_names=["0"], use_threads=False),
+            csv.ReadOptions(column_names=["0"], use_threads=len(lines) > THREADED_BYTES),
             csv.ParseOptions(delimiter="\t", ignore_empty_lines=False),
             csv.ConvertOptions(column_types={"0": pa.float64()}, decimal_point=decimal),
         )
@@ -100,8 +100,8 @@ def capture_in(name: str, cell: Any) -> Any:
     """A channel if the cell lists samples, as "[0.1, 0.2, ...]" and "0,1;0,2;..." do, or else the cell."""
     if not isinstance(cell, str) or len(cell) < 2 * SHORTEST:
         return cell
-    text = cell.strip('"[]{}() \r\n')
-    mark = next((mark for mark in (";", "|", "\t", ", ", " ") if mark in text), ",")
+    text = cell.strip('"[]{}() \r\n').replace(", ", ";")
+    mark = next((mark for mark in ";|\t " if mark in text), ",")
     first = text.split(None if mark == " " else mark, SHORTEST)
     if len(first) < SHORTEST or column_type([one.strip() for one in first]) != "number":
         return cell
@@ -166,7 +166,8 @@ def read_frame(frame: Any, channel_column: str | None) -> list[Channel]:
 
 
 def _from_table(table: pa.Table, attrs: dict[str, Any], channel_column: str | None) -> list[Channel]:
-    if len(table) and any(isinstance(cell, Channel) for cell in _row(table, 0).values()):
+    ends = {0, len(table) - 1} if len(table) else ()  # The capture in one of them may be missing.
+    if any(isinstance(cell, Channel) for index in ends for cell in _row(table, index).values()):
         within_limits(channels=len(table))
         channels = rows.captures([_row(table, i) for i in range(len(table))])
     else:
@@ -184,8 +185,6 @@ def _row(table: pa.Table, index: int) -> dict[str, Any]:
         cell = values[index]
         if "list" in str(cell.type) and len(getattr(cell, "values", None) or ()) >= SHORTEST:
             cells[name] = from_arrow(name, pa.chunked_array([cell.values]))
-        elif "list" in str(cell.type) and index:
-            cells[name] = Channel(name, np.empty(0), problem=f"has too few samples in data row {index + 1}.")
         elif pa.types.is_temporal(cell.type):
             cells[name] = cell.cast(pa.string()).as_py() if not pa.types.is_duration(cell.type) else None
         else:

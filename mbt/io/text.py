@@ -13,7 +13,7 @@ from mbt.io import layout as layouts
 from mbt.io.channel import Channel, Refusal, cut_short
 from mbt.io.layout import Layout
 from mbt.io.source import Source, decoded
-from mbt.io.tables import from_arrow
+from mbt.io.tables import THREADED_BYTES, from_arrow
 
 _HEAD = 1 << 18  # bytes that must reach past the title rows
 _HEAD_LINES = 600
@@ -63,7 +63,8 @@ def read_utf8(file: pa.NativeFile, options: Options) -> list[Channel]:
     stated = layout.settings + settings.in_lines(_text(footer).splitlines())
     dates = [(name, value) for name, value in stated if settings.is_date(name)]
     first_times = [cell for cell in first_row if re.match(r"\d+[-./: ]\w+[-./: ]\d", cell)]
-    for channel, own in zip(channels, layout.own_settings, strict=True):
+    for channel, unit, own in zip(channels, layout.units, layout.own_settings, strict=True):
+        channel.unit = channel.unit or unit
         settings.apply(own, [channel], layout.decimal)
     channels = rows.unstacked(channels, options.channel_column)
     for channel in channels:  # The rows may hold only the time of day, below a title with the date.
@@ -119,7 +120,7 @@ def _read_clean(body: pa.NativeFile, size: int, layout: Layout, first_row: list[
     for i, cell in enumerate(first_row[: len(types)]):
         if iso := _ISO.fullmatch(cell):
             types[i] = pa.timestamp("ns", "UTC" if iso[2] else None)
-    table = _parse(body, layout, types, threads=size > 4 << 20)
+    table = _parse(body, layout, types, threads=size > THREADED_BYTES)
     if all(column.null_count for column in table.columns if column.type != pa.large_string()):
         raise pa.ArrowInvalid("Blank rows must be told from cells that say NaN.")
     return _channels(table, layout)

@@ -32,7 +32,7 @@ def interpret(channels: list[Channel], options: Options) -> None:
         roles.assign(table)
         if options.time_column != NONE:
             for axis, signals in _clocks(table, parts[:1]).items():
-                _apply_clock(axis, signals, options.time_unit)
+                apply_clock(axis, signals, options.time_unit)
         for column in table:
             if column.role == "speed":
                 _apply_speed(column, table)
@@ -91,7 +91,8 @@ def _fineness(axis: Channel) -> tuple[int, bool]:
     return len(np.unique(axis.samples[:256])), axis.unit is not None
 
 
-def _apply_clock(axis: Channel, signals: list[Channel], time_unit: str | None) -> None:
+def apply_clock(axis: Channel, signals: list[Channel], time_unit: str | None) -> None:
+    """Give the signals the rate, gaps and date of a column of times."""
     for signal in signals:
         signal.dates += axis.dates
     try:
@@ -153,19 +154,17 @@ def _timeline(axis: Channel, signals: list[Channel]) -> clock.Timeline:
             raise
     for column in (axis, *signals):
         column.samples = np.r_[column.samples[order], column.samples[len(order) :]]
+    axis.by_name_alone = False
     note = f"The rows were out of order, and are sorted by column {axis.name!r}."
     return timeline._replace(notes=(*timeline.notes, note))
 
 
 def check_rate(signal: Channel, fs: float | None) -> None:
     """A rising column that has no name must be the times of that rate, in some unit."""
-    if (
-        fs
-        and signal.unnamed_step
-        and not np.isclose(signal.unnamed_step * fs, (1, 1e3, 1e6, 1e9), 0.05).any()
-    ):
+    step = signal.unnamed_step
+    if fs and step and not np.isclose(step * fs, (1, 1e3, 1e6, 1e9), 0.05).any():
         raise Refusal(
-            f"has a column that rises by {signal.unnamed_step:g} a row, which are no times at {fs:g} Hz, so "
+            f"has a column that rises by {step:g} a row, which are no times at {fs:g} Hz, so "
             "it may be a spectrum. If it is a time signal, give `time_column` as 'none'."
         )
 
@@ -216,6 +215,3 @@ def _apply_speed(column: Channel, neighbours: list[Channel]) -> None:
             signal.rpm = np.maximum(gaps.bridged(column.samples) * to_rpm, 0.0)
         elif min(parts) > 0:
             signal.rpm = (min(parts) * to_rpm, max(parts) * to_rpm)
-        else:
-            signal.rpm = stated.rpm
-            signal.notes += (f"Column {column.name!r} falls to zero; its median is used.",)

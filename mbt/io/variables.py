@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from mbt.io.channel import SHORTEST, Channel, Refusal, column, cut_short, librar
 from mbt.io.source import Source, unzipped
 
 _NAME_LISTS = {"columns", "name", "names", "channels", "channelnames", "label", "labels", "header", "axes"}
+_PLAIN_ARRAYS = "MATLAB tables and objects must be saved as plain arrays."
 _COMPRESSED = 15  # MAT element type
 
 
@@ -30,11 +32,13 @@ def read_npz(source: Source) -> list[Channel]:
     with zipfile.ZipFile(source.stream) as archive:
         members = archive.infolist()
         within_limits(size=sum(member.file_size for member in members), channels=len(members))
-        variables: dict[str, Any] = {}
-        for member in members:
-            array = _npy(io.BytesIO(unzipped(archive, member)), member.file_size)
-            variables |= _flattened(member.filename.removesuffix(".npy"), array)
-    return from_variables(variables, "Pickled Python objects are never loaded.")
+        arrays = {
+            member.filename.removesuffix(".npy"): _npy(
+                io.BytesIO(unzipped(archive, member)), member.file_size
+            )
+            for member in members
+        }
+    return from_variables(dict(_flattened("", arrays)), "Pickled Python objects are never loaded.")
 
 
 def _npy(stream: Any, stored: int) -> np.ndarray | None:
@@ -58,11 +62,9 @@ def read_mat(source: Source) -> list[Channel]:
     within_limits(size=_unpacked_size(source))
     source.stream.seek(0)
     loaded = loadmat(source.stream, simplify_cells=True)
-    variables: dict[str, Any] = {}
-    for name, value in loaded.items():
-        if not name.startswith("__") and name != "None":  # SciPy's name for a MATLAB object
-            variables |= _flattened(name, value)
-    return from_variables(variables, "MATLAB tables and objects must be saved as plain arrays.")
+    # "None" is SciPy's name for a MATLAB object.
+    variables = {name: value for name, value in loaded.items() if name[:2] != "__" and name != "None"}
+    return from_variables(dict(_flattened("", variables)), _PLAIN_ARRAYS)
 
 
 def _unpacked_size(source: Source) -> int:
@@ -128,7 +130,7 @@ def read_hdf5(source: Source) -> list[Channel]:
                     variables[name] = np.zeros(item.shape, np.complex64)
                 else:  # MATLAB stores its arrays with the axes reversed.
                     variables |= _flattened(name, np.transpose(item[()]) if matlab else item[()])
-    return from_variables(variables, "MATLAB tables and objects must be saved as plain arrays.")
+    return from_variables(variables, _PLAIN_ARRAYS)
 
 
 def _channel_count(shape: tuple[int, ...]) -> int:
@@ -178,7 +180,7 @@ def from_variables(variables: dict[str, Any], hint: str = "") -> list[Channel]:
             lists.append((name, _texts(array)))
         elif array.ndim == 1 and array.dtype.kind in "fiucMm":
             channels.append(column(name or "0", array))
-            if len(array) < SHORTEST:
+            if len(array) in range(1, SHORTEST):
                 lists.append((name, array.tolist()))
         elif array.ndim == 2 and is_numeric:
             within_limits(channels=len(channels) + _channel_count(array.shape))
@@ -188,7 +190,8 @@ def from_variables(variables: dict[str, Any], hint: str = "") -> list[Channel]:
         elif is_numeric:
             hint = f"An array of shape {array.shape} is neither one channel nor a table of them."
     shortest = min(SHORTEST, max((len(one.samples) for one in channels), default=0)) or 1
-    channels = [one for one in channels if len(one.samples) >= shortest or _is_kept_short(one)]
+    forms = {_form(one.name) for one in channels if len(one.samples) >= shortest}
+    channels = [one for one in channels if _form(one.name) in forms or _is_kept_short(one)]
     if not channels or (hint.startswith("An array") and all(headers.kind(one.name) for one in channels)):
         raise Refusal(f"holds no array of samples. {hint}".strip())
     within_limits(channels=len(channels))
@@ -202,6 +205,11 @@ def from_variables(variables: dict[str, Any], hint: str = "") -> list[Channel]:
             singles += [(f"{one.name}.{field}", value) for one, value in zip(matrix, values, strict=True)]
     settings.apply(singles, channels)
     return channels
+
+
+def _form(name: str) -> str:
+    """The same for "runs[0].x" and "runs[1].x". If one of them is a channel, so is one that broke off."""
+    return re.sub(r"\[\d+\]\.", ".", name)
 
 
 def _is_kept_short(channel: Channel) -> bool:

@@ -24,7 +24,10 @@ def has_captures(head: list[bytes], size: int) -> bool:
 
 
 def read(text: str, options: Options) -> list[Channel]:
-    lines = [line for line in text.replace("\r", "\n").split("\n") if re.search(r"[^\W_]", line)]
+    text = text.replace("\r", "\n")
+    if '"' in text:  # A quoted cell may run over several lines.
+        text = re.sub(r'"(?<![^,;\t|\n]")[^"]*"', lambda cell: cell[0].replace("\n", " "), text)
+    lines = [line for line in text.split("\n") if re.search(r"[^\W_]", line)]
     start = next(
         i for i, line in enumerate(lines) if len(re.findall(r"\d\W+\d", line[:9999])) >= SHORTEST // 2
     )
@@ -65,10 +68,7 @@ def _row(line: str, names: list[str], separator: str) -> dict[str, Any]:
     cells = _cells(line, separator, len(names) + 1024)
     if len(cells) < SHORTEST:
         names = names or [_name_of(cell, i) for i, cell in enumerate(cells)]
-        row = {name: tables.capture_in(name, cell.strip()) for name, cell in zip(names, cells, strict=False)}
-        if not any(isinstance(cell, Channel) for cell in row.values()):
-            row[""] = Channel("", np.empty(0), problem=f"has a row with too few samples: {line[:40]!r}.")
-        return row
+        return {name: tables.capture_in(name, cell.strip()) for name, cell in zip(names, cells, strict=False)}
     first, last = _sample_span(cells, names)
     beside = [*range(first), *range(last, len(cells))]
     row = {names[i] if i < len(names) else _name_of(cells[i], i): cells[i].strip() for i in beside}
