@@ -83,7 +83,7 @@ def from_list(name: str, text: str, mark: str) -> Channel:
     if mark == " ":
         lines = b"\n".join(text.encode().split())
     else:
-        lines = text.removesuffix(mark).encode().translate(bytes.maketrans(mark.encode(), b"\n"))
+        lines = text.removesuffix(mark).encode().replace(mark.encode(), b"\n")
     try:
         table = csv.read_csv(
             pa.BufferReader(lines),
