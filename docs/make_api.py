@@ -86,6 +86,7 @@ def own_classes(cls):
     return [each for each in (*bases, cls) if each.__module__.startswith("mbt.")]
 
 
+@functools.cache
 def fields(cls):
     """The comment that stands above or beside each annotated field."""
     meanings = {}

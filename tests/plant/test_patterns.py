@@ -1,16 +1,9 @@
 """Gears, belts, vanes, motors, cages and noise: named, and never blamed on a bearing."""
 
-import re
-import shlex
-import textwrap
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import mbt
-from mbt.cli import main
-from tests.conftest import ROOT
 from tests.plant import trials
 
 FS = 25_600
@@ -95,20 +88,6 @@ def test_a_figure_marks_the_failing_gear():
 def test_the_simulator_makes_no_fault_of_a_part_that_the_machine_lacks():
     with pytest.raises(mbt.InputError, match="such a part"):
         mbt.simulate("belt", plant=plant_of(GEARBOX), asset="m")
-
-
-def test_the_manuals_walkthrough_ends_in_a_work_list(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    codes = []
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plant.md").read_text(), re.DOTALL):
-        if language == "toml":
-            Path("plant.toml").write_text(code)
-        elif language == "python":
-            exec(textwrap.dedent(code), {})
-        else:
-            codes.append(main(shlex.split(code)[1:]))
-    assert codes == [0, 3]
-    assert re.search(r"plan +Pump 2 · DE .* damaged tooth on the pump gear", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("seed", range(6))

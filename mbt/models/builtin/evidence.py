@@ -58,6 +58,7 @@ class OrderEvidence(Evidence):
     order_map: OrderMap | None  # None where the network was not asked: no speed, no bearing, or too short
 
     def envelope(self) -> Envelope:
+        """The band, its envelope spectrum and the lines that were found, as figures draw them."""
         return Envelope(
             self.band,
             self.frequencies,
