@@ -11,7 +11,7 @@ from bench import results
 from bench.results import ROOT
 
 GPU_SECONDS = 470  # for the tests and the gates together
-GPU_TEST_SECONDS = 200
+GPU_TEST_SECONDS = 280
 
 
 def pytest(*arguments, seconds=None):

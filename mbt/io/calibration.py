@@ -7,6 +7,10 @@ from mbt.core.sensitivity import Sensitivity
 from mbt.io.channel import Channel, is_whole
 
 CALIBRATED = "The file's own calibration is applied: "
+_AMPLIFIED = (
+    "The file's sensitivity is not applied, since its samples may or may not include the gain of {:g} that "
+    "it states too: give the `sensitivity` of the whole chain."
+)
 
 
 def applied(channel: Channel, given_unit: str | None, given: Sensitivity | None) -> Channel:
@@ -19,6 +23,9 @@ def applied(channel: Channel, given_unit: str | None, given: Sensitivity | None)
         if units.quantity(stated.raw_unit) == units.COUNTS and may_be_counts and is_whole(channel.samples):
             stored = units.COUNTS
         if gain := units.gain(stored or "", stated.raw_unit):
+            if channel.amplification:
+                note = _AMPLIFIED.format(channel.amplification)
+                return replace(channel, unit=stored, notes=(*channel.notes, note))
             factor, unit = (factor or 1.0) * gain / stated.size, stated.unit
     if factor is None:
         return channel

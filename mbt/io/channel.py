@@ -42,6 +42,7 @@ class Channel:
     by_name_alone: bool = False  # Nothing but its name says that it is no vibration.
     scale: float | None = None  # a stored 1, in `unit`
     sensitivity: Sensitivity | None = None  # of the sensor, as the file states it
+    amplification: float | None = None  # a gain that the file states, as a factor or in dB
     texts: Any = field(default=None, repr=False)  # (rows,), in Arrow's form, if it is a column of text
     resolution: float | None = None  # of a column parsed from timestamps, in seconds
     unnamed_step: float | None = None  # of the rising column beside it, if that has no name or unit

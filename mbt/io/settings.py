@@ -196,6 +196,8 @@ def _calibration_fact(name: str, value: float, unit: str) -> _Fact | None:
         if is_sensitivity(text := f"{value:.9g} {spelling}"):
             subject = frozenset(words[:1]) - {"resolution", "sensitivity"}
             return _Fact("sensitivity", as_sensitivity(name, text), subject)
+    if "gain" in words and value != 1:
+        return _Fact("amplification", value, frozenset(words[: words.index("gain")]))
     return None
 
 

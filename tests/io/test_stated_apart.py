@@ -169,3 +169,14 @@ def test_a_missing_capture_costs_its_own_row(tmp_path, missing):
 def test_a_speed_logged_apart_that_falls_to_zero_gives_no_one_speed(tmp_path):
     np.savez(tmp_path / "a.npz", DE=X, rpm=np.r_[np.zeros(30), np.full(70, 1500.0)])
     assert mbt.read(tmp_path / "a.npz").rpm is None
+
+
+@pytest.mark.parametrize(
+    ("gain", "unit"),
+    [("Gain: 10", "V"), ("Amplifier gain: 20 dB", "V"), ("Gain: 1", "g"), ("Gain: 0 dB", "g")],
+)
+def test_a_sensitivity_is_not_applied_through_an_amplifier(read, gain, unit):
+    heading = f"# Sensitivity: 100 mV/g\n# {gain}\nDE (V)"
+    (recording,) = read(heading, X)
+    assert recording.unit == unit and ("whole chain" in " ".join(recording.notes)) == (unit == "V")
+    np.testing.assert_allclose(read(heading, X, sensitivity="1 V/g")[0].samples, X)
