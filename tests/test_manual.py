@@ -122,6 +122,7 @@ def users_files(tmp_path_factory):
 @pytest.mark.parametrize("page", FIRST_PAGES)
 def test_the_examples_run(page, users_files, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Starting workers would cost more than these few files do.
     request.addfinalizer(USER_CATALOGUE.clear)  # A page's own catalogue must not outlive it.
     if page == "tutorial":  # in place of its download
         Path("data/cwru").mkdir(parents=True)
@@ -149,6 +150,13 @@ def test_every_example_parses_whether_or_not_it_runs(page):
             assert set(re.findall(r"^make (\S+)", example.code, re.MULTILINE)) <= set(targets)
             for arguments in commands(example):
                 cli.parser().parse_args(arguments)
+
+
+@pytest.mark.parametrize("printed", ["outer at 161.7 Hz", "inner at 107.3 Hz", "inner at 161.7 Hz, or not"])
+def test_output_that_differs_from_the_manual_is_noticed(printed):
+    assert_printed("inner ... 162 Hz", "inner at\n161.7 Hz")
+    with pytest.raises(AssertionError):
+        assert_printed("inner ... 162 Hz", printed)
 
 
 def anchors(path):
