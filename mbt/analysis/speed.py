@@ -1,11 +1,21 @@
 """The shaft's angle through a recording: from a tacho or from stated speeds."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 _KNOTS_PER_TURN, _LEAST_KNOTS = 4, 256  # at which an angle is held
 _EVEN_GAPS = 0.1  # change from one interval between pulses to the next, as a share
+_LEAST_SEEN = 0.6  # of the pulses that are due in a stretch. With fewer, its angle is largely a guess.
+_SPARE_PULSES = 2  # that a short stretch may lack besides
+_TURNS_BESIDE = 8  # a stretch, which tell its speed if it has no pulses of its own
+
+
+class Tacho(NamedTuple):
+    samples: np.ndarray  # fractional
+    turns: np.ndarray  # made by each of those
+    seen: np.ndarray  # the fractional sample of every true pulse
 
 
 def swing(shares: np.ndarray) -> tuple[float, float]:
@@ -67,8 +77,8 @@ def _counted(times: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return times[kept], np.append(0, np.cumsum(np.rint(np.diff(counts[kept]))))
 
 
-def from_tacho(tacho: np.ndarray, pulses: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """Fractional samples, and the turns made by each. None unless the pulses are regular."""
+def from_tacho(tacho: np.ndarray, pulses: float) -> Tacho | None:
+    """None unless the pulses are regular."""
     times = pulse_times(tacho)
     counted = _counted(times) if len(times) >= 4 else None
     if counted is None:
@@ -76,12 +86,29 @@ def from_tacho(tacho: np.ndarray, pulses: float) -> tuple[np.ndarray, np.ndarray
     times, counts = counted
     # One pulse a turn is enough, and takes out the uneven spacing of an encoder's marks.
     turns = np.arange(counts[-1] // pulses + 1)
-    return (np.interp(turns * pulses, counts, times), turns) if len(turns) >= 3 else (times, counts / pulses)
+    if len(turns) < 3:
+        return Tacho(times, counts / pulses, times)
+    return Tacho(np.interp(turns * pulses, counts, times), turns, times)
 
 
-def angle_between(samples: np.ndarray, turns: np.ndarray, span: slice) -> np.ndarray:
-    """Turns at even times through `span`, from `from_tacho`. Beyond the pulses the speed stays as it was."""
-    length = span.stop - span.start
+def silent_in(tacho: Tacho, pulses: float, spans: list[slice]) -> list[bool]:
+    """For each of some adjoining spans, whether too many of its pulses are missing for an angle."""
+    edges = np.array([spans[0].start, *(span.stop for span in spans)], float)
+    turns, seen = through(tacho.samples, tacho.turns, edges, 1), tacho.seen.searchsorted(edges)
+    due = pulses * (turns[1:] - turns[:-1])
+    return (seen[1:] - seen[:-1] + _SPARE_PULSES < _LEAST_SEEN * due).tolist()
+
+
+def usual_speed(tacho: Tacho, span: slice) -> float:
+    """In turns a sample, in and beside `span`. A median, since a silence may cut a pulse short."""
+    first, last = tacho.samples.searchsorted([span.start, span.stop]).tolist()
+    near = slice(max(0, first - _TURNS_BESIDE), last + _TURNS_BESIDE)
+    return float(np.median(np.diff(tacho.turns[near]) / np.diff(tacho.samples[near])))
+
+
+def angle_between(tacho: Tacho, span: slice) -> np.ndarray:
+    """Turns at even times through `span`. Beyond the pulses the speed stays as it was."""
+    (samples, turns, _), length = tacho, span.stop - span.start
     at = span.start + knots_of(length, length * turns[-1] / (samples[-1] - samples[0]))
     return through(samples, turns, at, 1)
 

@@ -10,7 +10,7 @@ TURNS = np.cumsum(np.linspace(15, 30, 40_000)) / 10_000  # a 2:1 run-up at 10 kH
 
 def miss(tacho, pulses=1):
     """The largest error in turns, apart from where the count starts."""
-    angle = speed.angle_between(*speed.from_tacho(tacho, pulses), slice(0, len(tacho)))
+    angle = speed.angle_between(speed.from_tacho(tacho, pulses), slice(0, len(tacho)))
     return np.ptp(np.interp(np.linspace(0, len(angle) - 1, len(TURNS)), np.arange(len(angle)), angle) - TURNS)
 
 
@@ -32,6 +32,13 @@ def test_a_missed_pulse_and_a_stray_one_lose_no_turn():
     tacho[(TURNS > 19.5) & (TURNS < 20.5)] = 0
     tacho[(TURNS > 50.4) & (TURNS < 50.45)] = 1
     assert miss(tacho) < 0.06
+
+
+@pytest.mark.parametrize("pulses", [0.5, 1, 7])
+def test_a_tacho_that_drops_out_is_silent_from_there_on(pulses):
+    halves = [slice(0, 20_000), slice(20_000, 40_000)]
+    dropped = speed.from_tacho(1.0 * ((TURNS * pulses % 1 < 0.3) & (TURNS < 41)), pulses)
+    assert speed.silent_in(dropped, pulses, halves) == [False, True]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -22,6 +22,7 @@ MOST_SAMPLES = 1 << 24
 ENOUGH_REVOLUTIONS = 30
 LASTING = 0.25  # share of the stretches that must agree on a finding, unless the last two do
 _STEADY_TURNS = 0.01  # An angle this near a straight line needs no resampling.
+_START_OR_STOP = 2.0  # ratio of a stretch's fastest moment to its slowest
 
 
 class Stretch(NamedTuple):
@@ -54,21 +55,44 @@ def _by_angle(span: slice, angle: np.ndarray, fs: float, exact: bool) -> Stretch
     return Stretch(span, Speed(rpm, rpm, exact, speeds.swing(shares)), angle)
 
 
+def _cut_by_tacho(block: Block, tacho: speeds.Tacho) -> Cut:
+    fs, rpm, notes = block.fs, block.rpm, list[str]()
+    mean = float(tacho.turns[-1] / (tacho.samples[-1] - tacho.samples[0]) * fs * 60)
+    spans = _spans(block.samples.shape[1], fs, mean)
+    silent = speeds.silent_in(tacho, block.pulses, spans)
+    if isinstance(rpm, float) and abs(mean / rpm - 1) > 0.1:
+        notes.append(
+            f"The tacho gives {mean:,.0f} rpm, which is used in place of the stated "
+            f"{rpm:,.0f}: check `pulses`."
+        )
+    if any(silent):
+        notes.append("The tacho is silent for part of the recording, so the speed there is not measured.")
+
+    def stretch(span: slice, is_silent: bool) -> Stretch:
+        by_tacho = _by_angle(span, speeds.angle_between(tacho, span), fs, True)
+        if not is_silent or _starts_or_stops(by_tacho):
+            return by_tacho
+        # A guessed angle would smear a fault's lines. As with a stated speed, the vibration tells the rest.
+        rough = speeds.usual_speed(tacho, span) * fs * 60
+        return Stretch(span, Speed(rough, rough))
+
+    return Cut(map(stretch, spans, silent), len(spans), tuple(notes))
+
+
+def _starts_or_stops(stretch: Stretch) -> bool:
+    """A tacho is then silent with good reason."""
+    if stretch.speed is None or stretch.speed.swing is None:
+        return False
+    least, most = stretch.speed.swing
+    return most > _START_OR_STOP * least
+
+
 def cut(block: Block) -> Cut:
     length, fs, rpm = block.samples.shape[1], block.fs, block.rpm
     notes: tuple[str, ...] = ()
     if block.tacho is not None:
-        if pulses := speeds.from_tacho(block.tacho, block.pulses):
-            samples, turns = pulses
-            mean = float(turns[-1] / (samples[-1] - samples[0]) * fs * 60)
-            spans = _spans(length, fs, mean)
-            if isinstance(rpm, float) and abs(mean / rpm - 1) > 0.1:
-                notes = (
-                    f"The tacho gives {mean:,.0f} rpm, which is used in place of the stated "
-                    f"{rpm:,.0f}: check `pulses`.",
-                )
-            each = (_by_angle(span, speeds.angle_between(samples, turns, span), fs, True) for span in spans)
-            return Cut(each, len(spans), notes)
+        if tacho := speeds.from_tacho(block.tacho, block.pulses):
+            return _cut_by_tacho(block, tacho)
         notes = ("The tacho gives no regular pulses, so it is not used: check its channel.",)
     if isinstance(rpm, np.ndarray):
         spans = _spans(length, fs, float(rpm.mean()))

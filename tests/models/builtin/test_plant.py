@@ -59,6 +59,33 @@ def test_rows_that_are_tracked_in_one_batch_get_what_each_gets_alone():
         assert (result.reason, result.rpm, result.levels) == (alone.reason, alone.rpm, alone.levels)
 
 
+def test_a_tacho_that_falls_silent_is_no_worse_than_none():
+    rng, lost_faults = np.random.default_rng(0), 0
+    for seed in range(24):
+        part = PARTS[seed % 2]
+        record = faulty(part, seed=seed, snr_db=-2, drift=0.05, seconds=6)
+        tacho = 5.0 * (record.turns % 1 < 0.3)
+        lost = int(len(tacho) * rng.uniform(0.6, 0.9))
+        first = (len(tacho) - lost) * (seed % 3) // 2  # at the start, in the middle or at the end
+        tacho[first : first + lost] = 0
+        result, without = one(record, tacho=tacho), one(record)
+        assert result.label in (part, "inconclusive", without.label)
+        assert result.rpm_source != "tacho" and any("silent" in note for note in result.notes)
+        if without.label == part != result.label:
+            lost_faults += 1
+    assert lost_faults <= 2
+
+
+def test_a_tacho_still_follows_a_start_after_a_long_standstill():
+    record = faulty("outer", drift=0)
+    places = np.cumsum(np.linspace(-4, 1, 5 * len(record.samples)).clip(0))
+    rng, played = np.random.default_rng(0), np.arange(len(record.samples))
+    samples = np.interp(places, played, record.samples) + 0.05 * rng.standard_normal(len(places))
+    tacho = 1.0 * (np.interp(places, played, record.turns) % 1 > 0.7)
+    result = one(samples, fs=record.fs, bearing="6205", tacho=tacho)
+    assert result.rpm_source == "tacho" and any("silent" in note for note in result.notes)
+
+
 def test_a_tacho_without_pulses_is_set_aside_with_a_note():
     record = faulty("outer")
     result = one(record, tacho=np.zeros(len(record.samples)))
