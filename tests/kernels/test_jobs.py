@@ -1,7 +1,9 @@
+import threading
+
 import numpy as np
 import pytest
 
-from mbt_kernels._cpu import jobs
+from mbt_kernels._cpu import jobs, workspace
 from mbt_kernels._cpu.jit import kernel
 
 
@@ -32,3 +34,21 @@ def test_each_job_is_done_once_and_after_the_step_before(team, spins, monkeypatc
         table, takers = np.tile(wanted[0], (5001, 1)), np.zeros((5000, 7), int)
         jobs.together(pascal, (table, takers), jobs.counters(5000), range(team))
         assert np.array_equal(table, wanted) and (takers == 1).all()
+
+
+def test_a_member_that_outlives_an_interrupted_call_cannot_write_into_the_next():
+    go, done = threading.Event(), threading.Event()
+
+    def fill(work, progress, bell, member):
+        if member == 0:
+            raise KeyboardInterrupt
+        go.wait()
+        work[:] = 1
+        done.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        jobs.together(fill, (workspace.floats("test", 64),), jobs.counters(0), range(2))
+    later = workspace.floats("test", 64)
+    later[:] = 0
+    go.set()
+    assert done.wait(10) and not later.any()

@@ -19,7 +19,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mbt_kernels._cpu import threads
+from mbt_kernels._cpu import threads, workspace
 from mbt_kernels._cpu.jit import helper
 from mbt_kernels._cpu.simd import _FEATURES, intrinsic
 
@@ -67,9 +67,13 @@ def together(
     """`kernel(*operands, progress, bell, seat)` for each seat, of which the first is the caller's."""
     if len(seats) > 1:
         progress[_TURN] = next(_turns)
-    for member in range(1, len(seats)):
-        _inbox(member).put(functools.partial(kernel, *operands, progress, _bell, seats[member]))
-    kernel(*operands, progress, _bell, seats[0])
+    try:
+        for member in range(1, len(seats)):
+            _inbox(member).put(functools.partial(kernel, *operands, progress, _bell, seats[member]))
+        kernel(*operands, progress, _bell, seats[0])
+    except BaseException:  # After Ctrl-C in a compile, the others still do the jobs, during a later call.
+        workspace.abandon()
+        raise
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -38,3 +38,8 @@ def floats(name: str, *shape: int) -> np.ndarray:
         _kept.arrays[name] = array
     view = _kept.views[name] = array[:size].reshape(shape)
     return view
+
+
+def abandon() -> None:
+    """Leave this thread's arrays to whoever may still write into them."""
+    _kept.arrays, _kept.views = {}, {}
