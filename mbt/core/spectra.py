@@ -3,7 +3,7 @@
 import functools
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Self
 
@@ -17,6 +17,9 @@ _VELOCITY_ORDERS = 0.3, 12.0
 _FIRST_VELOCITY_BIN = 2  # Those below hold what is left of the mean.
 # Hz per bin; the bins of the signal's spectrum and of an envelope's; the band to show; whether it has impacts
 _HEAD = struct.Struct("<dIIB?")
+_PAIR = struct.Struct("<2f")
+_BANDS = 4
+_CODE_SHARES = np.arange(256) / 255  # of the way from a spectrum's least logarithm to its most
 
 
 class Spectrum(NamedTuple):
@@ -36,13 +39,14 @@ class AxisSpectra:
     rpm: float | None  # the shaft's speed at that visit
     acceleration: Spectrum  # RMS amplitudes, in the recording's unit unless that is of another motion
     velocity: Spectrum  # RMS amplitudes, in mm/s where the unit is known
-    envelopes: dict[Band, Spectrum]  # of four carrier bands: peak amplitudes, in the recording's unit
+    envelope: Spectrum  # of `band`: peak amplitudes, in the recording's unit
     band: Band  # (low, high) in Hz: the carrier band that shows the impacts best
+    _packed: "PackedSpectra" = field(repr=False)
 
     @property
-    def envelope(self) -> Spectrum:
-        """The envelope spectrum of `band`."""
-        return self.envelopes[self.band]
+    def envelopes(self) -> dict[Band, Spectrum]:
+        """The envelope spectrum of each of four carrier bands."""
+        return {self._packed.band(n): self._packed.spectrum(n, self.envelope.unit) for n in range(_BANDS)}
 
 
 class PackedSpectra(bytes):
@@ -80,43 +84,46 @@ class PackedSpectra(bytes):
         band: int | None = None,
     ) -> AxisSpectra:
         """band: the number of one to show in place of its own."""
-        from mbt_kernels.envelope import thinning  # It loads Numba, which a status does not need.
-
-        step_hz, signal_bins, envelope_bins, own_band, _ = _HEAD.unpack_from(self)
-        numbers = np.frombuffer(self, "<f4", 4 * thinning.GROUPS + 2, _HEAD.size).reshape(-1, 2)
-        bands, ends = numbers[: thinning.GROUPS].tolist(), numbers[thinning.GROUPS :].astype(float)
-        codes = np.frombuffer(self, np.uint8, offset=_HEAD.size + numbers.nbytes)
-        signal_hz = _frequencies(step_hz, signal_bins, thinning.SIGNAL_LINES)
-        envelope_hz = _frequencies(step_hz, envelope_bins, thinning.ENVELOPE_LINES)
-        rows = [codes[: len(signal_hz)], *codes[len(signal_hz) :].reshape(thinning.GROUPS, -1)]
-        shares = np.arange(thinning.TOP_CODE + 1) / thinning.TOP_CODE
-        levels = np.exp(ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * shares)
-        amplitudes = [own.take(row) for own, row in zip(levels, rows, strict=True)]
-        signal = Spectrum(signal_hz, amplitudes[0], unit)
-        envelopes = {
-            (low, high): Spectrum(envelope_hz, own, unit)
-            for (low, high), own in zip(bands, amplitudes[1:], strict=True)
-        }
+        number = _HEAD.unpack_from(self)[3] if band is None else band
+        signal = self.spectrum(None, unit)
         return AxisSpectra(
             axis=axis,
             time=time,
             rpm=rpm,
             acceleration=_acceleration(signal),
             velocity=_velocity(signal, rpm),
-            envelopes=envelopes,
-            band=list(envelopes)[own_band if band is None else band],
+            envelope=self.spectrum(number, unit),
+            band=self.band(number),
+            _packed=self,
         )
+
+    def band(self, number: int) -> Band:
+        return _PAIR.unpack_from(self, _HEAD.size + number * _PAIR.size)
+
+    def spectrum(self, band: int | None, unit: str | None) -> Spectrum:
+        """Of the envelope of the band with that number, or with None of the signal."""
+        step_hz, signal_bins, envelope_bins, _, _ = _HEAD.unpack_from(self)
+        signal_hz, envelope_hz = _frequencies(step_hz, signal_bins, envelope_bins)
+        row, hertz, start = 0, signal_hz, _HEAD.size + (2 * _BANDS + 1) * _PAIR.size
+        if band is not None:
+            row, hertz, start = 1 + band, envelope_hz, start + len(signal_hz) + band * len(envelope_hz)
+        least, most = _PAIR.unpack_from(self, _HEAD.size + (_BANDS + row) * _PAIR.size)
+        levels = np.exp(least + (most - least) * _CODE_SHARES)
+        return Spectrum(hertz, levels.take(np.frombuffer(self, np.uint8, len(hertz), start)), unit)
 
 
 @functools.lru_cache(maxsize=64)
-def _frequencies(step_hz: float, bins: int, most_lines: int) -> np.ndarray:
-    """Many spectra share them, so they cannot be written to."""
-    from mbt_kernels.envelope import thinning
+def _frequencies(step_hz: float, signal_bins: int, envelope_bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of the signal's lines and an envelope's. Many spectra share them, so they cannot be written to."""
+    from mbt_kernels.envelope import thinning  # It loads Numba, which a status does not need.
 
-    edges = thinning.edges(bins, most_lines)
-    hertz = (edges[:-1] + edges[1:] - 1) * (step_hz / 2)
-    hertz.flags.writeable = False
-    return hertz
+    def centres(bins: int, most_lines: int) -> np.ndarray:
+        edges = thinning.edges(bins, most_lines)
+        hertz = (edges[:-1] + edges[1:] - 1) * (step_hz / 2)
+        hertz.flags.writeable = False
+        return hertz
+
+    return centres(signal_bins, thinning.SIGNAL_LINES), centres(envelope_bins, thinning.ENVELOPE_LINES)
 
 
 def _acceleration(signal: Spectrum) -> Spectrum:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-import mbt
 from mbt.core.diagnosis import Diagnoses, Diagnosis, as_csv, as_json
 from mbt.core.errors import InputError, whole
 from mbt.core.limits import Limits
@@ -50,7 +49,9 @@ class Statuses(list[Status]):
         return "\n".join(map(str, self))
 
     def _repr_html_(self) -> str:
-        return mbt.to_html(self)
+        from mbt.report.html import to_html
+
+        return to_html(self)
 
 
 class History:
@@ -86,15 +87,15 @@ class History:
         is_diagnosed = isinstance(batch, list | tuple) and all(isinstance(one, Diagnosis) for one in batch)
         if is_diagnosed and batch and options:
             raise InputError(f"These are diagnosed already, so {min(options)} can no longer be given.")
-        if options.get("plant") is not None:
-            from mbt.api import as_plant
+        from mbt import api  # It loads the models, which a status does not need.
 
-            options["plant"] = as_plant(options["plant"])
+        if options.get("plant") is not None:
+            options["plant"] = api.as_plant(options["plant"])
         if is_diagnosed:
-            found = _labelled(batch, asset=asset, point=point, time=time)
+            diagnoses = _labelled(batch, asset=asset, point=point, time=time)
         else:
-            found = mbt.diagnose(batch, asset=asset, point=point, time=time, **options)
-        usable, where = places.fileable(found)
+            diagnoses = api.diagnose(batch, asset=asset, point=point, time=time, **options)
+        usable, where = places.fileable(diagnoses)
         measured = [extracting.measured(one) for one in usable]
         with self.store.open(write=True) as tables:
             for place in {place.home: place for place in where}.values():
@@ -102,7 +103,7 @@ class History:
             Filing().add(tables, zip(where, measured, strict=True))
             if options.get("plant") is not None:
                 tables.set_limits(options["plant"].limits)
-        return found
+        return diagnoses
 
     def repaired(self, asset: str, time: Time, point: str | None = None) -> Entry:
         """End the alarms of a machine or one point, unless the next visit shows them still."""
@@ -165,8 +166,8 @@ class History:
     def status(self, at: Time | None = None, *, asset: str | None = None) -> Statuses:
         """`Statuses`: one `Status` per point, most urgent first, from the visits and entries up to `at`."""
         with self._judge(at) as judge:
-            found = [status_of(point, judge) for point in _points(judge, asset)]
-        return Statuses(sorted(found, key=rank))
+            statuses = [status_of(point, judge) for point in _points(judge, asset)]
+        return Statuses(sorted(statuses, key=rank))
 
     def review(
         self, at: Time | None = None, latest: Iterable[Diagnosis] = (), *, asset: str | None = None
@@ -214,7 +215,7 @@ class History:
         return f"mbt.History({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
-        return mbt.to_html(self.status())
+        return self.status()._repr_html_()
 
 
 def _points(judge: Judge, asset: str | None) -> Iterator[Judged]:

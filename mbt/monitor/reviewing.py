@@ -1,8 +1,7 @@
 """Statuses with their trends and recordings, for a report: from a history, or from diagnoses alone."""
 
-import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from mbt.core.answer import NORMAL
@@ -13,11 +12,11 @@ from mbt.core.options import name_key
 from mbt.core.status import OK, UNKNOWN, Status
 from mbt.monitor import extracting, log, places, readings, spectra, store, trends
 from mbt.monitor.filing import Filing
+from mbt.monitor.former import FormerAxes
 from mbt.monitor.judging import Judge, Judged
 from mbt.monitor.places import Place
 from mbt.monitor.readings import Reading, Symptom
 from mbt.monitor.statuses import rank, status_of
-from mbt.monitor.tables import PointRow
 from mbt.monitor.telling import told
 from mbt.monitor.times import stamp
 from mbt.monitor.trends import Trend
@@ -36,8 +35,7 @@ class Point:
     readings: tuple[Reading, ...] = field(default=(), repr=False)  # of the axes, when the machine last ran
     symptom: Symptom | None = field(default=None, repr=False)
     entries: tuple[log.Entry, ...] = field(default=(), repr=False)  # of the log
-    # Reads a history's spectra, oldest first. Those of a whole plant are too many to hold at once.
-    read_spectra: Callable[[], list[spectra.Kept]] | None = field(default=None, repr=False)
+    stored_spectra: spectra.Stored | None = field(default=None, repr=False)  # None with no history
 
     @property
     def leading_reading(self) -> Reading | None:
@@ -56,19 +54,17 @@ def reviewed(point: Judged, judge: Judge, file: store.Store | None = None) -> Po
     standing = next(iter(told(point)), None)
     # A trend shows the latest alarm, also where a repair has since ended it.
     trend = trends.curve(point, standing or next(iter(point.ended), None), judge)
+    symptom = standing and readings.of_alarm(standing, trend, judge)
+    axes = readings.of_visit(point.heard or point.latest, judge)
+    name = FormerAxes(judge.tables, point.row.id).present_name  # as its spectra are named
     return Point(
         status,
-        trend if len(trend.times) > 1 else None,
-        readings=readings.of_visit(point.heard or point.latest, judge),
-        symptom=standing and readings.of_alarm(standing, trend, judge),
+        replace(trend, axis=trend.axis and name(trend.axis)) if len(trend.times) > 1 else None,
+        readings=tuple(one._replace(axis=name(one.axis)) for one in axes),
+        symptom=symptom and symptom._replace(axis=name(symptom.axis)),
         entries=tuple(point.entries) if file else (),
-        read_spectra=functools.partial(_spectra, file, point.row, judge.until) if file else None,
+        stored_spectra=spectra.Stored.of(file, judge.tables, point.row, judge.until) if file else None,
     )
-
-
-def _spectra(file: store.Store, point: PointRow, until: int) -> list[spectra.Kept]:
-    with file.open() as tables:
-        return spectra.of_point(tables, point, until)
 
 
 def natural(name: str) -> list[str]:
@@ -135,13 +131,13 @@ def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
         judge = Judge(tables, Limits())
         for judged in judge.points():
             visits = filed[judged.row.asset_key, judged.row.point_key]
-            found = with_recordings(reviewed(judged, judge), visits)
-            if len(visits) == 1 and found.status.heard_from is None:  # Its diagnosis has more to say.
-                worst = found.latest[0]
-                found = replace(
-                    found, status=replace(found.status, urgency=worst.urgency, reason=worst.reason)
+            shown = with_recordings(reviewed(judged, judge), visits)
+            if len(visits) == 1 and shown.status.heard_from is None:  # Its diagnosis has more to say.
+                worst = shown.latest[0]
+                shown = replace(
+                    shown, status=replace(shown.status, urgency=worst.urgency, reason=worst.reason)
                 )
-            points.append(found)
+            points.append(shown)
     return points
 
 

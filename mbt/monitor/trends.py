@@ -13,7 +13,7 @@ from mbt.monitor import chunks, log, times
 from mbt.monitor.judging import Alarm, Judge, Judged
 from mbt.monitor.measurements import unpacked
 from mbt.monitor.records import STOPPED, Line, to_si
-from mbt.monitor.sources import NUMBERS, PATTERN, RMS, SOURCES, VELOCITY
+from mbt.monitor.sources import NUMBERS, PATTERN, RMS, SHAFT, SOURCES, VELOCITY
 from mbt.monitor.steps import Starts
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Trend:
     """The measure behind a status at each visit. A long history keeps the highest visit of each stretch."""
 
     name: str
+    axis: str | None  # None for the highest of all
     unit: str | None
     times: list[datetime]  # in the zone of the latest visit
     values: np.ndarray  # NaN for a stopped machine or a bad capture
@@ -50,35 +51,38 @@ class _Records:
         """Over each visit's axes."""
         return np.fmax.reduceat(values.astype(float), self.firsts)
 
+    def of_axis(self, values: np.ndarray, axis: str) -> np.ndarray:
+        """At each visit. Before the axis's first, the highest of the others, whose baseline it borrows."""
+        numbers = np.unique(self.heads["setup"]).tolist()
+        is_own = np.isin(self.heads["setup"], [one for one in numbers if self.setups[one].axis == axis])
+        is_before = self.heads["time"] < self.heads["time"][is_own.argmax()]
+        return self.highest(np.where(is_own | is_before, values, np.nan))
+
     def amplitudes(self, source: int, quantity: str | None = None, like: Line | None = None) -> np.ndarray:
         """Of each record, in SI units: the source's line that is most `like` one, or else its highest."""
-        found = np.full(len(self.heads), np.nan)
+        amplitudes = np.full(len(self.heads), np.nan)
         for number in np.unique(self.heads["setup"]).tolist():
             setup = self.setups[number]
             lines = [i for i, line in enumerate(setup.lines) if NUMBERS[line.source] == source]
             if not lines or quantity not in (None, setup.quantity):
                 continue
             if like is not None:
-                lines = [
-                    min(
-                        lines,
-                        key=lambda i: (
-                            setup.lines[i].shaft != like.shaft,
-                            abs(setup.lines[i].hertz - like.hertz),
-                        ),
-                    )
-                ]
+                lines = [min(lines, key=lambda i: _distance(setup.lines[i], like))]
             alike = self.heads["setup"] == number
             places = self.measurements.firsts[alike, None] + 2 * np.array(lines)
             sizes, floors = self.measurements.values[places], self.measurements.values[places + 1]
             # Noise in a loud band must not hide a line that stands out in a quiet one.
             clear = np.where(sizes > SOURCES[source].clearance * floors, sizes, 0).max(axis=1)
-            found[alike] = np.where(clear > 0, clear, sizes.max(axis=1))
-        return found
+            amplitudes[alike] = np.where(clear > 0, clear, sizes.max(axis=1))
+        return amplitudes
+
+
+def _distance(line: Line, other: Line) -> tuple[bool, float]:
+    return line.shaft != other.shaft, abs(line.hertz - other.hertz)
 
 
 def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
-    """Of an alarm's line, or else of the velocity, or of the RMS where there is no velocity."""
+    """Of an alarm's line on its own axis, or else of the velocity, or of the RMS where there is none."""
     assert point.latest
     records = _Records(point, judge)
     axis = alarm.axis if alarm else (point.heard or point.latest).axes[0]
@@ -88,10 +92,14 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
     if alarm and alarm.line:
         source, line = alarm.source, alarm.line
     if source == VELOCITY:
-        values, unit = velocity, "mm/s"
+        amplitudes, unit = records.heads["velocity"], "mm/s"
     else:
-        amplitudes = records.highest(records.amplitudes(source, setup.quantity, line))
-        values = np.where(point.is_heard, amplitudes / to_si(unit), np.nan)
+        amplitudes = records.amplitudes(source, setup.quantity, line) / to_si(unit)
+    # A louder axis would hide the one that has grown.
+    values = records.of_axis(amplitudes, setup.axis) if line else records.highest(amplitudes)
+    values[~point.is_heard] = np.nan
+    if unit and SOURCES[source].family == SHAFT:  # The spectra beside it are of RMS amplitudes.
+        unit += " peak"
     amplitude = baseline = None
     if alarm and not math.isnan(shown := float(values[alarm.state.visit - point.span.start])):
         amplitude = shown
@@ -104,6 +112,7 @@ def curve(point: Judged, alarm: Alarm | None, judge: Judge) -> Trend:
     repairs = [times.stamp(one.time)[0] for one in point.entries if one.verb == log.REPAIRED and one.time]
     return Trend(
         name=SOURCES[source].title,
+        axis=setup.axis if line else None,
         unit=unit,
         times=times.moments(records.visits["time"][kept], offset),
         values=values[kept],

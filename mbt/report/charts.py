@@ -1,6 +1,5 @@
 """The data of one point's charts, packed for `scripts/analysis.js`."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from mbt.monitor import Point, Trend
 from mbt.monitor.readings import Reading
 from mbt.monitor.records import storable, to_si
 from mbt.monitor.sources import BANDS, COMBS
-from mbt.report import rates, sparklines, thinning, visits, words
+from mbt.report import rates, sparklines, thinning, words
 from mbt.report.packing import Packer
 from mbt.report.thinning import KINDS
 from mbt.report.visits import Visit, Visits
@@ -27,65 +26,62 @@ _CURSOR_HARMONICS = 4
 
 class Charts(NamedTuple):
     packed: str | None  # None where there is nothing to draw
-    visits: int  # that have spectra
-    shown: int  # of those, how many are in the page
-    has_latest: bool  # whether the visit that the status rests on has spectra
+    visits: int  # whose spectra it holds
 
 
-def of(point: Point, share: int) -> Charts:
+def of(point: Point, visits: Visits, share: int) -> Charts:
     """In about `share` bytes."""
-    found = visits.of(point)
-    detail = thinning.detail(found, share)
+    detail = thinning.detail(visits, share)
     lines = {
-        visit: detail.foremost if visit in (found.latest, found.baseline) else detail.others
-        for visit in found.shown
+        visit: detail.foremost if visit in (visits.latest, visits.baseline) else detail.others
+        for visit in visits.shown
     }
-    shown = [visit for visit in found.shown if lines[visit]]
-    has_latest = found.latest is not None and found.latest.time == (
-        point.status.measured or point.status.time
-    )
-    trend = point.trend and _trend(point.trend, point.status.since)
+    shown = [visit for visit in visits.shown if lines[visit]]
+    trend = point.trend and _trend(point, point.trend)
     if not (shown or trend):
-        return Charts(None, found.count, 0, has_latest)
+        return Charts(None, 0)
     outline: dict[str, Any] = {"trend": trend, "visits": []}
     packer = Packer()
     if shown:
         axes = sorted({name for visit in shown for name in visit.axes})
-        outline |= _first_view(point, found, shown, axes)
-        coder = _Coder(found, point.status.time)
+        outline |= _first_view(point, visits, shown, axes)
+        coder = _Coder(visits, point.status.time)
         outline["visits"] = [coder.visit(visit, axes, lines[visit]) for visit in shown]
         outline["grids"] = coder.pack(packer)
-    return Charts(packer.text(outline), found.count, len(shown), has_latest)
+    return Charts(packer.text(outline), len(shown))
 
 
-def _milliseconds(times: Iterable[datetime | None]) -> list[int]:
-    return np.rint(1000 * sparklines.seconds(times)).astype(np.int64).tolist()
+def _milliseconds(time: datetime | None) -> int | None:
+    return round(1000 * sparklines.seconds(time)) if time else None
 
 
-def _trend(trend: Trend, onset: datetime | None) -> dict[str, Any] | None:
+def _trend(point: Point, trend: Trend) -> dict[str, Any] | None:
     """The measure behind the status, and beside it the velocity against the ISO zones."""
     if np.isnan(trend.values).all():
         return None
     values, velocity = trend.values.astype(np.float32), trend.velocity.astype(np.float32)
+    name = (
+        f"{trend.name}, axis {storable(trend.axis)}" if trend.axis and len(point.readings) > 1 else trend.name
+    )
     curves: list[dict[str, Any]] = [
-        {"name": trend.name, "unit": trend.unit or "amplitude", "values": values, "baseline": trend.baseline}
+        {"name": name, "unit": trend.unit or "amplitude", "values": values, "baseline": trend.baseline}
     ]
     if not np.isnan(velocity).all():
         if not np.array_equal(values, velocity, equal_nan=True):
-            curves.append({"name": "Velocity", "unit": "mm/s", "values": velocity})
+            curves.append({"name": "Velocity", "values": velocity})
         curves[-1] |= {"unit": "mm/s RMS", "zones": trend.limits}
     return {
-        "times": _milliseconds(trend.times),
+        "times": list(map(_milliseconds, trend.times)),
         "curves": curves,
-        "onset": next(iter(_milliseconds([onset])), None),
-        "repairs": _milliseconds(trend.repairs),
+        "onset": _milliseconds(point.status.since),
+        "repairs": list(map(_milliseconds, trend.repairs)),
     }
 
 
-def _first_view(point: Point, found: Visits, shown: list[Visit], axes: list[str]) -> dict[str, Any]:
+def _first_view(point: Point, visits: Visits, shown: list[Visit], axes: list[str]) -> dict[str, Any]:
     """What a point opens on: the axis, the spectrum and the line that its status tells of."""
     symptom, reading = point.symptom, point.leading_reading
-    assert reading and found.latest
+    assert reading and visits.latest
     rpm, kind, impacts_hz = reading.details.rpm, "envelope", None
     faults = {fault for one in point.latest for fault in one.faults}
     if symptom:
@@ -95,12 +91,12 @@ def _first_view(point: Point, found: Visits, shown: list[Visit], axes: list[str]
         else:
             kind = "acceleration" if symptom.source in _IN_ACCELERATION else "velocity"
     marked = rates.of(reading, faults)
-    axis = reading.axis if reading.axis in found.latest.axes else next(iter(found.latest.axes))
+    axis = reading.axis if reading.axis in visits.latest.axes else next(iter(visits.latest.axes))
     return {
         "axes": [storable(name) or "unnamed" for name in axes],
         "axis": axes.index(axis),
-        "latest": shown.index(found.latest),
-        "baseline": shown.index(found.baseline) if found.baseline else None,
+        "latest": shown.index(visits.latest),
+        "baseline": shown.index(visits.baseline) if visits.baseline else None,
         "kind": kind,
         "rpm": rpm,
         "rates": marked,
@@ -129,22 +125,30 @@ def _cursor(point: Point, reading: Reading, kind: str) -> dict[str, Any] | None:
     }
 
 
+class _Alike(NamedTuple):
+    """Spectra that have the same frequencies, and are thinned alike."""
+
+    hertz: np.ndarray
+    most_lines: int
+    outlines: list[dict[str, Any]]
+    amplitudes: list[np.ndarray]
+
+
 class _Coder:
     """Outlines one point's visits, and then packs together those spectra that have the same frequencies."""
 
-    def __init__(self, found: Visits, today: datetime | None) -> None:
-        assert found.latest
+    def __init__(self, visits: Visits, today: datetime | None) -> None:
+        assert visits.latest
         self._zone = today.tzinfo if today else None
-        self._latest = next(iter(found.latest.axes.values()))
-        # By their frequencies and their most lines: each spectrum's outline, and its amplitudes
-        self._alike: dict[tuple[bytes, int], list[tuple[dict[str, Any], np.ndarray]]] = {}
+        self._latest = next(iter(visits.latest.axes.values()))
+        self._alike: dict[tuple[float, ...], _Alike] = {}
 
     def visit(self, visit: Visit, axes: list[str], lines: int) -> dict[str, Any]:
         time = visit.time
         if time and time.tzinfo and self._zone:  # A trend has all its times in the latest one's zone.
             time = time.astimezone(self._zone)
         return {
-            "time": next(iter(_milliseconds([time])), None),
+            "time": _milliseconds(time),
             "label": words.day(time) or "this recording",
             "axes": [self._axis(visit.axes[name], lines) if name in visit.axes else None for name in axes],
         }
@@ -162,16 +166,18 @@ class _Coder:
         if unit != latest_unit and _are_convertible(unit, latest_unit):
             amplitudes, unit = amplitudes * (to_si(unit) / to_si(latest_unit)), latest_unit
         outline = {"unit": unit and storable(unit), "isThinned": len(hertz) > lines}
-        self._alike.setdefault((hertz.tobytes(), lines), []).append((outline, amplitudes))
+        key = lines, len(hertz), hertz[1], hertz[-1]  # The other frequencies follow from these.
+        alike = self._alike.setdefault(key, _Alike(hertz, lines, [], []))
+        alike.outlines.append(outline)
+        alike.amplitudes.append(amplitudes)
         return outline
 
     def pack(self, packer: Packer) -> list[dict[str, Any]]:
         """Completes the outlines. It returns the grids of frequencies, to which they refer by number."""
         grids: list[dict[str, Any]] = []
-        for (frequencies, lines), spectra in self._alike.items():
-            outlines, amplitudes = zip(*spectra, strict=True)
-            hertz, rows = thinning.thinned(np.frombuffer(frequencies), np.stack(amplitudes), lines)
-            for outline, coded in zip(outlines, packer.amplitudes(rows), strict=True):
+        for alike in self._alike.values():
+            hertz, rows = thinning.thinned(alike.hertz, np.array(alike.amplitudes), alike.most_lines)
+            for outline, coded in zip(alike.outlines, packer.amplitudes(rows), strict=True):
                 outline |= {"grid": len(grids), "amplitudes": coded}
             grids.append(packer.rising(hertz))
         return grids

@@ -35,7 +35,10 @@ def figures(point: Point) -> Iterator[tuple[str, str]]:
     yield "Bearing", str(reading.bearing or _no_bearing(point))
     for one in point.readings:
         if one.details.rms is not None:
-            yield f"Levels, {one.axis}" if one.axis and len(point.readings) > 1 else "Levels", _levels(one)
+            yield (
+                f"Levels, axis {one.axis}" if one.axis and len(point.readings) > 1 else "Levels",
+                _levels(one),
+            )
     entries = sorted(point.entries, key=lambda entry: times.stamp(entry.time) if entry.time else (0, 0))
     for entry in reversed(entries):
         yield _VERBS[entry.verb], ": ".join(filter(None, (words.day(entry.time), entry.text)))
@@ -100,14 +103,14 @@ def explanations(point: Point) -> Iterator[str]:
             f"late, so the urgency rests {cause}, and not on the zone."
         )
     if sentence := _beside_verdicts(point):
-        yield f"Taken alone, {sentence}"
+        yield sentence
 
 
 def _beside_verdicts(point: Point) -> str | None:
     status, verdicts = point.status, {one.details.verdict for one in point.readings}
     is_urgent = status.urgency in (ACT, PLAN)
     if faults := ", ".join(sorted(verdicts.difference(_NO_FAULT))):
-        said = f"the recording of {words.day(status.measured)} says {faults}."
+        said = f"Taken alone, the recording of {words.day(status.measured)} says {faults}."
         if is_urgent or status.measured is None:
             return None
         if status.heard_from is not None:
@@ -118,9 +121,17 @@ def _beside_verdicts(point: Point) -> str | None:
         return f"{said} The urgency weighs all the visits, and rises if the next ones agree."
     is_watched = status.urgency == WATCH and status.since is not None and point.trend is not None
     if verdicts and (is_urgent or is_watched):
+        if words.component(status.fault) not in ("", words.BEARING):
+            return "The recording's verdict, below, is on the bearing alone. This fault is in another part."
         said = "finds no bearing fault" if verdicts == {NORMAL} else "cannot name a part of the bearing"
         ground = "the whole trend" if point.trend else "the level and on what else was found"
-        return f"the latest recording {said}. The urgency rests on {ground}, and not on that verdict."
+        return (
+            f"Taken alone, the latest recording {said}. The urgency rests on {ground}, and not on that "
+            "verdict."
+        )
     if INCONCLUSIVE in verdicts and status.urgency == OK:
-        return "the latest recording is inconclusive. But beside the earlier visits, nothing in it has grown."
+        return (
+            "Taken alone, the latest recording is inconclusive. But beside the earlier visits, nothing in it "
+            "has grown."
+        )
     return None

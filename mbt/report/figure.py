@@ -122,6 +122,6 @@ def _checked_range(frequencies: Any) -> tuple[float, float]:
         low, high = map(float, frequencies)
     except (TypeError, ValueError):
         raise InputError(problem) from None
-    if not 0 <= low < high < math.inf:
+    if not (low >= 0 and high > low and math.isfinite(high)):
         raise InputError(problem)
     return low, high

@@ -1,7 +1,6 @@
 """The HTML report: one file that fetches nothing. Its work list and its words need no scripts."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
@@ -29,8 +28,6 @@ def write(results: Any, path: str | os.PathLike[str], title: str) -> None:
     sections = [section for machine in machines for section in machine]
     first, last = sparklines.span(points)
     dated = [point.status.time for point in points if point.status.time]
-    notes = [words.shortened(note, one, folder) for one in latest for note in words.remarks(one)]
-    notes += [note for point in points if not point.latest for note in words.remarks(point.status)]
     script = scripting.own()
     library = scripting.library() if any(map(evidence.has_charts, sections)) else None
     drawings = evidence.of(sections)
@@ -48,7 +45,7 @@ def write(results: Any, path: str | os.PathLike[str], title: str) -> None:
             newest=max(dated, key=lambda time: time.replace(tzinfo=None), default=None),
             period=sparklines.period(first, last),
             latest=latest,
-            notes=Counter(notes).most_common(),
+            notes=worklist.notes(sections, folder),
             folder=folder,
             few=_FEW,
             most_rows=_MOST_ROWS,
@@ -76,8 +73,8 @@ def _points(results: Any) -> list[Point]:
     if all(isinstance(one, Point) for one in given):  # They may come from several histories.
         return sorted(given, key=lambda point: URGENCIES.index(point.status.urgency))
     if not all(isinstance(one, Diagnosis) for one in given):
-        found = next(type(one).__name__ for one in given if not isinstance(one, Diagnosis))
-        raise InputError(f"A report is made of diagnoses or a history, not of {found}.")
+        stranger = next(type(one).__name__ for one in given if not isinstance(one, Diagnosis))
+        raise InputError(f"A report is made of diagnoses or a history, not of {stranger}.")
     # Ranking would lose the only name that a bare array has: its place in the batch.
     named = [one if one.name else replace(one, source=f"batch[{i}]") for i, one in enumerate(given)]
     return review(named)

@@ -1,9 +1,10 @@
 """The rates that are marked on a spectrum: the shaft's, the bearing's, and those of other parts."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from mbt.core.bearing import PART_NAMES, Bearing
 from mbt.core.machine import IMPACTS, PATTERNS, TONE
 from mbt.monitor.readings import Reading
 from mbt.report.marks import MUTED, STRIKE_RATES
@@ -13,11 +14,7 @@ SHAFT_HARMONICS = 10
 AT_MAINS = ("hum", "buzz")  # These do not follow the shaft's speed.
 _BEARING_HARMONICS = 12
 # Each has a dash and a label of its own, so that they differ in grey too.
-_PARTS = {
-    "outer": ("outer race", "#c0268a", "dash"),
-    "inner": ("inner race", "#0a8a5f", "dashdot"),
-    "ball": ("rolling element", "#9a6a00", "longdash"),
-}
+_STYLES = {"outer": ("#c0268a", "dash"), "inner": ("#0a8a5f", "dashdot"), "ball": ("#9a6a00", "longdash")}
 _LINE_COLOURS = ("#1f6fd6", "#7a3fc4", "#00798c")
 _LINES_SHOWN = 3  # at first
 _HARMONICS_IN_VIEW = 4.4
@@ -39,48 +36,46 @@ class Rate:
 
 def of(reading: Reading, faults: Collection[str]) -> list[Rate]:
     """At the reading's speed. `faults` are parts, patterns or kinds."""
-    shaft_hz, bearing = (reading.details.rpm or 0.0) / 60, reading.bearing
+    shaft_hz = (reading.details.rpm or 0.0) / 60
     if not shaft_hz:
         return []
-    harmonics = {"velocity": SHAFT_HARMONICS, "envelope": 1}
     shaft = Rate(
         name=SHAFT,
         title=f"{SHAFT} shaft",
         ranges=[(shaft_hz, shaft_hz)],
-        harmonics=harmonics,
+        harmonics={"velocity": SHAFT_HARMONICS, "envelope": 1},
         colour=MUTED,
         dash="dot",
     )
-    found = [shaft]
-    if bearing:
-        for part, (words, colour, dash) in _PARTS.items():
-            is_fault = part in faults
-            rate = Rate(
-                name=STRIKE_RATES[part],
-                title=f"{STRIKE_RATES[part]} {words}",
-                ranges=[(low * shaft_hz, high * shaft_hz) for low, high in bearing.strike_ranges[part]],
-                harmonics={"envelope": _BEARING_HARMONICS, "velocity": 3 if is_fault else 0},
-                colour=colour,
-                dash=dash,
-                is_fault=is_fault,
-            )
-            found.append(rate)
-        low, high = bearing.order_ranges["ftf"]
-        cage = Rate(
-            name="FTF",
-            title="FTF cage",
-            ranges=[(low * shaft_hz, high * shaft_hz)],
-            harmonics={"envelope": 4},
-            colour="#b3261e",
-            dash="solid",
-            is_fault="cage" in faults,
-            is_shown="cage" in faults,
+    of_bearing = _of_bearing(reading.bearing, shaft_hz, faults) if reading.bearing else ()
+    return [shaft, *of_bearing, *_of_machine(reading, faults)]
+
+
+def _of_bearing(bearing: Bearing, shaft_hz: float, faults: Collection[str]) -> Iterator[Rate]:
+    for part, (colour, dash) in _STYLES.items():
+        yield Rate(
+            name=STRIKE_RATES[part],
+            title=f"{STRIKE_RATES[part]} {PART_NAMES[part]}",
+            ranges=[(low * shaft_hz, high * shaft_hz) for low, high in bearing.strike_ranges[part]],
+            harmonics={"envelope": _BEARING_HARMONICS, "velocity": 3 if part in faults else 0},
+            colour=colour,
+            dash=dash,
+            is_fault=part in faults,
         )
-        found.append(cage)
-    return found + _of_machine(reading, faults)
+    low, high = bearing.order_ranges["ftf"]
+    yield Rate(
+        name="FTF",
+        title="FTF cage",
+        ranges=[(low * shaft_hz, high * shaft_hz)],
+        harmonics={"envelope": 4},
+        colour="#b3261e",
+        dash="solid",
+        is_fault="cage" in faults,
+        is_shown="cage" in faults,
+    )
 
 
-def _of_machine(reading: Reading, faults: Collection[str]) -> list[Rate]:
+def _of_machine(reading: Reading, faults: Collection[str]) -> Iterator[Rate]:
     def is_fault(pattern: str) -> bool:
         return pattern in faults or PATTERNS[pattern].kind in faults
 
@@ -90,11 +85,10 @@ def _of_machine(reading: Reading, faults: Collection[str]) -> list[Rate]:
         if PATTERNS[one.pattern].form in (TONE, IMPACTS) and one.pattern != "cage"
     ]
     lines.sort(key=lambda line: (not line.stands_out, not is_fault(line.pattern)))
-    found = []
     for number, (line, colour) in enumerate(zip(lines, itertools.cycle(_LINE_COLOURS))):
         pattern = PATTERNS[line.pattern]
         kinds = ("velocity", "acceleration") if pattern.form == TONE else ("envelope",)
-        rate = Rate(
+        yield Rate(
             name=line.pattern,
             title=f"{line.pattern} ({line.shaft})" if line.shaft else line.pattern,
             ranges=[(line.hertz, line.hertz)],
@@ -105,8 +99,6 @@ def _of_machine(reading: Reading, faults: Collection[str]) -> list[Rate]:
             is_fixed=line.pattern in AT_MAINS,
             is_shown=line.stands_out and number < _LINES_SHOWN,
         )
-        found.append(rate)
-    return found
 
 
 def envelope_top(rates: list[Rate], impacts_hz: float | None) -> float:

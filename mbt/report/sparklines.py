@@ -21,14 +21,14 @@ class Sparkline(NamedTuple):
     repairs: list[int]
 
 
-def seconds(times: Iterable[datetime | None]) -> np.ndarray:
+def seconds(time: datetime) -> float:
     """Since 1970, by the clock on the plant's wall."""
-    return np.array([(time.replace(tzinfo=None) - _EPOCH).total_seconds() for time in times if time])
+    return (time.replace(tzinfo=None) - _EPOCH).total_seconds()
 
 
 def span(points: list[Point]) -> tuple[float, float]:
     """The first and the last visit of all the trends, in `seconds`."""
-    ends = seconds(point.trend.times[end] for point in points if point.trend for end in (0, -1))
+    ends = [seconds(point.trend.times[end]) for point in points if point.trend for end in (0, -1)]
     return min(ends, default=0.0), max(ends, default=0.0)
 
 
@@ -47,7 +47,7 @@ def of(point: Point, first: float, last: float) -> Sparkline | None:
         return None
 
     def across(times: Iterable[datetime | None]) -> np.ndarray:
-        shares = (seconds(times) - first) / (last - first or 1.0)
+        shares = (np.array([seconds(time) for time in times if time]) - first) / (last - first or 1.0)
         return np.rint(_MARGIN + (_WIDTH - 2 * _MARGIN) * shares.clip(0, 1)).astype(int)
 
     is_measured = ~np.isnan(trend.values)

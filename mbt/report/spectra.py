@@ -43,18 +43,18 @@ class Drawer:
         label = f"{spectrum.unit} RMS" if spectrum.unit else "arbitrary unit"
         return self._panels("acceleration", "Acceleration spectrum", spectrum, label, np.inf)
 
-    def envelope(self, found: Envelope) -> list[Panel]:
-        title = f"Envelope spectrum of {found.band[0]:,.0f} to {found.band[1]:,.0f} Hz"
-        spectrum = Spectrum(found.frequencies, found.amplitudes, self.diagnosis.unit)
-        top = rates.envelope_top(self.rates, found.rate)
+    def envelope(self, envelope: Envelope) -> list[Panel]:
+        title = f"Envelope spectrum of {envelope.band[0]:,.0f} to {envelope.band[1]:,.0f} Hz"
+        spectrum = Spectrum(envelope.frequencies, envelope.amplitudes, self.diagnosis.unit)
+        top = rates.envelope_top(self.rates, envelope.rate)
         panels = self._panels("envelope", title, spectrum, spectrum.unit or "amplitude", top)
         for panel in panels:
-            for lines, size in ((found.harmonics, 7), (found.sidebands, 4)):
+            for lines, size in ((envelope.harmonics, 7), (envelope.sidebands, 4)):
                 if lines:
-                    rows = np.searchsorted(found.frequencies, lines).clip(0, len(found.frequencies) - 1)
-                    peaks = [found.amplitudes[max(0, row - 2) : row + 2].max() for row in rows]
+                    rows = np.searchsorted(envelope.frequencies, lines).clip(0, len(envelope.frequencies) - 1)
+                    peaks = [envelope.amplitudes[max(0, row - 2) : row + 2].max() for row in rows]
                     panel.marks.append(Dots(np.c_[lines, peaks], ACCENT, size))
-            if found.harmonics or found.sidebands:
+            if envelope.harmonics or envelope.sidebands:
                 panel.key.append(("● found", ACCENT))
         return panels
 
@@ -105,7 +105,7 @@ class Drawer:
                 labels += [
                     Label(hz, y.high, f"{n}\u00d7", rate.colour) for n, hz in enumerate(harmonics[1:], 2)
                 ]
-        panel.marks += _staggered([label for label in labels if x.low <= label.x < x.high], x)
+        panel.marks += _staggered([label for label in labels if x.low <= label.x and label.x < x.high], x)
 
 
 def _staggered(labels: list[Label], x: Axis) -> list[Label]:

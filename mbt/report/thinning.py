@@ -56,7 +56,6 @@ def thinned(hertz: np.ndarray, spectra: np.ndarray, most: int) -> tuple[np.ndarr
         return hertz, spectra
     edges = np.arange(most + 1) * len(hertz) // most
     firsts, lasts = edges[:-1], edges[1:] - 1
-    highest = spectra[:, firsts]
-    for offset in range(1, (lasts - firsts).max() + 1):  # several times faster than `reduceat` on short runs
-        np.maximum(highest, spectra[:, np.minimum(firsts + offset, lasts)], out=highest)
-    return (hertz[firsts] + hertz[lasts]) / 2, highest
+    # (longest run, most). On short runs this is several times faster than `reduceat`.
+    runs = np.minimum(firsts + np.arange((lasts - firsts).max() + 1)[:, None], lasts)
+    return (hertz[firsts] + hertz[lasts]) / 2, spectra.take(runs, axis=1).max(axis=1)

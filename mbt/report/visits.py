@@ -1,6 +1,7 @@
 """The visits whose spectra a report shows of one point, and which of them is the baseline."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from mbt.core.diagnosis import Diagnosis
 from mbt.core.limits import Limits
 from mbt.core.spectra import AxisSpectra
 from mbt.monitor import Point, log, places, times
-from mbt.monitor.spectra import Kept
+from mbt.monitor.spectra import Kept, in_one_band
 
 MOST_VISITS = 48  # A waterfall of more cannot be read.
 
@@ -26,7 +27,7 @@ class Visit:
 
     @functools.cached_property
     def axes(self) -> dict[str, AxisSpectra]:
-        return {spectra.axis: spectra for spectra in (axis.unpack() for axis in self.kept)}
+        return {one.axis: one.unpack() for one in self.kept}
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class Visits:
     count: int  # of all that have spectra
 
 
-def of(point: Point) -> Visits:
-    kept = point.read_spectra() if point.read_spectra else []
-    stored = {axis.time for axis in kept}
-    kept += _of_diagnoses([one for one in (*point.latest, *point.earlier) if one.time not in stored])
+def of(point: Point, stored: list[Kept]) -> Visits:
+    """`stored` are those in its history."""
+    held = {axis.time for axis in stored}
+    kept = stored + _of_diagnoses([one for one in (*point.latest, *point.earlier) if one.time not in held])
     by_time: dict[datetime | None, list[Kept]] = {}
     for axis in kept:
         by_time.setdefault(axis.time, []).append(axis)
@@ -61,49 +62,35 @@ def _stamp(time: datetime | None) -> int:
 
 
 def _of_diagnoses(diagnoses: list[Diagnosis]) -> list[Kept]:
-    """So that its visits compare, an axis shows one band at all: that of its first diagnosis with impacts."""
     diagnoses = [one for one in diagnoses if one.packed_spectra]
     if all(one.time for one in diagnoses):
         names = [place.axis or "" for place in places.places(diagnoses)]
     else:
         names = [one.channel or "" for one in diagnoses]
-    bands: dict[str, int] = {}
-    for one, name in zip(diagnoses, names, strict=True):
-        if one.packed_spectra and one.packed_spectra.band_of_impacts is not None:
-            bands.setdefault(name, one.packed_spectra.band_of_impacts)
-    found, taken = [], set()
+    kept, taken = [], set()
     for number, (one, name) in enumerate(zip(diagnoses, names, strict=True), 1):
         assert one.packed_spectra
         axis = f"{one.source or name} ({number})" if (one.time, name) in taken else name
         taken.add((one.time, name))
-        unpack = functools.partial(
-            one.packed_spectra.unpacked,
-            axis=axis,
-            time=one.time,
-            rpm=one.rpm,
-            unit=one.unit,
-            band=bands.get(name),
-        )
-        found.append(Kept(one.time, one.rpm, unpack))
-    return found
+        kept.append(Kept(one.packed_spectra, axis, one.time, one.rpm, one.unit))
+    return in_one_band(sorted(kept, key=lambda one: _stamp(one.time)))
 
 
 def _baseline(point: Point, earlier: list[Visit], latest: Visit) -> Visit | None:
-    """The first running visit at the latest one's speed, since the last repair or rebase that has one."""
+    """The first running visit at the latest one's speed, between the last repair or rebase and the fault."""
     if point.trend:
-        idle = {
-            time for time, value in zip(point.trend.times, point.trend.values, strict=True) if np.isnan(value)
-        }
+        idle = set(itertools.compress(point.trend.times, np.isnan(point.trend.values)))
         earlier = [visit for visit in earlier if visit.time not in idle]
+    # A sound visit at another speed is a truer baseline than one that has the fault.
+    onset = _stamp(point.status.since or latest.time)
+    earlier = [visit for visit in earlier if _stamp(visit.time) < onset] or earlier
+    if not earlier:
+        return None
     starts = [_stamp(one.time) for one in point.entries if one.verb in (log.REPAIRED, log.REBASE)]
     # A fault that has outlasted a repair is still measured against the time before it began.
-    onset = _stamp(point.status.since or latest.time)
-    for start in sorted((start for start in starts if start <= onset), reverse=True):
-        if since := [visit for visit in earlier if start <= _stamp(visit.time) < onset]:
-            earlier = since
-            break
-    alike = (visit for visit in earlier if _is_same_speed(visit.rpm, latest.rpm))
-    return next(alike, earlier[0] if earlier else None)
+    if starts := [start for start in starts if start <= min(onset, _stamp(earlier[-1].time))]:
+        earlier = [visit for visit in earlier if _stamp(visit.time) >= max(starts)]
+    return next((visit for visit in earlier if _is_same_speed(visit.rpm, latest.rpm)), earlier[0])
 
 
 def _is_same_speed(one: float | None, other: float | None) -> bool:

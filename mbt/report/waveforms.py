@@ -38,8 +38,8 @@ def envelope_of(diagnosis: Diagnosis) -> Envelope | None:
     samples, fs = recording.samples, recording.fs
     centre = round((_peak(evidence) - recording.start) * fs)
     first = max(0, min(centre - _MOST_ANALYSED // 2, len(samples) - _MOST_ANALYSED))
-    found = best_envelope(samples[first : first + _MOST_ANALYSED], fs, 4.4 * max(_strike_rates(diagnosis)))
-    return found._replace(impact_times=found.impact_times + recording.start + first / fs)
+    envelope = best_envelope(samples[first : first + _MOST_ANALYSED], fs, 4.4 * max(_strike_rates(diagnosis)))
+    return envelope._replace(impact_times=envelope.impact_times + recording.start + first / fs)
 
 
 def _recording(diagnosis: Diagnosis) -> Evidence:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from mbt.core.answer import DEEP, INCONCLUSIVE, Finding
+from mbt.core.bearing import PART_NAMES
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import NO_UNIT, PATTERNS, in_words, is_high
 from mbt.core.status import ACT, OK, PLAN, UNKNOWN, URGENCIES, WATCH, Status
@@ -18,8 +19,9 @@ ACTIONS = {
     UNKNOWN: "Could not be judged",
     OK: "Nothing to do",
 }
+BEARING = "Bearing"
 _COMPONENTS = {
-    **dict.fromkeys(("inner", "outer", "ball", "cage", "bearing"), "Bearing"),
+    **dict.fromkeys((*PART_NAMES, "cage", "bearing"), BEARING),
     **dict.fromkeys(("shaft impacts", *PATTERNS), "Shaft"),
     "gear": "Gear",
     "belt": "Belt",
@@ -27,9 +29,7 @@ _COMPONENTS = {
     "electrical": "Motor",
 }
 _NAMES = {
-    "inner": "bearing inner race",
-    "outer": "bearing outer race",
-    "ball": "bearing rolling element",
+    **{part: f"bearing {name}" for part, name in PART_NAMES.items()},
     "cage": "bearing cage",
     "bearing": "bearing, part unknown",
     "impacts": "repeating impacts",
@@ -37,9 +37,7 @@ _NAMES = {
     "noise": "noise of lubrication or cavitation",
 }
 _FAULTS = {
-    "inner": "inner race",
-    "outer": "outer race",
-    "ball": "rolling element",
+    **PART_NAMES,
     "bearing": "likely bearing defect",
     "impacts": "repeating impacts",
     "shaft impacts": "impacts once a turn",
@@ -99,19 +97,19 @@ def _finding(finding: Finding) -> str:
 
 def headline(diagnosis: Diagnosis) -> str:
     """What one recording shows, in a few words. Where it shows nothing clear, the reason in full."""
-    found = [_FAULTS.get(fault, fault) for fault in diagnosis.faults]
-    if found and diagnosis.strength is not None:
-        found[0] += f", {diagnosis.strength:.0f} dB over the noise"
+    phrases = [_FAULTS.get(fault, fault) for fault in diagnosis.faults]
+    if phrases and diagnosis.strength is not None:
+        phrases[0] += f", {diagnosis.strength:.0f} dB over the noise"
     for one in diagnosis.findings:
         if one.kind not in diagnosis.faults:
-            found.append(_finding(one))
+            phrases.append(_finding(one))
     if diagnosis.levels and is_high(velocity := diagnosis.levels.velocity_rms or 0.0, diagnosis.iso_class):
-        found.append(f"it shakes at {in_words(velocity, diagnosis.iso_class)}")
-    if not found:
+        phrases.append(f"it shakes at {in_words(velocity, diagnosis.iso_class)}")
+    if not phrases:
         return "No fault found." if diagnosis.urgency == OK else diagnosis.reason
     if diagnosis.label == INCONCLUSIVE and all(one.kind in PATTERNS for one in diagnosis.findings):
-        found.append("the bearing could not be judged")
-    text = "; ".join(dict.fromkeys(found))
+        phrases.append("the bearing could not be judged")
+    text = "; ".join(dict.fromkeys(phrases))
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -128,8 +126,8 @@ def unchecked(results: Iterable[Diagnosis | Status], noun: str = "recording") ->
 
 def tally(results: Iterable[Diagnosis | Status]) -> list[tuple[str, int]]:
     """How many have each urgency, worst first."""
-    found = Counter(one.urgency for one in results)
-    return [(urgency, found[urgency]) for urgency in URGENCIES if found[urgency]]
+    counts = Counter(one.urgency for one in results)
+    return [(urgency, counts[urgency]) for urgency in URGENCIES if counts[urgency]]
 
 
 def count(number: int, noun: str = "") -> str:

@@ -13,7 +13,7 @@ from mbt.report import words
 _FIRST_VISIT = "first visit"
 _CHANGES = ("new", "worse", "silent", "better", "repaired", _FIRST_VISIT)
 _COLUMNS = [
-    *("urgency", "action", "machine", "point", "fault", "state", "change", "since", "growth"),
+    *("urgency", "action", "machine", "point", "fault", "bearing", "state", "change", "since", "growth"),
     *("velocity_mm_s", "zone", "latest_visit"),
 ]
 
@@ -49,10 +49,10 @@ Machine = list[Section]  # most urgent first
 
 
 def machines(points: list[Point], folder: str) -> list[Machine]:
-    found: dict[str | int, Machine] = {}
+    by_asset: dict[str | int, Machine] = {}
     for section in _sections(points, folder):
-        found.setdefault(section.status.asset or section.number, []).append(section)
-    return list(found.values())
+        by_asset.setdefault(section.status.asset or section.number, []).append(section)
+    return list(by_asset.values())
 
 
 def _sections(points: list[Point], folder: str) -> Iterator[Section]:
@@ -74,11 +74,22 @@ def _sections(points: list[Point], folder: str) -> Iterator[Section]:
 
 def changes(listed: Iterable[Machine]) -> dict[str, list[Section]]:
     """Under each heading of what has happened since the previous visit, one point of each such machine."""
-    found: dict[str, list[Section]] = {change: [] for change in _CHANGES}
+    by_change: dict[str, list[Section]] = {change: [] for change in _CHANGES}
     for machine in listed:
-        for change, own in found.items():
+        for change, own in by_change.items():
             own += [section for section in machine if section.change == change][:1]
-    return {change: own for change, own in found.items() if own}
+    return {change: own for change, own in by_change.items() if own}
+
+
+def notes(sections: list[Section], folder: str) -> list[tuple[str, list[Section]]]:
+    """Each note with the points that have it, the commonest first."""
+    by_note: dict[str, list[Section]] = {}
+    for section in sections:
+        latest = section.point.latest
+        own = [words.shortened(note, one, folder) for one in latest for note in words.remarks(one)]
+        for note in dict.fromkeys(own if latest else words.remarks(section.status)):
+            by_note.setdefault(note, []).append(section)
+    return sorted(by_note.items(), key=lambda pair: -len(pair[1]))
 
 
 def for_script(listed: list[Machine]) -> dict[str, Any]:
@@ -88,7 +99,7 @@ def for_script(listed: list[Machine]) -> dict[str, Any]:
     for machine in listed:
         due = [section for section in machine if section.status.urgency != OK] or machine[:1]
         # Without its figures, or a search for "pump 3" would find each pump that has grown 13 times.
-        states = re.sub(r"\d", "", " ".join(f"{words.fault(one.status.fault)} {one.summary}" for one in due))
+        states = re.sub(r"\d", "", " ".join(map(_state, due)))
         entries[machine[0].number] = {
             "urgency": machine[0].status.urgency,
             "changes": sorted({section.change for section in machine if section.change}),
@@ -98,14 +109,20 @@ def for_script(listed: list[Machine]) -> dict[str, Any]:
     return {"header": header, "machines": entries}
 
 
+def _state(section: Section) -> str:
+    fault = section.status.fault
+    return f"{words.component(fault)} {words.fault(fault)} {section.summary}"
+
+
 def _row(section: Section) -> dict[str, Any]:
-    status = section.status
+    status, reading = section.status, section.point.leading_reading
     values = (
         status.urgency,
         words.ACTIONS[status.urgency],
         section.machine,
         section.place,
         words.fault(status.fault),
+        reading.bearing.name if reading and reading.bearing else None,
         section.summary,
         section.change,
         status.since and f"{status.since:%Y-%m-%d %H:%M}",

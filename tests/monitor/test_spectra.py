@@ -1,3 +1,4 @@
+import dataclasses
 import sqlite3
 from datetime import datetime, timedelta
 
@@ -81,6 +82,17 @@ def test_a_day_keeps_its_first_last_and_worst_visit_in_any_order_of_adding(tmp_p
     for index in np.random.default_rng(seed).permutation(12):
         history.add(faulty if index in (2, 9) else sound, asset="Fan", time=visits[index])
     assert [i for i, time in enumerate(visits) if history.spectra("Fan", time=time)] == [0, 2, 5, 6, 9, 11]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_machine_that_stops_at_night_keeps_the_first_and_the_last_visit_of_its_shift(tmp_path, seed):
+    sound, faulty = (mbt.diagnose(mbt.simulate(fault), time=START)[0] for fault in ("normal", "outer"))
+    stopped = dataclasses.replace(sound, stopped=True)
+    day = [stopped, stopped, sound, sound, faulty, sound, sound, stopped]
+    history, visits = mbt.History(tmp_path / "plant.db"), [START + timedelta(hours=3 * i) for i in range(8)]
+    for index in np.random.default_rng(seed).permutation(8):
+        history.add(day[index], asset="Fan", time=visits[index])
+    assert [i for i, time in enumerate(visits) if history.spectra("Fan", time=time)] == [2, 4, 6]
 
 
 def test_spectra_follow_a_moved_visit_and_their_damage_is_told(tmp_path):

@@ -151,7 +151,7 @@ def test_a_spectrum_zooms_switches_its_axes_and_shows_its_values(opened, plant, 
     hertz, amplitudes, _ = kept.envelope
     np.testing.assert_allclose(read(envelope, "plot.data[1].x"), hertz, rtol=1e-6)
     np.testing.assert_allclose(read(envelope, "plot.data[1].y"), amplitudes, rtol=0.035)
-    assert "BPFO" in envelope.locator(".annotation").all_text_contents()
+    assert {"BPFO", "2\u00d7BPFO"} <= {*envelope.locator(".annotation").all_text_contents()}
 
     whole = read(envelope, "plot.layout.xaxis.range")
     envelope.get_by_label("Zoom in").click()
@@ -232,6 +232,7 @@ def test_the_list_is_searched_filtered_and_saved(opened, plant, history):
     assert listed(page) == ["Pump 3 DE"]
     (row,) = saved(page)
     assert (row["urgency"], row["point"], row["fault"]) == (urgency, "DE", "bearing outer race")
+    assert row["bearing"] == "6205"
     page.click("#clear")
     page.select_option("#change", "new")
     assert len(listed(page)) == FAILING
@@ -254,6 +255,7 @@ def test_the_list_prints_alone_with_every_name_and_the_evidence_on_request(opene
     page.wait_for_selector("[data-printed]")
     assert page.locator("section:visible h2").all_inner_texts() == ["Pump 4 · DE"]
     assert read(page.locator("section:visible [data-chart=waterfall]"), "plot.layout.width") == 700
+    assert page.locator("section:visible figcaption").last.get_attribute("data-point") == "Pump 4 · DE"
     assert 2 <= page_count(page.pdf(format="A4")) <= 3
     assert not page.locator("section:visible").count()
 
@@ -283,6 +285,19 @@ def test_hostile_names_stay_text_on_the_page_in_the_charts_and_in_the_csv(opened
         for kind in ("trend", "envelope", "panel"):
             assert name.split()[0] in chart(page, kind).locator(".ytitle").text_content()
     assert page.title() == HOSTILE[0] and not page.locator("img, svg a").count()
+
+
+def test_long_names_fit_and_a_line_is_found_in_a_baseline_whose_speed_is_the_nameplates(opened, tmp_path):
+    name, (one,) = "vibration_" * 12, mbt.diagnose(mbt.simulate("outer"), time=START, device="cpu")
+    history = mbt.History(tmp_path / "plant.db")
+    for month, rpm in enumerate([1.025 * one.rpm, one.rpm]):
+        axes = [dataclasses.replace(one, rpm=rpm, channel=f"{name}{n}", sensor="") for n in (1, 2)]
+        history.add(axes, asset=name, point=name, time=START + month * MONTH)
+    mbt.write_report(history, tmp_path / "a.html")
+    page = opened(tmp_path / "a.html", "#p1")
+    assert section(page).locator(".readout tbody td:last-child").all_inner_texts() == ["1"] * 4
+    assert name in section(page).locator("[name=axis]").inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def test_every_models_view_is_drawn(opened, tmp_path, diagnoses):

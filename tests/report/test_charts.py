@@ -1,5 +1,8 @@
+import base64
 import dataclasses
+import pickle
 import shutil
+import zlib
 from datetime import timedelta, timezone
 from pathlib import Path
 
@@ -7,7 +10,7 @@ import numpy as np
 import pytest
 
 import mbt
-from mbt.report import budget, packing, thinning, visits
+from mbt.report import budget, packing, scripting, thinning, visits
 from tests.report.pages import MONTH, START, Page, packed, year
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -89,6 +92,51 @@ def test_the_baseline_is_a_like_visit_since_the_last_rebase(years, history):
     assert report(history).unpacked("charts")[0]["baseline"] == 1
     history.rebase("pump", START + 2.5 * MONTH)
     assert report(history).unpacked("charts")[0]["baseline"] == 3
+
+
+def test_the_baseline_is_a_visit_before_the_fault_even_at_another_speed(years, history):
+    own = [one for one in years["outer"] if one.channel == "x"]
+    history.add([dataclasses.replace(one, rpm=1400.0) for one in own[:4]] + own[4:], asset="pump", point="DE")
+    (data,) = report(history).unpacked("charts")
+    assert data["trend"]["onset"] == data["visits"][4]["time"] and data["baseline"] == 0
+
+
+@pytest.mark.parametrize("event", ["pickled", "corrected", "added to", "moved", "replaced"])
+def test_a_review_never_shows_spectra_that_came_after_it_and_outlives_its_file(
+    years, history, tmp_path, event
+):
+    failing, sound = ([one for one in years[fault] if one.channel == "x"] for fault in ("outer", "normal"))
+    history.add(failing, asset="pump", point="DE")
+    before, points = report(history).unpacked("charts")[0]["visits"], history.review()
+    if event in ("moved", "replaced"):
+        history.path.rename(tmp_path / "elsewhere.db")
+    if event == "pickled":
+        points = pickle.loads(pickle.dumps(points))
+    elif event == "corrected":
+        history.add(sound[-1], asset="pump", point="DE")
+    elif event == "added to":
+        history.add(sound[-1], asset="pump", point="DE", time=START + 7 * MONTH)
+    elif event == "replaced":
+        mbt.History(history.path).add(sound, asset="pump", point="DE")
+    mbt.write_report(points, tmp_path / "a.html")
+    page = Page((tmp_path / "a.html").read_text())
+    count = {"pickled": 6, "added to": 6, "corrected": 5}.get(event, 0)
+    (data,) = page.unpacked("charts")
+    assert [one["time"] for one in data["visits"]] == [one["time"] for one in before[:count]]
+    assert "Outer race since" in page.text and ("no longer at its path" in page.text) == (count == 0)
+    assert history.path.exists() == (event != "moved")
+
+
+def test_an_axis_that_continues_one_of_format_1_has_one_name(years, tmp_path):
+    history = mbt.History(shutil.copy(STORED / "format1-history.db", tmp_path))
+    status = history.status()[0]
+    history.add(years["outer"][-3:], asset=status.asset, point=status.point, time=status.time + MONTH)
+    point = next(one for one in history.review(asset=status.asset) if one.status.point == status.point)
+    assert sorted(one.axis for one in point.readings) == list("xyz")
+
+
+def test_the_library_is_compiled_at_its_first_reading():
+    assert b"self : this, (function () {" in zlib.decompress(base64.b64decode(scripting.library().text))
 
 
 def test_a_visit_in_another_unit_is_converted_to_the_latest_ones(years, history):

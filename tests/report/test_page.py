@@ -140,6 +140,25 @@ def test_the_figures_behind_the_sentence_are_written_out(history, report):
     assert "Bearing Outer race" in page.overview and "low despite the fault" in page.overview
 
 
+@pytest.mark.parametrize("loud", [1, 30])
+def test_the_trend_and_the_figures_are_of_the_axis_that_has_grown(history, report, loud):
+    steady = [made.visit(once=loud, channel="x")] * 8
+    growing = [made.visit(once=level, channel="y") for level in [1] * 5 + [5] * 3]
+    history.add(made.dated(steady, made.MONTH) + made.dated(growing, made.MONTH))
+    page = report(history)
+    assert (
+        "0.05 g peak on 29 Jul 2024, against a baseline of 0.01 g peak. It is clearest on axis y" in page.text
+    )
+    assert "This fault is in another part" in page.text
+    (curve,) = page.unpacked("charts")[0]["trend"]["curves"]
+    assert curve["name"] == "1x, axis y" and curve["values"] == pytest.approx([0.01] * 5 + [0.05] * 3)
+
+
+def test_a_note_under_the_list_names_the_points_that_it_is_about(report):
+    rows = [made.visit(asset=f"fan {n}", notes=("It is slow.",) if n else ()) for n in range(6)]
+    assert "fan 1, fan 2, fan 3 and 2 more: It is slow." in report(rows).overview
+
+
 @pytest.mark.parametrize(
     ("latest", "every", "urgency", "words"),
     [

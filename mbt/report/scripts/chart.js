@@ -16,6 +16,8 @@ class Chart {
     this.figure.dataset.chart = name;
     this.plot = this.figure.querySelector(".plot");
     Object.assign(this, { describe, onClick, zoom: null });
+    // A printed point runs over several pages, each of which must say whose it is.
+    this.figure.querySelector("figcaption").dataset.point = parent.closest("section").querySelector("h2").textContent;
     this.figure.querySelector(".in").onclick = () => this.zoomBy(1 / 2);
     this.figure.querySelector(".out").onclick = () => this.zoomBy(2);
     this.figure.querySelector(".reset").onclick = () => this.zoomTo(null);

@@ -3,6 +3,7 @@
 const SIDEBANDS = [-2, -1, 1, 2];
 const SNAP_PIXELS = 6;
 const MISFIT = 0.003; // of a frequency: how far its line may lie from the cursor, beyond the lines' spacing
+const SLIP = 0.03; // of a speed: how far the true one may lie from the one that was given
 
 /** The highest line within `reach` Hz, or the nearest if none is. Null beyond the spectrum's ends. */
 function peakNear({ frequencies, amplitudes }, hertz, reach) {
@@ -32,9 +33,9 @@ function cursorTraces(view, spectrum) {
       .filter((line) => (line.sideband !== 0) === isSideband)
       .map((line) => peakNear(spectrum, line.hertz, MISFIT * line.hertz))
       .filter(Boolean);
-  const trace = (found, marker) => ({
-    x: found.map((peak) => peak.hertz / view.hertzPerUnit(spectrum)),
-    y: found.map((peak) => peak.amplitude),
+  const trace = (lines, marker) => ({
+    x: lines.map((peak) => peak.hertz / view.hertzPerUnit(spectrum)),
+    y: lines.map((peak) => peak.amplitude),
     mode: "markers",
     marker: { color: COLOURS.accent, ...marker },
     hoverinfo: "skip",
@@ -54,6 +55,13 @@ function clickedHertz(view, kind, point, chart) {
   return peakNear(spectrum, point.x * hertzPerUnit, reach)?.hertz;
 }
 
+/** Of the same order in the compared spectrum, whose speed is `ratio` times the chosen visit's. */
+function amplitudeThen(other, hertz, ratio) {
+  // One of two such near speeds may be only the nameplate's. A line that was there must not be missed.
+  const places = Math.abs(ratio - 1) < SLIP ? [ratio * hertz, hertz] : [ratio * hertz];
+  return Math.max(...places.map((place) => peakNear(other, place, MISFIT * place)?.amplitude ?? 0));
+}
+
 /** The harmonics, and the first one's sidebands, beside the same orders at the compared visit. */
 function cursorTable(view) {
   const { kind } = view.cursor;
@@ -67,8 +75,7 @@ function cursorTable(view) {
     const order = own.shaftHertz ? (peak.hertz / own.shaftHertz).toFixed(2) : "";
     const cells = [name, rounded(peak.hertz, 4), order, rounded(peak.amplitude)];
     if (other) {
-      const thenHertz = view.cursor.isFixed ? hertz : (hertz * view.speedRatio(other)) / view.speedRatio(own);
-      const then = peakNear(other, thenHertz, MISFIT * thenHertz)?.amplitude;
+      const then = amplitudeThen(other, hertz, view.cursor.isFixed ? 1 : view.speedRatio(other) / view.speedRatio(own));
       cells.push(...(then ? [rounded(then), rounded(peak.amplitude / then, 2)] : ["", ""]));
     }
     rows.push(cells);

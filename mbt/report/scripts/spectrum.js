@@ -93,6 +93,12 @@ function amplitudeRange(view, kind, spectra, range) {
   return { least, median, most: Math.max(sorted.at(-1), noise) };
 }
 
+/** The second of "2×BSF" is "4×BSF". */
+function harmonicName(rate, n) {
+  const [, multiple = 1, name] = rate.name.match(/^(?:(\d+)×)?(.*)/);
+  return `${n * multiple}×${name}`;
+}
+
 /** Uprights at the harmonics of the rates that are switched on, or a shaded range for an estimated one. */
 function rateMarks(view, kind, [low, high], pixels) {
   const [shapes, annotations] = [[], []];
@@ -112,9 +118,8 @@ function rateMarks(view, kind, [low, high], pixels) {
     }
     for (let n = 1; n <= rate.harmonics[kind] && n * first < high; n++) {
       shapes.push(upright(n * first, line));
-      const text = rate.name === "1×" ? `${n}×` : `${n} ${rate.name}`;
       if (n === 1) marks.push({ x: first, text: rate.name, rate, isFirst: true });
-      else if (rate.is_fault || rate.name === "1×") marks.push({ x: n * first, text, rate });
+      else if (rate.is_fault || rate.name === "1×") marks.push({ x: n * first, text: harmonicName(rate, n), rate });
     }
   }
   for (const { x, text, rate, isFirst } of marks.sort((one, other) => one.x - other.x)) {

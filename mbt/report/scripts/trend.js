@@ -34,7 +34,7 @@ function describeTrend(view, curve, zoom) {
 
   const floor = view.isLog ? 10 ** (0.96 * y.range[0] + 0.04 * y.range[1]) : 0.04 * y.range[1];
   const traces = visitTraces(view, curve, floor, shown.key);
-  const x = { type: "date", range, limits, centre: view.visit?.time, hoverformat: "%-d %b %Y %H:%M" };
+  const x = { type: "date", range, limits, centre: view.visit?.time, tickangle: 0, hoverformat: "%-d %b %Y %H:%M" };
   return { ...shown, title: `Trend: ${curve.name}`, traces, x, y, height: 210, hovermode: "x" };
 }
 
@@ -71,7 +71,7 @@ function visitTraces(view, curve, floor, key) {
       mode: "markers",
       marker: { symbol: "x", size: 6, color: COLOURS.muted },
       customdata: missed,
-      hovertemplate: "stopped, or a bad capture<extra></extra>",
+      hovertemplate: "stopped, a bad capture, or without this axis<extra></extra>",
     });
     key.push({ text: "× not measured", colour: COLOURS.muted });
   }
