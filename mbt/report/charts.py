@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mbt.core import units
-from mbt.core.machine import IMPACTS, PATTERNS
 from mbt.core.spectra import AxisSpectra, Spectrum
 from mbt.monitor import Point, Trend
 from mbt.monitor.readings import Reading
@@ -17,9 +16,7 @@ from mbt.report.packing import Packer
 from mbt.report.thinning import KINDS
 from mbt.report.visits import Visit, Visits
 
-_IN_ENVELOPE = {"bearing", *(comb.name for comb in COMBS)} | {
-    name for name, pattern in PATTERNS.items() if pattern.form == IMPACTS
-}
+_IN_ENVELOPE = {"bearing", *(comb.name for comb in COMBS), *rates.STRIKING}
 _IN_ACCELERATION = {"noise", "rms", *(band.name for band in BANDS)}
 _CURSOR_HARMONICS = 4
 

@@ -13,6 +13,7 @@ from mbt.report import words
 from mbt.report.marks import STRIKE_RATES
 
 _NO_FAULT = (NORMAL, INCONCLUSIVE, BAD_DATA)
+_NO_BEARING = "none on record. Of several, a visit keeps only the one that it finds at fault"
 _VERBS = {
     log.REPAIRED: "Repaired",
     log.REBASE: "New baseline",
@@ -29,10 +30,11 @@ def figures(point: Point) -> Iterator[tuple[str, str]]:
     details = reading.details
     if symptom and symptom.hertz:
         yield "Frequency", _frequency(symptom, reading)
-    if symptom and symptom.amplitude is not None:
+    # A trained model's class has no line, and its trend is only the level that is given below.
+    if symptom and symptom.amplitude is not None and (symptom.hertz or symptom.baseline):
         yield "Amplitude", _amplitude(symptom, point)
     yield "Speed", f"{details.rpm:,.0f} rpm ({details.rpm / 60:.4g} Hz)" if details.rpm else "not known"
-    yield "Bearing", str(reading.bearing or _no_bearing(point))
+    yield "Bearing", str(reading.bearing or _NO_BEARING)
     for one in point.readings:
         if one.details.rms is not None:
             yield (
@@ -74,10 +76,6 @@ def _amplitude(symptom: Symptom, point: Point) -> str:
     if symptom.axis and len(point.readings) > 1:
         text += f". It is clearest on axis {symptom.axis}"
     return text
-
-
-def _no_bearing(point: Point) -> str:
-    return "not given" if point.latest else "not given, or not stored with this visit"
 
 
 def _levels(reading: Reading) -> str:

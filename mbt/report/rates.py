@@ -12,6 +12,7 @@ from mbt.report.marks import MUTED, STRIKE_RATES
 SHAFT = "1\u00d7"
 SHAFT_HARMONICS = 10
 AT_MAINS = ("hum", "buzz")  # These do not follow the shaft's speed.
+STRIKING = {name for name, pattern in PATTERNS.items() if pattern.form == IMPACTS}  # as a tooth does
 _BEARING_HARMONICS = 12
 # Each has a dash and a label of its own, so that they differ in grey too.
 _STYLES = {"outer": ("#c0268a", "dash"), "inner": ("#0a8a5f", "dashdot"), "ball": ("#9a6a00", "longdash")}

@@ -12,6 +12,7 @@ from mbt.core.limits import Limits
 from mbt.core.spectra import AxisSpectra
 from mbt.monitor import Point, log, places, times
 from mbt.monitor.spectra import Kept, in_one_band
+from mbt.report import rates
 
 MOST_VISITS = 48  # A waterfall of more cannot be read.
 
@@ -42,6 +43,7 @@ def of(point: Point, stored: list[Kept]) -> Visits:
     """`stored` are those in its history."""
     held = {axis.time for axis in stored}
     kept = stored + _of_diagnoses([one for one in (*point.latest, *point.earlier) if one.time not in held])
+    kept = _in_band_of_symptom(point, kept)
     by_time: dict[datetime | None, list[Kept]] = {}
     for axis in kept:
         by_time.setdefault(axis.time, []).append(axis)
@@ -55,6 +57,23 @@ def of(point: Point, stored: list[Kept]) -> Visits:
     spread = np.linspace(0, len(visits) - 1, min(len(visits), MOST_VISITS - 2)).round().astype(int)
     chosen = {latest, baseline, *(visits[i] for i in spread)}
     return Visits([visit for visit in visits if visit in chosen], latest, baseline, len(visits))
+
+
+def _in_band_of_symptom(point: Point, kept: list[Kept]) -> list[Kept]:
+    """A recording notes the band of a bearing's impacts. Those of a gear or a belt may ring in another."""
+    symptom = point.symptom
+    if not (symptom and symptom.hertz and symptom.source in rates.STRIKING):
+        return kept
+    showing = [one for one in kept if one.axis == symptom.axis and one.time == symptom.time]
+    if not showing:
+        return kept
+    harmonics = symptom.hertz * np.arange(1, 4)
+    heights = [
+        np.interp(harmonics, hertz, amplitudes).sum()
+        for hertz, amplitudes, _ in showing[0].unpack().envelopes.values()
+    ]
+    band = int(np.argmax(heights))
+    return [one._replace(band=band) if one.axis == symptom.axis else one for one in kept]
 
 
 def _stamp(time: datetime | None) -> int:

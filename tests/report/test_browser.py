@@ -165,7 +165,7 @@ def test_a_spectrum_zooms_switches_its_axes_and_shows_its_values(opened, plant, 
         page.mouse.move(*end, steps=3)
         page.mouse.up()
         page.wait_for_function(
-            "document.querySelector('#p1 [data-chart=envelope] .plot').layout.xaxis.range[0]"
+            "() => document.querySelector('#p1 [data-chart=envelope] .plot').layout.xaxis.range[0]"
         )
         assert read(envelope, "plot.layout.xaxis.range") == pytest.approx([80, 240], abs=2)
         page.mouse.move(*spot(envelope, hertz[amplitudes.argmax()]))
@@ -287,6 +287,7 @@ def test_hostile_names_stay_text_on_the_page_in_the_charts_and_in_the_csv(opened
     assert page.title() == HOSTILE[0] and not page.locator("img, svg a").count()
 
 
+@pytest.mark.parametrize("opened", ["phone"], indirect=True)
 def test_long_names_fit_and_a_line_is_found_in_a_baseline_whose_speed_is_the_nameplates(opened, tmp_path):
     name, (one,) = "vibration_" * 12, mbt.diagnose(mbt.simulate("outer"), time=START, device="cpu")
     history = mbt.History(tmp_path / "plant.db")

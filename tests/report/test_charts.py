@@ -135,6 +135,20 @@ def test_an_axis_that_continues_one_of_format_1_has_one_name(years, tmp_path):
     assert sorted(one.axis for one in point.readings) == list("xyz")
 
 
+@pytest.mark.parametrize("resonance", [1200, 4500])
+def test_a_damaged_tooth_is_shown_in_the_band_in_which_it_rings(history, resonance):
+    shafts = {"motor": {}, "out": {"from": "motor", "teeth": [23, 71]}}
+    plant = mbt.Plant({"machines": {"box": {"rpm": 1485, "shafts": shafts}}})
+    options = {"plant": plant, "asset": "box", "rpm": 1485, "bearing": "6312"}
+    for month, fault in enumerate(["normal", "normal", "gear", "gear"]):
+        signal = mbt.simulate(fault, visit=month, snr_db=6, resonance=resonance, **options)
+        history.add(signal.samples, fs=signal.fs, time=START + month * MONTH, **options)
+    (data,) = report(history).unpacked("charts")
+    bands = {tuple(visit["axes"][0]["band"]) for visit in data["visits"]}
+    ((low, high),) = bands
+    assert history.status()[0].fault == "gear" and 1.2 * low < resonance and resonance < high / 1.2
+
+
 def test_the_library_is_compiled_at_its_first_reading():
     assert b"self : this, (function () {" in zlib.decompress(base64.b64decode(scripting.library().text))
 
