@@ -13,11 +13,12 @@ Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 
 def is_tensor(x: object) -> bool:
     # A library that was never imported cannot have made `x`, so none is imported to ask.
-    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+    # One that another thread is still importing is listed already, but lacks its names.
+    return "torch" in sys.modules and isinstance(x, getattr(sys.modules["torch"], "Tensor", ()))
 
 
 def on_gpu(x: object) -> bool:
-    return "cupy" in sys.modules and isinstance(x, sys.modules["cupy"].ndarray)
+    return "cupy" in sys.modules and isinstance(x, getattr(sys.modules["cupy"], "ndarray", ()))
 
 
 def namespace(x: Array) -> ModuleType:

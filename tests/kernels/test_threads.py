@@ -1,7 +1,10 @@
+import sys
 import time
+import types
 
 import pytest
 
+from mbt_kernels import arrays
 from mbt_kernels._cpu.threads import each, spread
 
 
@@ -48,3 +51,10 @@ def test_each_keeps_the_order_and_begins_no_more_after_an_error(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         each(work, range(500))
     assert len(begun) < 400
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_a_library_that_another_thread_is_still_importing_stops_no_work(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")  # a pool of its own, whose threads have not yet met torch
+    assert each(lambda x: arrays.is_tensor(x) or arrays.on_gpu(x), [0, 1]) == [False, False]

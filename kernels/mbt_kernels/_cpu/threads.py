@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,9 +71,10 @@ def spread(work: Callable[[int, int], object], count: int, *, grain: int = 1) ->
 
 
 def _keep_torch_on_this_thread() -> None:
-    if "torch" not in sys.modules or getattr(_inside, "torch", False):
+    torch: Any = sys.modules.get("torch")  # Another thread may still be importing it.
+    if getattr(_inside, "torch", False) or not hasattr(torch, "Tensor"):
         return
-    torch, _inside.torch = sys.modules["torch"], True
+    _inside.torch = True
     with _torch_setting:
         # The call also sets the default of later threads, which another thread then restores.
         restore = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
