@@ -14,9 +14,12 @@ from mbt_kernels.arrays import Array, on_gpu, to_host
 from mbt_kernels.envelope import bank, combs, cpu, gpu, gpu_searches, hiding, noise_floor, order_map
 from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.envelope.order_map import COLUMN, Measures
-from mbt_kernels.envelope.peaks import LINE
+from mbt_kernels.envelope.peaks import LINE, MAINS_HZ
 
 _SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
+_CLEAR_TONE = 30.0  # an SNR that noise never reaches
+_MEAN_LOBE = 3  # bins that hold what is left of the mean
+_HUM_SKIRT, _MAINS_ERROR = 5, 0.004  # bins to either side of a tall line, and a share of its frequency
 _LEAST_SHARE = 0.01  # keeps a depth finite
 
 
@@ -49,6 +52,15 @@ def _combs(
             )
         )
     return tuple(found)
+
+
+def _has_own_tone(snr: np.ndarray, hertz: float) -> bool:
+    """With no speed to go by, any clear line of the signal may be the shaft's, unless it is the mains'."""
+    tones = (_MEAN_LOBE + np.flatnonzero(snr[_MEAN_LOBE:] > _CLEAR_TONE)) * hertz
+    for mains in MAINS_HZ:
+        from_hum = np.abs(tones - mains * np.maximum(1, np.rint(tones / mains)))
+        tones = tones[from_hum > _HUM_SKIRT * hertz + _MAINS_ERROR * tones]
+    return len(tones) > 0
 
 
 def _measured(
@@ -98,6 +110,8 @@ def _measured(
         shaft, support, rival, rival_support, smear, speed_error = speeds
         # A shaft that is heard shows that a flat floor is the machine's own.
         shaft_shows = bool(support) or smear > SMEARED
+        if chosen.speed is None:
+            shaft_shows = _has_own_tone(to_host(spectra.snr[item, bank.SIGNAL]), hertz)
         measurement = Measurement(
             setting=chosen,
             rpm=shaft * hertz * 60 if chosen.speed else None,

@@ -187,3 +187,12 @@ def test_sidebands_tell_the_parts_of_an_estimated_bearing_apart(monkeypatch):
     with_them = right()
     monkeypatch.setattr(sidebands, "bear_out", lambda *_: False)
     assert with_them > right()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_with_no_speed_a_tone_shows_a_running_machine_and_hum_does_not(seed):
+    rng, time = np.random.default_rng(seed), np.arange(24_000) / 12_000
+    mains, shaft = rng.choice([50, 60]) * rng.uniform(0.998, 1.002), rng.uniform(8, 45)
+    at_rest = rng.standard_normal(len(time)) + sum(np.sin(2 * np.pi * k * mains * time) for k in (1, 2, 3, 5))
+    found = mbt.diagnose([at_rest, at_rest + 0.3 * np.sin(2 * np.pi * shaft * time)], fs=12_000)
+    assert [one.stopped for one in found] == [True, False]
