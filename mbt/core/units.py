@@ -141,4 +141,5 @@ def gain(given: str, wanted: str) -> float | None:
     first, second = parse(given), parse(wanted)
     if first and second and first.to_si and second.to_si:
         return first.to_si / second.to_si if first.quantity == second.quantity else None
-    return 1.0 if _plain(given) == _plain(wanted) or quantity(given) == quantity(wanted) == COUNTS else None
+    are_counts = {quantity(given), quantity(wanted)} == {COUNTS}
+    return 1.0 if are_counts or _plain(given) == _plain(wanted) else None

@@ -1,6 +1,8 @@
 import dataclasses
+import shutil
 import sqlite3
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +117,12 @@ def test_a_trained_model_keeps_spectra_too(tmp_path):
     history.add(records[1], model=model, asset="Fan", time=START)
     envelope, rate = history.spectra("Fan")[0].envelope, mbt.diagnose(records[1])[0].findings[0].rate
     assert height(envelope, rate) > 5 * np.median(envelope.amplitudes)
+
+
+def test_stored_spectra_read_as_they_were_written(tmp_path):
+    """The sample holds 0.1 g at 25 Hz, and 1 g at 5,120 Hz that is modulated by half at 90 Hz."""
+    shutil.copy(Path(__file__).parents[1] / "stored/format2-spectra.db", tmp_path / "plant.db")
+    (axis,) = mbt.History(tmp_path / "plant.db").spectra("Fan", "DE")
+    assert height(axis.acceleration, 5_120) == pytest.approx(2**-0.5, rel=0.03)
+    assert height(axis.velocity, 25) == pytest.approx(0.1 / 2**0.5 * 9806.65 / (2 * np.pi * 25), rel=0.03)
+    assert height(axis.envelopes[max(axis.envelopes)], 90) == pytest.approx(0.5, rel=0.05)

@@ -24,7 +24,7 @@ from mbt_kernels._cpu.simd import (
     keep_small,
     load,
     store,
-    turn_over,
+    transpose_tile,
 )
 
 POINT = 2 * LANES
@@ -132,14 +132,14 @@ def emit_dft(values: list[Complex]) -> list[Complex]:
     # Mirrored inputs meet the same cosine and opposite sines, and so do mirrored outputs.
     lags = range(1, size // 2 + 1)
     sums, differences = [values[j] + values[-j] for j in lags], [values[j] - values[-j] for j in lags]
-    found = [sum(sums, values[0])] * size
+    outputs = [sum(sums, values[0])] * size
     for k in lags:
         roots = [cmath.exp(2j * math.pi * j * k / size) for j in lags]
         even = sum((each.scaled(root.real) for each, root in zip(sums, roots, strict=True)), values[0])
         first, *rest = (each.scaled(root.imag) for each, root in zip(differences, roots, strict=True))
         turn = sum(rest, first).times_i()
-        found[k], found[-k] = even + turn, even - turn
-    return found
+        outputs[k], outputs[-k] = even + turn, even - turn
+    return outputs
 
 
 @intrinsic
@@ -253,8 +253,8 @@ def spectrum(samples: np.ndarray, plan: RealPlan, work: np.ndarray, factors: np.
         store(work, at, re * cos - im * sin)
         store(work, at + LANES, re * sin + im * cos)
     for at in range(0, rows * POINT, LANES * POINT):
-        turn_over(work, at, POINT, joined, at, POINT)
-        turn_over(work, at + LANES, POINT, joined, at + LANES, POINT)
+        transpose_tile(work, at, POINT, joined, at, POINT)
+        transpose_tile(work, at + LANES, POINT, joined, at + LANES, POINT)
     zero, one = np.intp(0), np.intp(1)  # Literals would each compile a version of their own.
     _pass(np.intp(LANES), one, joined, joined, zero, rows, plan.ones, zero, zero)
     for point in range(len(plan.places)):

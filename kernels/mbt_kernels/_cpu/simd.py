@@ -179,7 +179,7 @@ def emit_transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 
 @intrinsic
-def turn_over(_: Any, source: Any, at: Any, step: Any, target: Any, to: Any, stride: Any) -> Any:
+def transpose_tile(_: Any, source: Any, at: Any, step: Any, target: Any, to: Any, stride: Any) -> Any:
     """Transpose the square tile whose rows start at `at`, `step` apart, into rows from `to` on.
 
     stride: the distance between those rows, or an array of each one's distance from `to`.
@@ -233,7 +233,7 @@ def _on_two(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 def _vector_among(a: Any, b: Any) -> Vector | None:
-    return a if isinstance(a, Vector) else b if isinstance(b, Vector) else None
+    return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
 
 
 def binary(emit: Callable[[Any, Any, Any], Any], result: Any = None) -> Any:

@@ -62,7 +62,7 @@ def _blocking(half: int, length: int) -> tuple[int, int, int]:
 
     def cost(option: tuple[int, int, int]) -> float:
         size, halo, hop = option  # A point costs more in a larger FFT: more passes, and slower caches.
-        return -(-length // hop) * size * size.bit_length() ** 2 + _BLOCKING_COST * (halo > 0)
+        return -(-length // hop) * size * size.bit_length() ** 2 + (_BLOCKING_COST if halo else 0)
 
     return min(options, key=cost)
 
@@ -75,7 +75,7 @@ def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype)
     key = (name, scales.tobytes(), scales.dtype, length, kind, dtype)
     if (found := _plans.get(key)) is not None:
         return found
-    per_band = LANES * (1 + filters.wavelet(name).is_real)
+    per_band = 2 * LANES if filters.wavelet(name).is_real else LANES
     order = np.pad(np.argsort(scales), (0, -scales.size % per_band), "edge")  # Spare lanes repeat a row.
     alike: dict[tuple[int, int, int], list] = {}
     for members in order.reshape(-1, per_band):

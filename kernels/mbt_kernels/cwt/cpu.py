@@ -5,7 +5,7 @@ import numpy as np
 from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper, kernel
-from mbt_kernels._cpu.simd import LANES, aligned, empty, turn_over
+from mbt_kernels._cpu.simd import LANES, aligned, empty, transpose_tile
 from mbt_kernels._cpu.threads import spread, thread_count
 from mbt_kernels.arrays import read_only
 from mbt_kernels.cwt import bank
@@ -34,7 +34,7 @@ def _emit(work: Floats, count: int, starts: np.ndarray, out: Floats, time: int) 
             continue
         for tile in range(0, count, LANES):
             t = min(tile, count - LANES)
-            turn_over(work, t * step + part * LANES, step, out, time + t, starts[part])
+            transpose_tile(work, t * step + part * LANES, step, out, time + t, starts[part])
 
 
 @kernel

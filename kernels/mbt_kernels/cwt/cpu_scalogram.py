@@ -25,7 +25,7 @@ from mbt_kernels._cpu.simd import (
     sqrt,
     store,
     total,
-    turn_over,
+    transpose_tile,
 )
 from mbt_kernels._cpu.threads import spread
 from mbt_kernels.arrays import read_only
@@ -55,7 +55,7 @@ def _pool(points: Floats, rows: Floats, at: int, apart: int) -> None:
         store(points, column * POINT, first)
         store(points, column * POINT + LANES, second)
     for part in range(2 if apart else 1):
-        turn_over(points, part * LANES, POINT, rows, at + part * apart, SIDE)
+        transpose_tile(points, part * LANES, POINT, rows, at + part * apart, SIDE)
 
 
 @inlined

@@ -73,7 +73,7 @@ def response(name: str, scale: float | np.ndarray, f: np.ndarray, *, analytic: b
     The analytic form drops negative frequencies, so that a row's magnitude is an envelope.
     """
     gain = np.sqrt(scale) * wavelet(name).spectrum(scale * f)
-    return gain * (f > 0) if analytic else gain
+    return np.where(f > 0, gain, 0) if analytic else gain
 
 
 def exact_taps(name: str, scale: float, length: int) -> np.ndarray:

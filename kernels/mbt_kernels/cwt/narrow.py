@@ -13,7 +13,7 @@ import numpy as np
 from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper, inlined
-from mbt_kernels._cpu.simd import LANES, full, load, splat, store, turn_over
+from mbt_kernels._cpu.simd import LANES, full, load, splat, store, transpose_tile
 from mbt_kernels.cwt import filters
 from mbt_kernels.cwt.geometry import WINDOW
 
@@ -88,7 +88,7 @@ def envelopes(
     for at in range(0, _POINTS * POINT, LANES):
         store(work, at, full(work, 0))
     for at in range(0, width, LANES):
-        turn_over(strips, at, width, work, 0, tables.places[at:])
+        transpose_tile(strips, at, width, work, 0, tables.places[at:])
     fft.inverse(work, tables.forward.ones, tables.small, work, np.bool_(False))
 
 

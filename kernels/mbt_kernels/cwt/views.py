@@ -32,7 +32,7 @@ def packed(wavelets: tuple[str, ...], *, shortcuts: bool) -> Bank:
     transforms += [[view] for view in range(len(wavelets)) if view not in real]
     scales = [row_scales(name).reshape(-1, LANES) for name in wavelets]
     shape = len(transforms), len(scales[0])
-    found = Bank(
+    joined = Bank(
         np.array([(views[0], views[-1]) for views in transforms], np.int32),
         np.full(shape, NARROW),
         aligned((*shape, LONGEST, 2, LANES), np.float32),
@@ -43,12 +43,12 @@ def packed(wavelets: tuple[str, ...], *, shortcuts: bool) -> Bank:
         own, group = transforms[at[0]], at[1]
         parts = [(wavelets[view], scales[view][group]) for view in own]
         if shortcuts and own[0] not in real and (bands := narrow.bands(*parts[0])):
-            found.middles[at], gains = bands
-            found.spectra[at].flat[: gains.size] = gains
+            joined.middles[at], gains = bands
+            joined.spectra[at].flat[: gains.size] = gains
             continue
         if shortcuts and own[0] in real and len(own) == 1:
             if group % 2:
-                found.kinds[at] = CARRIED
+                joined.kinds[at] = CARRIED
                 continue
             parts.append((wavelets[own[0]], scales[own[0]][group + 1]))
         rows = [filters.exact_taps(name, scale, WINDOW) for name, some in parts for scale in some]
@@ -57,5 +57,5 @@ def packed(wavelets: tuple[str, ...], *, shortcuts: bool) -> Bank:
             kept = min(np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(cropped, rows, strict=True))
             if 1 - kept**2 < _WRAPPED**2:
                 break
-        found.kinds[at], found.low[at] = SIZES.index(size), bank.pack(cropped, found.spectra[at][:size])
-    return found
+        joined.kinds[at], joined.low[at] = SIZES.index(size), bank.pack(cropped, joined.spectra[at][:size])
+    return joined

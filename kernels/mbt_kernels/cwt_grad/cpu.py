@@ -15,7 +15,18 @@ from torch import Tensor
 from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper, inlined, kernel
-from mbt_kernels._cpu.simd import LANES, absolute, empty, full, load, maximum, sqrt, store, total, turn_over
+from mbt_kernels._cpu.simd import (
+    LANES,
+    absolute,
+    empty,
+    full,
+    load,
+    maximum,
+    sqrt,
+    store,
+    total,
+    transpose_tile,
+)
 from mbt_kernels._cpu.threads import spread, thread_count
 from mbt_kernels.cwt import bank
 from mbt_kernels.cwt.cpu import THREADED_OUTPUT
@@ -141,7 +152,7 @@ def _adjoint(grad: Floats, group: _Group, out: Floats) -> None:
                 for half, rows in enumerate(group.rows[band]):  # A second real row is the imaginary part.
                     _gather(grad[item], rows, start, stop, strips)
                     for at in range(0, stop - start, LANES):
-                        turn_over(strips, at, strips.shape[1], gradient, half * LANES, targets[at:])
+                        transpose_tile(strips, at, strips.shape[1], gradient, half * LANES, targets[at:])
                 for at in range(LANES, size * POINT, POINT):
                     store(gradient, at, 0 - load(gradient, at))
                 _add_band(gradient, group.spectra[band].ravel(), group, sums)

@@ -10,7 +10,7 @@ import numpy as np
 from mbt_kernels._cpu import jobs, workspace
 from mbt_kernels._cpu.simd import LANES
 from mbt_kernels.encoder import stages
-from mbt_kernels.encoder.stages import LINE, Room
+from mbt_kernels.encoder.stages import LINE, Offsets
 from mbt_kernels.encoder.weights import Backward, Layers, Shape, Weights
 
 Floats = np.ndarray
@@ -21,12 +21,12 @@ _KEPT = 1 << 18  # numbers that are kept for the way back at once, unless one it
 class _Layout(NamedTuple):
     size: int  # of an item's work array
     blocks: int
-    rooms: tuple[Any, ...]  # the record of each thread's `Room`
+    offsets: tuple[Any, ...]  # the record of each thread's `Offsets`
     corners: np.ndarray  # (blocks * lanes,) where each patch starts. Spare lanes repeat the last.
 
 
 @functools.lru_cache(maxsize=64)
-def _record(numbers: Shape | Layers | Room) -> Any:
+def _record(numbers: Shape | Layers | Offsets) -> Any:
     """The same fields in a form that Numba passes as one pointer, which is quicker to compile and call."""
     return np.array(numbers, [(name, np.intp) for name in numbers._fields])[()]
 
@@ -40,16 +40,16 @@ def _layout(shape: Shape, depth: int, image: tuple[int, ...], keep: bool, team: 
     block, scratch = (rows * 5 // 4 * LANES for rows in (dim, max(dim, shape.hidden, pixels, shape.tokens)))
     slots, slope_step = (depth, shape.hidden * LANES) if keep else (2, 0)
     sizes = [blocks * block, blocks * block, slots * 3 * dim * row, (2 * depth + 1) * row]
-    sizes += depth * shape.heads * 2 * row, 2 * dim * row * keep, depth * blocks * slope_step
+    sizes += depth * shape.heads * 2 * row, 2 * dim * row if keep else 0, depth * blocks * slope_step
     *shared, slopes, end = itertools.accumulate(sizes, initial=0)
-    rooms = []
+    offsets = []
     for member in range(team):
         own = [end + (3 * member + part) * scratch for part in range(3)]
         fields = row, block, slots, slope_step, *shared, slopes if keep else own[2], *own, member
-        rooms.append(_record(Room._make(fields)))
+        offsets.append(_record(Offsets._make(fields)))
     down, across = np.divmod(np.arange(blocks * LANES).clip(max=shape.tokens - 1), width // shape.patch_width)
     corners = down * shape.patch_height * width + across * shape.patch_width
-    return _Layout(end + 3 * team * scratch, blocks, tuple(rooms), corners)
+    return _Layout(end + 3 * team * scratch, blocks, tuple(offsets), corners)
 
 
 def _layout_for(weights: Weights, images: Floats, *, keep: bool) -> _Layout:
@@ -60,7 +60,7 @@ def _layout_for(weights: Weights, images: Floats, *, keep: bool) -> _Layout:
 
 
 def _run(kernel: Callable[..., None], layout: _Layout, steps: int, *operands: Any) -> None:
-    jobs.together(kernel, operands, jobs.counters(steps), layout.rooms)
+    jobs.together(kernel, operands, jobs.counters(steps), layout.offsets)
 
 
 def gates_of(weights: Weights, means: Floats) -> Floats:
@@ -73,7 +73,7 @@ def gates_of(weights: Weights, means: Floats) -> Floats:
 
 
 def _forward(
-    weights: Weights, images: Floats, gates: Floats, layout: _Layout, rooms: Floats, count: int
+    weights: Weights, images: Floats, gates: Floats, layout: _Layout, works: Floats, count: int
 ) -> Floats:
     """The first `count` stages. After them all, the result is each block's sum of tokens."""
     network = _record(weights.shape), weights.values, _record(weights.layers), weights.integers
@@ -87,7 +87,7 @@ def _forward(
         images,
         gates,
         layout.corners,
-        rooms,
+        works,
         pooled,
         count,
     )
@@ -103,17 +103,17 @@ def _logits(weights: Weights, pooled: Floats) -> Floats:
 def classify(weights: Weights, images: Floats, means: Floats) -> Floats:
     """Images (n, channels, height, width) and their means (n, channels) to logits (n, outputs)."""
     layout = _layout_for(weights, images, keep=False)
-    rooms = workspace.floats("encoder", 1, layout.size)
-    pooled = _forward(weights, images, gates_of(weights, means), layout, rooms, weights.layers.depth + 1)
+    works = workspace.floats("encoder", 1, layout.size)
+    pooled = _forward(weights, images, gates_of(weights, means), layout, works, weights.layers.depth + 1)
     return _logits(weights, pooled)
 
 
 def embed(weights: Weights, images: Floats, means: Floats) -> Floats:
     """Tokens as `trace` takes its `rest`: (n, blocks, dim, lanes)."""
     layout = _layout_for(weights, images, keep=False)
-    rooms, room = workspace.floats("encoder", len(images), layout.size), layout.rooms[0]
-    _forward(weights, images, gates_of(weights, means), layout, rooms, 1)
-    blocks = rooms[:, room["embedded"] : room["qkv"]].reshape(len(images), layout.blocks, -1, LANES)
+    works, offsets = workspace.floats("encoder", len(images), layout.size), layout.offsets[0]
+    _forward(weights, images, gates_of(weights, means), layout, works, 1)
+    blocks = works[:, offsets["embedded"] : offsets["qkv"]].reshape(len(images), layout.blocks, -1, LANES)
     return blocks[:, :, : weights.shape.dim].copy()
 
 
@@ -132,10 +132,10 @@ def trace(
     most = max(1, _KEPT // layout.size)
     for start in range(0, len(images), most):
         some = slice(start, start + most)
-        rooms = workspace.floats("encoder", len(images[some]), layout.size)
-        pooled = _forward(weights, images[some], gates[some], layout, rooms, weights.layers.depth + 1)
+        works = workspace.floats("encoder", len(images[some]), layout.size)
+        pooled = _forward(weights, images[some], gates[some], layout, works, weights.layers.depth + 1)
         logits[some] = _logits(weights, pooled)
         heads = weights.head[np.where(targets[some] < 0, logits[some].argmax(1), targets[some])]
-        operands = *network, heads, rest[some] if len(rest) > 1 else rest, rooms, relevance[some]
-        _run(stages.backward, layout, len(rooms) * (weights.layers.depth + 1), *operands)
+        operands = *network, heads, rest[some] if len(rest) > 1 else rest, works, relevance[some]
+        _run(stages.backward, layout, len(works) * (weights.layers.depth + 1), *operands)
     return logits, relevance[:, : weights.shape.tokens], gates

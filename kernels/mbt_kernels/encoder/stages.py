@@ -34,7 +34,7 @@ VECTOR, SET, ADD = np.intp(LANES), np.False_, np.True_
 _REAL = np.repeat([1, 0], LANES).astype(np.float32)  # From its nth value on, it masks the last n lanes.
 
 
-class Room(NamedTuple):
+class Offsets(NamedTuple):
     """Offsets into one item's work array. It holds all that the way back needs of the way forward."""
 
     row: int  # the step between features, where each holds all the tokens
@@ -128,33 +128,33 @@ def _patches(
 @kernel
 def forward(
     shape: Shape, values: Floats, at: Layers, integers: bool | None, images: Floats, gates: Floats,
-    corners: np.ndarray, rooms: Floats, pooled: Floats, stages: int, progress: np.ndarray,
-    bell: np.ndarray, room: Room,
+    corners: np.ndarray, works: Floats, pooled: Floats, stages: int, progress: np.ndarray,
+    bell: np.ndarray, offsets: Offsets,
 ) -> None:  # fmt: skip
     """Stage 0 embeds. Stage `depth` ends with each block's sum of tokens in `pooled`, (n, blocks, dim).
 
-    rooms: (n, size) work arrays, or (1, size) where nothing need be kept.
+    works: (n, size) work arrays, or (1, size) where nothing need be kept.
     """
     keep_small()
     dim, count, hidden, row, first, second = (
         shape.dim,
         shape.tokens,
         shape.hidden,
-        room.row,
-        room.first,
-        room.second,
+        offsets.row,
+        offsets.first,
+        offsets.second,
     )
     size, blocks, lines = dim // shape.heads, pooled.shape[1], (count + LINE - 1) // LINE
-    jobs.enter(progress, bell, room.member)
+    jobs.enter(progress, bell, offsets.member)
     end = len(images) * stages * lines
-    job = jobs.take(progress, room.member, lines, end)
+    job = jobs.take(progress, offsets.member, lines, end)
     while job < end:
         item, stage, line = job // lines // stages, job // lines % stages, job % lines
-        work, layer = rooms[item % len(rooms)], stage - 1
+        work, layer = works[item % len(works)], stage - 1
         jobs.wait_for(progress, job - line)
         for lanes in range(line * LINE, min(count, (line + 1) * LINE), LANES):
             block = lanes // LANES
-            tokens, norms = room.tokens + block * room.block, room.norms + 2 * stage * row + lanes
+            tokens, norms = offsets.tokens + block * offsets.block, offsets.norms + 2 * stage * row + lanes
             if stage == 0:
                 pixels = _patches(shape, images, gates, item, corners, lanes, work, first)
                 project = (blocks * LANES + lanes * shape.embeddings // count * (pixels + 1)) * dim
@@ -162,17 +162,17 @@ def forward(
                 for d in range(dim):
                     token = load(work, tokens + d * LANES) + load(values, lanes * dim + d * LANES)
                     store(work, tokens + d * LANES, token)
-                    store(work, room.embedded + block * room.block + d * LANES, token)
+                    store(work, offsets.embedded + block * offsets.block + d * LANES, token)
             else:
                 for head in range(shape.heads):
-                    queries = room.qkv + (layer % room.slots * 3 * dim + head * size) * row
-                    peak = room.softmax + (layer * shape.heads + head) * 2 * row + lanes
+                    queries = offsets.qkv + (layer % offsets.slots * 3 * dim + head * size) * row
+                    peak = offsets.softmax + (layer * shape.heads + head) * 2 * row + lanes
                     layers.match(work, row, count, size, queries + dim * row, queries + lanes, second)
                     layers.softmax(work, second, count, peak, peak + row)
                     layers.mix(
                         work, row, count, size, queries + 2 * dim * row, second, first + head * size * LANES
                     )
-                own, slopes = layer * at.step, room.slopes + (layer * blocks + block) * room.slope_step
+                own, slopes = layer * at.step, offsets.slopes + (layer * blocks + block) * offsets.slope_step
                 _linear(values, own + at.merge, work, first, dim, tokens, dim, VECTOR, ADD, integers)
                 layers.normalise(work, tokens, dim, first, norms - row)
                 _linear(values, own + at.widen, work, first, dim, second, hidden, VECTOR, SET, integers)
@@ -180,22 +180,22 @@ def forward(
                 _linear(values, own + at.narrow, work, second, hidden, tokens, dim, VECTOR, ADD, integers)
             layers.normalise(work, tokens, dim, first, norms)
             if stage < at.depth:
-                qkv = room.qkv + stage % room.slots * 3 * dim * row + lanes
+                qkv = offsets.qkv + stage % offsets.slots * 3 * dim * row + lanes
                 _linear(values, stage * at.step + at.qkv, work, first, dim, qkv, 3 * dim, row, SET, integers)
             else:
                 real = load(_REAL, 0 if count - lanes >= LANES else lanes + LANES - count)
                 for d in range(dim):
                     pooled[item, block, d] = total(load(work, first + d * LANES) * real)
         jobs.count(progress, jobs.DONE)
-        job = jobs.take(progress, room.member, lines, end)
-    jobs.leave(progress, bell, room.member, end)
+        job = jobs.take(progress, offsets.member, lines, end)
+    jobs.leave(progress, bell, offsets.member, end)
 
 
 @kernel
 def backward(
     shape: Shape, values: Floats, at: Layers, integers: bool | None, heads: Floats, rest: Floats,
-    rooms: Floats, relevance: Floats, progress: np.ndarray,
-    bell: np.ndarray, room: Room,
+    works: Floats, relevance: Floats, progress: np.ndarray,
+    bell: np.ndarray, offsets: Offsets,
 ) -> None:  # fmt: skip
     """`forward`'s stages in reverse, with attention weights and LayerNorm's divisors held constant.
 
@@ -208,51 +208,51 @@ def backward(
         shape.dim,
         shape.tokens,
         shape.hidden,
-        room.row,
-        room.first,
-        room.second,
+        offsets.row,
+        offsets.first,
+        offsets.second,
     )
     size, blocks, lines, stages = dim // shape.heads, rest.shape[1], (count + LINE - 1) // LINE, at.depth + 1
-    jobs.enter(progress, bell, room.member)
+    jobs.enter(progress, bell, offsets.member)
     end = len(heads) * stages * lines
-    job = jobs.take(progress, room.member, lines, end)
+    job = jobs.take(progress, offsets.member, lines, end)
     while job < end:
         item, layer, line = job // lines // stages, at.depth - job // lines % stages, job % lines
-        work, own = rooms[item], (layer - 1) * at.step
+        work, own = works[item], (layer - 1) * at.step
         jobs.wait_for(progress, job - line)
         for lanes in range(line * LINE, min(count, (line + 1) * LINE), LANES):
             block = lanes // LANES
-            gradient, norms = room.tokens + block * room.block, room.norms + 2 * layer * row + lanes
+            gradient, norms = offsets.tokens + block * offsets.block, offsets.norms + 2 * layer * row + lanes
             if layer == at.depth:
                 for d in range(dim):
                     store(work, first + d * LANES, splat(heads, item * heads.shape[1] + d))
                     store(work, gradient + d * LANES, full(work, 0))
             else:
                 for head in range(shape.heads):  # The weights are made again, with a key in each lane.
-                    queries = room.qkv + (layer * 3 * dim + head * size) * row
-                    peaks = room.softmax + (layer * shape.heads + head) * 2 * row
-                    mixed = room.mixed + (layer % 2 * dim + head * size) * row
+                    queries = offsets.qkv + (layer * 3 * dim + head * size) * row
+                    peaks = offsets.softmax + (layer * shape.heads + head) * 2 * row
+                    mixed = offsets.mixed + (layer % 2 * dim + head * size) * row
                     layers.match(work, row, count, size, queries, queries + dim * row + lanes, second)
                     layers.softmax_again(work, second, count, peaks, peaks + row)
-                    layers.mix(work, row, count, size, mixed, second, room.third + head * size * LANES)
+                    layers.mix(work, row, count, size, mixed, second, offsets.third + head * size * LANES)
                 qkv = layer * at.step + at.qkv
-                _linear(values, qkv, work, room.third, dim, first, dim, VECTOR, SET, integers)
+                _linear(values, qkv, work, offsets.third, dim, first, dim, VECTOR, SET, integers)
             layers.add_through_norm(work, first, dim, gradient, norms)
             if layer > 0:
-                slopes = room.slopes + ((layer - 1) * blocks + block) * room.slope_step
+                slopes = offsets.slopes + ((layer - 1) * blocks + block) * offsets.slope_step
                 _linear(values, own + at.narrow, work, gradient, dim, second, hidden, VECTOR, SET, integers)
                 for i in range(0, hidden * LANES, LANES):
                     store(work, second + i, load(work, second + i) * load(work, slopes + i))
                 _linear(values, own + at.widen, work, second, hidden, first, dim, VECTOR, SET, integers)
                 layers.add_through_norm(work, first, dim, gradient, norms - row)
-                mixed = room.mixed + (layer - 1) % 2 * dim * row + lanes
+                mixed = offsets.mixed + (layer - 1) % 2 * dim * row + lanes
                 _linear(values, own + at.merge, work, gradient, dim, mixed, dim, row, SET, integers)
             else:
                 sums, blank = full(work, 0), (item % len(rest) * blocks + block) * dim * LANES
                 for d in range(dim):
-                    token = load(work, room.embedded + block * room.block + d * LANES)
+                    token = load(work, offsets.embedded + block * offsets.block + d * LANES)
                     sums += load(work, gradient + d * LANES) * (token - load(rest, blank + d * LANES))
                 store(relevance, item * blocks * LANES + lanes, sums)
         jobs.count(progress, jobs.DONE)
-        job = jobs.take(progress, room.member, lines, end)
-    jobs.leave(progress, bell, room.member, end)
+        job = jobs.take(progress, offsets.member, lines, end)
+    jobs.leave(progress, bell, offsets.member, end)

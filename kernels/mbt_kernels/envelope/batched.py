@@ -43,12 +43,12 @@ def highest(rows: Array, start: Array, stop: Array, widest: int) -> Array:
     A range is covered by two runs whose length is a power of two, one from each end.
     """
     xp = namespace(rows)
-    found, run = xp.zeros(1, rows.dtype), 1
+    tops, run = xp.zeros(1, rows.dtype), 1
     while run <= widest:  # Each bin of `rows` holds the highest of the run that starts there.
         covered = xp.maximum(at(rows, start), at(rows, stop - run))
-        found = xp.where((stop - start >= run)[..., None], covered, found)
+        tops = xp.where((stop - start >= run)[..., None], covered, tops)
         rows, run = xp.maximum(rows[:, :-run], rows[:, run:]), 2 * run
-    return found
+    return tops
 
 
 def tallest(rows: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from mbt_kernels._cpu import fft, jobs, workspace
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper
-from mbt_kernels._cpu.simd import LANES, full, keep_small, load, splat, store, turn_over
+from mbt_kernels._cpu.simd import LANES, full, keep_small, load, splat, store, transpose_tile
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import ROWS
@@ -86,7 +86,7 @@ def _join(rows: Floats, one: int, other: int, plan: _Plan, series: Floats, tiles
     for first in range(0, bins, LANES):
         for part in range(4):
             start = (2 * (one if part < 2 else other) + part % 2) * bins + first
-            turn_over(rows, start, 2 * bins, tiles, part * _TILE, LANES)
+            transpose_tile(rows, start, 2 * bins, tiles, part * _TILE, LANES)
         for k in range(first, first + LANES):
             at, gain = (k - first) * LANES, plan.gains[k]
             re, im = load(tiles, at) * gain, load(tiles, at + _TILE) * gain
@@ -131,7 +131,7 @@ def _split(both: Floats, points: int, rows: Floats, one: int, other: int, tiles:
             store(tiles, at + 3 * _TILE, mirror_re - re)
         for part in range(4):
             start = (2 * (one if part < 2 else other) + part % 2) * bins + first
-            turn_over(tiles, part * _TILE, LANES, rows, start, 2 * bins)
+            transpose_tile(tiles, part * _TILE, LANES, rows, start, 2 * bins)
 
 
 @in_place

@@ -22,7 +22,7 @@ from mbt_kernels._cpu.simd import (
     sqrt,
     store,
     total,
-    turn_over,
+    transpose_tile,
 )
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope.bank import ENVELOPES, PLAIN, ROWS, SIGNAL
@@ -101,11 +101,11 @@ def find(
     sidebands: (candidates, 2), the orders of the cage and of the load's changes.
     cells: (cells, 2 * len(BASIS) + 2): those of the place and the reach, RAW or CLEAN, and the kind.
     """
-    found, bins = Combs.empty(shafts, orders, cells), snr.shape[2]
+    out, bins = Combs.empty(shafts, orders, cells), snr.shape[2]
     planes, rows = workspace.floats("planes", 2, bins, ROWS), workspace.floats("comb rows", 4, max(bins, 32))
     reciprocals = workspace.floats("reciprocal floors", floors.shape[2], ROWS)
-    _find_all(snr, floors, shaft, orders, sidebands, cells, planes, rows, reciprocals, *found)
-    return found
+    _find_all(snr, floors, shaft, orders, sidebands, cells, planes, rows, reciprocals, *out)
+    return out
 
 
 @in_place
@@ -157,18 +157,18 @@ def _erase(planes: np.ndarray, spacing: float, error: float) -> None:
 
 
 @spliced
-def _clean(snr: np.ndarray, shaft: Shaft, found: np.ndarray, planes: np.ndarray) -> None:
+def _clean(snr: np.ndarray, shaft: Shaft, speeds: np.ndarray, planes: np.ndarray) -> None:
     """Fill `planes`, (RAW and CLEAN, bins, ROWS)."""
     keep_small()
     bins = snr.shape[1]
     for k in range(0, bins, LANES):
         for first in range(0, ROWS, LANES):
             row = min(first, _LAST)
-            turn_over(snr, row * bins + k, bins, planes, k * ROWS + row, ROWS)
+            transpose_tile(snr, row * bins + k, bins, planes, k * ROWS + row, ROWS)
     for at in range(0, bins * ROWS, LANES):
         store(planes, bins * ROWS + at, load(planes, at))
-    if found[SUPPORT] or (shaft.certainty == 0 and shaft.low == shaft.high):
-        _erase(planes, found[SPEED], min(2 * found[ERROR], MOST_SLACK) + LEAST_SLACK)
+    if speeds[SUPPORT] or (shaft.certainty == 0 and shaft.low == shaft.high):
+        _erase(planes, speeds[SPEED], min(2 * speeds[ERROR], MOST_SLACK) + LEAST_SLACK)
     for hz in MAINS_HZ:
         hum = 0.0
         for multiple in HUM_MULTIPLES:
@@ -235,14 +235,14 @@ def _divisor(raw: np.ndarray, rate: float, turn: float) -> int:
 def _search(
     planes: np.ndarray,
     shaft: Shaft,
-    found: np.ndarray,
+    speeds: np.ndarray,
     orders: np.ndarray,
     rows: np.ndarray,
     combs: np.ndarray,
 ) -> None:
     keep_small()
     clean, bins, tallest, heights, excess = planes[CLEAN], planes.shape[1], rows[0], rows[1], rows[2]
-    running, half = 0.0, int(HUMP_REACH * found[SPEED])
+    running, half = 0.0, int(HUMP_REACH * speeds[SPEED])
     for k in range(bins):
         tallest[k] = _highest(clean, k)
         capped = full(clean, 0)
@@ -256,10 +256,10 @@ def _search(
         height = max(1.0, min(tallest[k], TOWERING) / HEIGHTLESS) * max(1.0, hump)
         heights[k] = math.log(height) if height > 1 else 0
 
-    low, high = (found[SPEED], found[SPEED]) if found[SUPPORT] else (shaft.low, shaft.high)
+    low, high = (speeds[SPEED], speeds[SPEED]) if speeds[SUPPORT] else (shaft.low, shaft.high)
     # In a range of speeds, what was taken for the shaft's line and erased may be a fault's.
     slowest, fastest = (shaft.low, shaft.high) if shaft.low < shaft.high else (low, high)
-    cost = MISFIT_COST + COST_PER_SUPPORT * min(found[SUPPORT], SURE_SUPPORT)
+    cost = MISFIT_COST + COST_PER_SUPPORT * min(speeds[SUPPORT], SURE_SUPPORT)
     for candidate in range(len(orders)):
         ranges, free = orders[candidate], candidate == len(orders) - 1
         # The range round the stated speed stays open, because a neighbour's 1x can pass for this shaft's.
@@ -296,10 +296,10 @@ def _search(
                 rows[3, k] = _highest(planes[RAW], k)
             masked = summit(rows[3], int(masked))
         comb = combs[candidate]
-        comb[RATE], comb[MASKED], comb[TURN] = rate, masked, found[SPEED]
+        comb[RATE], comb[MASKED], comb[TURN] = rate, masked, speeds[SPEED]
         comb[MISFIT] = _misfit(rate, ranges, low, high)
         comb[ASSUMED_MISFIT] = _misfit(rate, ranges, shaft.low, shaft.high)
-        if not found[SUPPORT] and not free:  # The comb is then the only clock for its sidebands.
+        if not speeds[SUPPORT] and not free:  # The comb is then the only clock for its sidebands.
             order = (ranges[0, 0] + ranges[-1, 1]) / 2
             comb[TURN] = min(max(rate / order, low), high) if len(ranges) > 1 else rate / order
         comb[DIVISOR] = _divisor(planes[RAW], rate, comb[TURN])

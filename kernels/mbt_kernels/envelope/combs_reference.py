@@ -57,12 +57,12 @@ def _lobes(raw: Array, spacing: Array, error: Array, is_there: Array, closest: f
 
 def clean(raw: Array, shaft: Shaft, shafts: Array) -> Array:
     """Without the lines of the shaft and the mains."""
-    xp, found = namespace(raw), shafts[..., None]
-    is_there = (found[:, SUPPORT] > 0) | (shaft.certainty == 0 and shaft.low == shaft.high)
-    error = xp.minimum(2 * found[:, ERROR], named.MOST_SLACK) + named.LEAST_SLACK
+    xp, speeds = namespace(raw), shafts[..., None]
+    is_there = (speeds[:, SUPPORT] > 0) | (shaft.certainty == 0 and shaft.low == shaft.high)
+    error = xp.minimum(2 * speeds[:, ERROR], named.MOST_SLACK) + named.LEAST_SLACK
     lobes = xp.zeros_like(raw)
     if shaft.certainty >= 0:
-        lobes = _lobes(raw, found[:, SPEED], error, is_there, speed_limits(shaft)[0])
+        lobes = _lobes(raw, speeds[:, SPEED], error, is_there, speed_limits(shaft)[0])
     hum = xp.maximum(raw[..., bank.SIGNAL], tallest(raw) / named.HUM_IN_ENVELOPES)
     for mains in (hz * shaft.hertz for hz in peaks.MAINS_HZ):
         places = [int(multiple * mains + 0.5) for multiple in named.HUM_MULTIPLES]
@@ -154,10 +154,10 @@ def _search(raw: Array, cleaned: Array, shaft: Shaft, shafts: Array, orders: np.
     is_tried = (steps <= (last - first) * named.STEPS) & (
         ~is_free | (at(heights, trials + 0.5) >= named.FIRST_LINE)
     )
-    score, found = best(xp.where(is_tried, scores, -1), trials)
-    rate = found
+    score, best_rate = best(xp.where(is_tried, scores, -1), trials)
+    rate = best_rate
     for divisor in range(2, named.MOST_DIVISOR + 1):  # The slowest that does nearly as well is taken.
-        slower = found / divisor
+        slower = best_rate / divisor
         does_as_well = (slower >= first) & (_score(heights, slower) > named.NEARLY_AS_WELL * score)
         rate = xp.where(is_free & does_as_well, slower, rate)
     before, after = tallest(raw), tallest(cleaned)
@@ -200,10 +200,10 @@ def _cells(raw: Array, cleaned: Array, floors: Array, combs: Array, sidebands: A
     floor = 1 / between(1 / floors.swapaxes(1, 2), place.clip(0, bins - 1) / block)
     width = xp.maximum(count, 1)[..., None]
     kinds = {named.SPREAD: excess / xp.sqrt(width), named.POWER: excess * floor, named.NOISE: width * floor}
-    found = highest(both, start, start + count, bins)
+    tallest_bins = highest(both, start, start + count, bins)
     for kind, values in kinds.items():
-        found = xp.where(cells[:, -1:] == kind, values, found)
-    return found.astype(raw.dtype)
+        tallest_bins = xp.where(cells[:, -1:] == kind, values, tallest_bins)
+    return tallest_bins.astype(raw.dtype)
 
 
 def find(

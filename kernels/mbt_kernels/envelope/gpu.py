@@ -115,9 +115,11 @@ def _on_device(samples: Array, grid: bank.Grid, times: Array | None) -> bank.Spe
         squares = _power(
             xp.fft.ifft(sources.take(group.places, axis=1) * group.gains, group.size, norm="forward")
         )
-        found = xp.fft.rfft(xp.where(group.squared, squares, xp.sqrt(squares)), norm="forward")[..., :bins]
-        means[:, group.rows] = mean = found[..., 0].real + plan.empty[group.rows]
-        lines[:, group.rows] = found / mean[..., None]
+        transform = xp.fft.rfft(xp.where(group.squared, squares, xp.sqrt(squares)), norm="forward")[
+            ..., :bins
+        ]
+        means[:, group.rows] = mean = transform[..., 0].real + plan.empty[group.rows]
+        lines[:, group.rows] = transform / mean[..., None]
     if times is not None:
         lines = _by_angle(lines, times)
     line_power = _power(lines)

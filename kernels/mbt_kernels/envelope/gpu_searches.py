@@ -40,8 +40,8 @@ def _in_pieces(search: Callable[[slice], Sequence[Array]], count: int, bytes_eac
 def speeds(snr: Array, shaft: Shaft) -> np.ndarray:
     """As `speed.find`."""
     bytes_each = 1000 * len(speed_reference.tried(shaft, snr.shape[2])) + 300 * snr.shape[2]
-    (found,) = _in_pieces(lambda rows: [speed_reference.find(snr[rows], shaft)], len(snr), bytes_each)
-    return to_host(found)
+    (shafts,) = _in_pieces(lambda rows: [speed_reference.find(snr[rows], shaft)], len(snr), bytes_each)
+    return to_host(shafts)
 
 
 def known_lines(
@@ -61,8 +61,8 @@ def known_lines(
         return known_reference.find(some, sources, on_device[rows], assumed_error, length, depths, fastest)
 
     bytes_each = 1000 * known_reference.most_trials(sources, assumed_error, fastest) + 20_000
-    found, noise = _in_pieces(search, len(shafts), bytes_each)
-    return to_host(found), to_host(noise)
+    lines, noise = _in_pieces(search, len(shafts), bytes_each)
+    return to_host(lines), to_host(noise)
 
 
 def combs(
@@ -81,14 +81,14 @@ def combs(
 
     def search(rows: slice) -> Sequence[Array]:
         some, own = bank.Spectra(*(part[rows] for part in spectra)), on_device[rows]
-        found = combs_reference.find(some.snr, some.floors, shaft, own, orders, sidebands, order_map.CELLS)
+        searched = combs_reference.find(some.snr, some.floors, shaft, own, orders, sidebands, order_map.CELLS)
         hidden = hiding_reference.find(some.floors, constants, grid.block, shaft, own, orders)
-        return *order_map_reference.maps(some, found, grid, length, shaft, kinds), *found[1:], hidden
+        return *order_map_reference.maps(some, searched, grid, length, shaft, kinds), *searched[1:], hidden
 
     spacings = combs_reference.speed_limits(shaft)[0], 50 * shaft.hertz
     erased = grid.bins / min(each for each in spacings if each)
     per_candidate = 120 * combs_reference.most_trials(shaft, orders, grid.bins) + 60 * grid.bins + 200_000
     bytes_each = 1600 * grid.bins + 800 * erased + len(orders) * per_candidate
     images, *small = _in_pieces(search, len(shafts), bytes_each)
-    measures, amplitudes, found, cells, hidden = map(to_host, small)
-    return Combs(shafts, found, cells), order_map.Maps(images, measures, amplitudes), hidden
+    measures, amplitudes, searched, cells, hidden = map(to_host, small)
+    return Combs(shafts, searched, cells), order_map.Maps(images, measures, amplitudes), hidden

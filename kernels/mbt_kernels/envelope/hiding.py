@@ -41,27 +41,27 @@ def find(
 
     orders: as `combs.find` takes them.
     """
-    found = np.empty((len(floors), len(orders), len(COLUMNS)))
-    _find_all(floors, constants, block, shaft.low, shaft.high, shafts, orders, found)
-    return found
+    depths = np.empty((len(floors), len(orders), len(COLUMNS)))
+    _find_all(floors, constants, block, shaft.low, shaft.high, shafts, orders, depths)
+    return depths
 
 
 @brief
 def _find_all(
     floors: np.ndarray, constants: np.ndarray, block: int, low: float, high: float, shafts: np.ndarray,
-    orders: np.ndarray, found: np.ndarray,
+    orders: np.ndarray, depths: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
     for item in range(len(floors)):
         speed = shafts[item, SPEED]
         slowest, fastest = (speed, speed) if shafts[item, SUPPORT] else (low, high)
-        _find(floors[item], constants, block, speed, slowest, fastest, orders, found[item])
+        _find(floors[item], constants, block, speed, slowest, fastest, orders, depths[item])
 
 
 @spliced
 def _find(
     floors: np.ndarray, constants: np.ndarray, block: int, speed: float, slowest: float, fastest: float,
-    orders: np.ndarray, found: np.ndarray,
+    orders: np.ndarray, depths: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
     edges, per_power, gaussian = floors.shape[1], constants[0], constants[1]
@@ -90,7 +90,7 @@ def _find(
                 floor += floors[row, edge] * per_power[row] / BANDS
                 excess += (floors[row, edge] - gaussian[row]) * per_power[row] / BANDS
             noise, bursts = max(noise, floor * LINE), max(bursts, excess * speed)
-        own = found[candidate]
+        own = depths[candidate]
         own[NOISE] = POWER_PER_MAGNITUDE * math.sqrt(noise)
         own[BURSTS] = POWER_PER_MAGNITUDE * math.sqrt(bursts)
         own[HUMP], own[HUMP_HEIGHT], own[ROUGHNESS] = math.sqrt(hump), height, roughness

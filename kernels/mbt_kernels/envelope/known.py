@@ -17,9 +17,9 @@ from mbt_kernels.envelope.speed import ERROR, SPEED, SUPPORT
 IN_ENVELOPE, IN_SPECTRUM, ROUND_A_TONE = range(3)  # where a source is sought
 LOBE = 2  # bins to either side of a line that hold its power, under the taper
 LEAST_ERROR = 0.002  # of a speed that is measured, as a share
-_NOISE_SNR, _TALLEST = 3.0, 200.0  # A line scores the logarithm of its SNR over the first, up to the second.
-_MAINS_ERROR = 0.004  # The grid keeps its frequency within this share.
-_LEAST_OFFSET = 3  # bins between a tone and a sideband that can be told from it
+NOISE_SNR, TALLEST = 3.0, 200.0  # A line scores the logarithm of its SNR over the first, up to the second.
+MAINS_ERROR = 0.004  # The grid keeps its frequency within this share.
+LEAST_OFFSET = 3  # bins between a tone and a sideband that can be told from it
 _PLAIN, _WIDE, _WHITENED = PLAIN.start, WIDE.start, WHITENED.stop
 
 
@@ -39,7 +39,7 @@ class Sources(NamedTuple):
     noise_edges: np.ndarray  # the first floor of each band of noise, and the end of the last
 
 
-class Found(NamedTuple):
+class Measures(NamedTuple):
     """Of one source. An amplitude is that of all the harmonics together."""
 
     rate: float
@@ -51,7 +51,7 @@ class Found(NamedTuple):
     carrier: float  # the amplitude of the tone that sidebands lie round
 
 
-_RATE, _SCORE, _FIRST_SNR, _DEPTH, _AMPLITUDE, _NOISE, _CARRIER = range(len(Found._fields))
+_RATE, _SCORE, _FIRST_SNR, _DEPTH, _AMPLITUDE, _NOISE, _CARRIER = range(len(Measures._fields))
 
 
 def find(
@@ -62,19 +62,19 @@ def find(
     length: int,
     depths: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(n, sources, fields of Found), and (n, bands of noise): the RMS of the floor in each.
+    """(n, sources, fields of Measures), and (n, bands of noise): the RMS of the floor in each.
 
     shafts: as `speed.find` gives them. assumed_error: of a speed that no line supports, as a share.
     depths: (ROWS,) squared, per power.
     """
-    found = np.zeros((len(shafts), len(sources.forms), len(Found._fields)))
+    out = np.zeros((len(shafts), len(sources.forms), len(Measures._fields)))
     noise = np.empty((len(shafts), max(0, len(sources.noise_edges) - 1)))
     _, snr, floors, means, power, power_floors, scales = spectra
     searched = sources, shafts, assumed_error, scales, length
-    _find_impacts(*searched, snr, floors, means, depths, power_floors, power.shape[1], found, noise)
+    _find_impacts(*searched, snr, floors, means, depths, power_floors, power.shape[1], out, noise)
     if sources.has_tones:  # Without a plant there are none, and their kernel is never compiled.
-        _find_tones(*searched, power, power_floors, found)
-    return found, noise
+        _find_tones(*searched, power, power_floors, out)
+    return out, noise
 
 
 @helper
@@ -85,8 +85,8 @@ def _error(shaft: np.ndarray, assumed_error: float) -> float:
 @spliced
 def _range(sources: Sources, source: int, speed: float, error: float) -> tuple[float, float, float]:
     """The least and the most rate, and the shaft whose harmonics are passed over, or 0."""
-    low = sources.orders[source, 0] * speed * (1 - error) + sources.bins[source] * (1 - _MAINS_ERROR)
-    high = sources.orders[source, 1] * speed * (1 + error) + sources.bins[source] * (1 + _MAINS_ERROR)
+    low = sources.orders[source, 0] * speed * (1 - error) + sources.bins[source] * (1 - MAINS_ERROR)
+    high = sources.orders[source, 1] * speed * (1 + error) + sources.bins[source] * (1 + MAINS_ERROR)
     return low, high, speed if sources.avoids_shaft[source] else 0.0
 
 
@@ -100,7 +100,7 @@ def _per_tone(gain: float, length: int, bins: int) -> float:
 def _find_impacts(
     sources: Sources, shafts: np.ndarray, assumed_error: float, scales: np.ndarray, length: int,
     snr: np.ndarray, floors: np.ndarray, means: np.ndarray, depths: np.ndarray, power_floors: np.ndarray,
-    bins: int, found: np.ndarray, noise_rms: np.ndarray,
+    bins: int, out: np.ndarray, noise_rms: np.ndarray,
 ) -> None:  # fmt: skip
     """The sources IN_ENVELOPE, and the noise."""
     keep_small()
@@ -116,7 +116,7 @@ def _find_impacts(
             if sources.forms[source] != IN_ENVELOPE:
                 continue
             low, high, shaft = _range(sources, source, shafts[item, SPEED], error)
-            own, count = found[item, source], sources.harmonics[source]
+            own, count = out[item, source], sources.harmonics[source]
             rate, score, first_snr = _best_comb(snr[item], low, high, count, sources.leads[source], shaft)
             own[_RATE], own[_SCORE], own[_FIRST_SNR] = rate, score, first_snr
             for band in range(sources.first_band, BANDS):
@@ -138,7 +138,7 @@ def _find_impacts(
 @brief
 def _find_tones(
     sources: Sources, shafts: np.ndarray, assumed_error: float, scales: np.ndarray, length: int,
-    power: np.ndarray, floors: np.ndarray, found: np.ndarray,
+    power: np.ndarray, floors: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     """The sources IN_SPECTRUM and ROUND_A_TONE."""
     keep_small()
@@ -151,7 +151,7 @@ def _find_tones(
             if sources.forms[source] == IN_ENVELOPE:
                 continue
             low, high, shaft = _range(sources, source, shafts[item, SPEED], error)
-            own, under = found[item, source], 0.0
+            own, under = out[item, source], 0.0
             if sources.forms[source] == IN_SPECTRUM:
                 rate, lines = _best_tones(power[item], low, high, sources.harmonics[source], shaft)
                 for harmonic in range(1, sources.harmonics[source] + 1):
@@ -161,7 +161,7 @@ def _find_tones(
                 centre, tone = _best_tones(
                     power[item], centre * (1 - error), centre * (1 + error), np.intp(1), 0.0
                 )
-                rate, lines = _best_sidebands(power[item], centre, max(low, _LEAST_OFFSET), high)
+                rate, lines = _best_sidebands(power[item], centre, max(low, LEAST_OFFSET), high)
                 own[_CARRIER], under = (
                     math.sqrt(tone * per_tone),
                     _floor_under(floors[item], sources.block, centre),
@@ -195,8 +195,8 @@ def _best_comb(
             product, first = 1.0, 0.0
             for harmonic in range(1, count + 1):
                 height = snr[row, min(int(harmonic * rate + 0.5), snr.shape[1] - 1)]
-                if height > _NOISE_SNR and _is_usable(harmonic * rate, snr.shape[1], shaft):
-                    product *= min(height / _NOISE_SNR, _TALLEST)
+                if height > NOISE_SNR and _is_usable(harmonic * rate, snr.shape[1], shaft):
+                    product *= min(height / NOISE_SNR, TALLEST)
                     first = max(first, height) if harmonic <= lead else first
             # Among rates whose lines are all as tall as can count, the tallest wins.
             if product > best or (product == best and first > best_first):

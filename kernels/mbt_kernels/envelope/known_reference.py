@@ -13,15 +13,15 @@ from mbt_kernels.arrays import Array, namespace
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.batched import at, best, between, whole
 from mbt_kernels.envelope.known import (
-    _LEAST_OFFSET,
-    _MAINS_ERROR,
-    _NOISE_SNR,
-    _TALLEST,
     IN_ENVELOPE,
     IN_SPECTRUM,
     LEAST_ERROR,
+    LEAST_OFFSET,
     LOBE,
-    Found,
+    MAINS_ERROR,
+    NOISE_SNR,
+    TALLEST,
+    Measures,
     Sources,
 )
 from mbt_kernels.envelope.speed import ERROR, SPEED, SUPPORT
@@ -68,9 +68,9 @@ def _best_comb(snr: Array, sought: _Range, lead: int) -> tuple[Array, Array, Arr
     for harmonic in range(1, sought.harmonics + 1):
         height = at(snr, harmonic * rates + 0.5).astype(float)
         counts = (is_tried & sought.is_usable(harmonic * rates, snr.shape[1]))[..., None] & (
-            height > _NOISE_SNR
+            height > NOISE_SNR
         )
-        product = product * xp.where(counts, xp.minimum(height / _NOISE_SNR, _TALLEST), 1)
+        product = product * xp.where(counts, xp.minimum(height / NOISE_SNR, TALLEST), 1)
         if harmonic <= lead:
             first = xp.maximum(first, xp.where(counts, height, 0))
     # Among rates whose lines are all as tall as can count, the tallest wins.
@@ -125,7 +125,7 @@ def _best_tones(power: Array, sought: _Range) -> tuple[Array, Array]:
 def _best_sidebands(power: Array, centre: Array, sought: _Range) -> tuple[Array, Array]:
     """The distance of the pair of peaks whose lower is highest, and the power of that one."""
     xp = namespace(power)
-    nearest = xp.maximum(sought.low, _LEAST_OFFSET)
+    nearest = xp.maximum(sought.low, LEAST_OFFSET)
     distances = (whole(2 * nearest) + xp.arange(int(2 * sought.widest) + 2)) / 2
 
     def peak(places: Array) -> Array:
@@ -140,8 +140,8 @@ def _best_sidebands(power: Array, centre: Array, sought: _Range) -> tuple[Array,
 def _ends(sources: Sources, source: int, speed: Array | float, error: Array | float) -> tuple[Array, Array]:
     (low, high), bins = sources.orders[source].tolist(), float(sources.bins[source])
     return (
-        low * speed * (1 - error) + bins * (1 - _MAINS_ERROR),
-        high * speed * (1 + error) + bins * (1 + _MAINS_ERROR),
+        low * speed * (1 - error) + bins * (1 - MAINS_ERROR),
+        high * speed * (1 + error) + bins * (1 + MAINS_ERROR),
     )
 
 
@@ -178,7 +178,7 @@ def find(
         floors = at(spectra.power_floors, places / sources.block + 0.5)
         return xp.sqrt(_WIDTH * floors.sum(axis=1, keepdims=True) * per_tone)
 
-    found = xp.zeros((len(shafts), len(sources.forms), len(Found._fields)))
+    out = xp.zeros((len(shafts), len(sources.forms), len(Measures._fields)))
     for source, form in enumerate(sources.forms.tolist()):
         low, high = _ends(sources, source, fastest, most_error)
         shaft = speed if sources.avoids_shaft[source] else None
@@ -202,9 +202,9 @@ def find(
             own = {"rate": rate, "amplitude": xp.sqrt(lines * per_tone), "noise": noise_at(centre)}
             own["carrier"] = xp.sqrt(tone * per_tone)
         for name, values in own.items():
-            found[:, source, Found._fields.index(name)] = values[:, 0]
+            out[:, source, Measures._fields.index(name)] = values[:, 0]
 
     noise = xp.zeros((len(shafts), max(0, len(sources.noise_edges) - 1)))
     for band, (first, stop) in enumerate(pairwise(sources.noise_edges.tolist())):
         noise[:, band] = spectra.power_floors[:, first:stop].sum(axis=1)
-    return found, xp.sqrt(noise * sources.block * per_tone / 2)
+    return out, xp.sqrt(noise * sources.block * per_tone / 2)

@@ -51,19 +51,19 @@ def _without_skirts(floors: np.ndarray, power: np.ndarray, block: int) -> np.nda
 
 
 def _shapes(floors: np.ndarray, grid: bank.Grid) -> list[list[float]]:
-    found, lowest = np.empty((len(floors), len(COLUMNS))), min(_LOWEST_HZ, grid.fs / 50)
+    shapes, lowest = np.empty((len(floors), len(COLUMNS))), min(_LOWEST_HZ, grid.fs / 50)
     steps = min(round(_PER_OCTAVE * math.log2(_TOP * grid.fs / lowest)), _MOST_BANDS - 1)
     per_hertz, ratio = grid.size / grid.fs / grid.block, (_TOP * grid.fs / lowest) ** (1 / steps)
     _find_all(
-        floors, lowest * per_hertz, ratio, steps, per_hertz, grid.fs / 2, np.empty((2, _MOST_BANDS)), found
+        floors, lowest * per_hertz, ratio, steps, per_hertz, grid.fs / 2, np.empty((2, _MOST_BANDS)), shapes
     )
-    return found.tolist()
+    return shapes.tolist()
 
 
 @brief
 def _find_all(
     floors: np.ndarray, lowest: float, ratio: float, steps: int, per_hertz: float, nyquist: float,
-    work: np.ndarray, found: np.ndarray,
+    work: np.ndarray, shapes: np.ndarray,
 ) -> None:  # fmt: skip
     """The bands start at the floor `lowest` and rise by `ratio`. Those that share their floors are one."""
     keep_small()
@@ -79,7 +79,7 @@ def _find_all(
                     total += math.log(floors[item, edge])
                 levels[count], tops[count] = total / (stop - start) * (10 / math.log(10)), stop / per_hertz
                 count, start = count + 1, stop
-        found[item, BANDWIDTH] = _bandwidth(levels, tops, count, nyquist)
+        shapes[item, BANDWIDTH] = _bandwidth(levels, tops, count, nyquist)
         # Resonances lie above the first octave, whose few floors are the least certain.
         first, least, relief, median = min(_PER_OCTAVE, count - 1), math.inf, 0.0, -math.inf
         for band in range(first, count):
@@ -89,7 +89,7 @@ def _find_all(
                 lower += levels[other] < levels[band]
             if lower <= (count - first) // 2:
                 median = max(median, levels[band])
-        found[item, RELIEF], found[item, SHARE] = relief, min(1.0, (median - least) / _FLAT_DB)
+        shapes[item, RELIEF], shapes[item, SHARE] = relief, min(1.0, (median - least) / _FLAT_DB)
 
 
 @spliced

@@ -12,7 +12,7 @@ import numpy as np
 
 from mbt_kernels._cpu import workspace
 from mbt_kernels._cpu.jit import helper, spliced
-from mbt_kernels._cpu.simd import LANES, keep_small, log, maximum, minimum, sqrt, turn_over
+from mbt_kernels._cpu.simd import LANES, keep_small, log, maximum, minimum, sqrt, transpose_tile
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS, ENVELOPES, ROWS, SIGNAL
@@ -103,9 +103,9 @@ KINDS = LOOSENESS + 1
 SHAPE = (len(bank.VIEWS), BANDS, HARMONICS * PATCH)
 _ROBUST, _WIDE, _PLAIN = bank.ROBUST.start, bank.WIDE.start, bank.PLAIN.start
 _TAPER_WIDTHS = np.repeat([1.5 if view.squared else np.pi**2 / 8 for view in bank.VIEWS.values()], BANDS)
-_TREND_HARMONICS = 3
-_SCORELESS, _TOWERING = 3.0, 200.0  # A line scores from this SNR, and no more than at so many times that.
-_NOISY = 3.0  # times the floor's power, which noise alone may add to the few bins of a line
+TREND_HARMONICS = 3
+SCORELESS, TOWERING = 3.0, 200.0  # A line scores from this SNR, and no more than at so many times that.
+NOISY = 3.0  # times the floor's power, which noise alone may add to the few bins of a line
 
 
 class Measures(NamedTuple):
@@ -145,10 +145,10 @@ def constants_of(size: int, fs: float, length: int) -> Floats:
 
 
 def maps(
-    spectra: bank.Spectra, found: Combs, grid: bank.Grid, length: int, shaft: Shaft, kinds: Floats
+    spectra: bank.Spectra, searched: Combs, grid: bank.Grid, length: int, shaft: Shaft, kinds: Floats
 ) -> Maps:
-    """found: with CELLS. kinds: (candidates, KINDS) facts about each."""
-    count, candidates = found.combs.shape[:2]
+    """searched: with CELLS. kinds: (candidates, KINDS) facts about each."""
+    count, candidates = searched.combs.shape[:2]
     out = Maps(
         np.empty((count, candidates, *SHAPE), np.float32),
         np.empty((count, candidates, len(Measures._fields))),
@@ -158,7 +158,7 @@ def maps(
         constants_of(grid.size, grid.fs, length),
         workspace.floats("map", HARMONICS * PATCH + 2, ROWS),
     )
-    _map_all(spectra.means, spectra.scales, length, *found, shaft, kinds, constants, work, *out)
+    _map_all(spectra.means, spectra.scales, length, *searched, shaft, kinds, constants, work, *out)
     return out
 
 
@@ -184,7 +184,7 @@ def _score(cells: Floats, first: int, stop: int) -> float:
     for row in range(first, stop):
         product = 1.0
         for at in range(0, len(cells), _COLUMNS):
-            product *= min(max(cells[at + _LINE, row] / _SCORELESS, 1.0), _TOWERING)
+            product *= min(max(cells[at + _LINE, row] / SCORELESS, 1.0), TOWERING)
         best = max(best, product)
     return math.log(best)
 
@@ -205,7 +205,7 @@ def _measures(
         column = _POWER if candidate < len(cells) else _SHAFT_POWER
         for band in range(BANDS):
             row, power, noise = _PLAIN + band, 0.0, 0.0
-            for at in range(column, _TREND_HARMONICS * _COLUMNS, _COLUMNS):
+            for at in range(column, TREND_HARMONICS * _COLUMNS, _COLUMNS):
                 power, noise = power + own[at, row], noise + own[at + 1, row]
             scale = gain * envelopes[band] * math.sqrt(constants[0, row])
             amplitudes[candidate, 0, band] = scale * math.sqrt(own[column, row])
@@ -221,12 +221,12 @@ def _measures(
         for band in range(BANDS):
             wide, plain = _WIDE + band, _PLAIN + band
             depth = max(depth, own[_POWER, wide] - own[_NOISE, wide])
-            for at in range(0, _TREND_HARMONICS * _COLUMNS, _COLUMNS):
+            for at in range(0, TREND_HARMONICS * _COLUMNS, _COLUMNS):
                 loud = max(
                     loud, (own[at + _POWER, plain] - own[at + _NOISE, plain]) * shares[band] * shares[band]
                 )
             for row, share in ((wide, 1.0), (plain, np.float64(shares[band]))):
-                power = own[_MASKED, row] - _NOISY * own[_MASKED_NOISE, row]
+                power = own[_MASKED, row] - NOISY * own[_MASKED_NOISE, row]
                 if power <= 0:  # What whitening takes away altogether is a beat of tones.
                     break
                 power -= min(own[_TROUGH, row], own[_COLUMNS + _TROUGH, row])
@@ -301,7 +301,7 @@ def _images(
         for first in range(0, ENVELOPES, LANES):
             for start in range(0, width, LANES):
                 row, column = min(first, ENVELOPES - LANES), min(start, width - LANES)
-                turn_over(
+                transpose_tile(
                     work,
                     column * ROWS + row,
                     ROWS,

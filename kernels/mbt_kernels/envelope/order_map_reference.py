@@ -14,13 +14,13 @@ from mbt_kernels.envelope.bank import BANDS, PLAIN, WHITENED, WIDE
 from mbt_kernels.envelope.batched import whole
 from mbt_kernels.envelope.combs import HARMONICS, SLIP
 from mbt_kernels.envelope.order_map import (
-    _NOISY,
-    _SCORELESS,
-    _TOWERING,
-    _TREND_HARMONICS,
     COLUMN,
     KINDS,
+    NOISY,
+    SCORELESS,
     SHAPE,
+    TOWERING,
+    TREND_HARMONICS,
     Maps,
     Measures,
     constants_of,
@@ -31,7 +31,7 @@ def _amplitudes(cell: dict[str, Array], scale: Array) -> Array:
     """scale: (n, BANDS), from the root of a plain row's power to the signal's unit."""
     xp = namespace(scale)
     power, noise = (
-        xp.concatenate([cell[name], cell[f"shaft {name}"][:, -1:]], axis=1)[:, :, :_TREND_HARMONICS, PLAIN]
+        xp.concatenate([cell[name], cell[f"shaft {name}"][:, -1:]], axis=1)[:, :, :TREND_HARMONICS, PLAIN]
         for name in ("power", "noise")
     )
     return scale[:, None, None] * xp.sqrt(
@@ -46,11 +46,11 @@ def _measures(cell: dict[str, Array], shares: Array, per_power: Array) -> Array:
     def depth(squared: Array) -> Array:
         return xp.sqrt(xp.maximum(squared.max(axis=-1), 0))
 
-    scores = xp.log((cell["line"] / _SCORELESS).clip(1, _TOWERING)).sum(axis=2)
+    scores = xp.log((cell["line"] / SCORELESS).clip(1, TOWERING)).sum(axis=2)
     snr = cell["line"][:, :, :3, WHITENED].mean(axis=2).max(axis=-1)
     lines = (cell["power"] - cell["noise"]) * per_power
     narrow, broad = (cell[name][:, :, :2, WIDE].sum(axis=(2, 3)) for name in ("power", "broad power"))
-    masked = (cell["masked power"] - _NOISY * cell["masked noise"])[:, :, 0]
+    masked = (cell["masked power"] - NOISY * cell["masked noise"])[:, :, 0]
     unexplained = (masked - cell["trough power"][:, :, :2].min(axis=2)) * per_power
     either = xp.maximum(unexplained[..., WIDE], unexplained[..., PLAIN] * shares**2)
     measures = Measures(
@@ -58,7 +58,7 @@ def _measures(cell: dict[str, Array], shares: Array, per_power: Array) -> Array:
         loud_score=scores[..., PLAIN].max(axis=-1),
         snr_db=10 * xp.log10(xp.maximum(snr, 1)),
         depth=depth(lines[:, :, 0, WIDE]),
-        loud_depth=depth(lines[:, :, :_TREND_HARMONICS, PLAIN].max(axis=2) * shares**2),
+        loud_depth=depth(lines[:, :, :TREND_HARMONICS, PLAIN].max(axis=2) * shares**2),
         sharpness=narrow / (broad + 1e-30),
         # What whitening takes away altogether is a beat of tones.
         masked_depth=depth(xp.where(masked[..., WIDE] > 0, either, 0)),
@@ -79,14 +79,18 @@ def _height(snr: Array) -> Array:
 
 def _facts(
     cell: dict[str, Array],
-    found: combs.Combs,
+    searched: combs.Combs,
     shaft: speed.Shaft,
     kinds: Array,
     shares: Array,
     carriers: Array,
 ) -> Array:
     """(n, candidates, HARMONICS, BANDS, facts), in the order in which the network has learnt them."""
-    xp, shafts, comb = namespace(shares), found.shafts.T[..., None, None, None], found.combs[..., None, None]
+    xp, shafts, comb = (
+        namespace(shares),
+        searched.shafts.T[..., None, None, None],
+        searched.combs[..., None, None],
+    )
     places = comb[:, :, combs.RATE] * xp.arange(1, HARMONICS + 1)[:, None]
     nothing, shares = xp.zeros_like(places), shares[:, None]
     hums = [_nearness(places, hz * shaft.hertz) for hz in peaks.MAINS_HZ if shaft.hertz]
@@ -107,22 +111,22 @@ def _facts(
         *(_height(cell[name][..., bank.SIGNAL, None]) for name in ("line", "half", "quarter")),
     ]
     shape = (*places.shape[:3], BANDS)
-    return xp.stack([xp.broadcast_to(fact.astype(found.cells.dtype), shape) for fact in facts], axis=-1)
+    return xp.stack([xp.broadcast_to(fact.astype(searched.cells.dtype), shape) for fact in facts], axis=-1)
 
 
 def maps(
     spectra: bank.Spectra,
-    found: combs.Combs,
+    searched: combs.Combs,
     grid: bank.Grid,
     length: int,
     shaft: speed.Shaft,
     kinds: np.ndarray,
 ) -> Maps:
     """As `order_map.maps`. `kinds` is on the host."""
-    xp, views = namespace(found.cells), len(bank.VIEWS)
+    xp, views = namespace(searched.cells), len(bank.VIEWS)
     per_power, gaussian, carriers = xp.asarray(constants_of(grid.size, grid.fs, length))
-    patches = (*found.cells.shape[:2], HARMONICS)
-    cells = found.cells.reshape(*patches, len(COLUMN), bank.ROWS)
+    patches = (*searched.cells.shape[:2], HARMONICS)
+    cells = searched.cells.reshape(*patches, len(COLUMN), bank.ROWS)
     cell = {name: cells[:, :, :, column] for name, column in COLUMN.items()}
     envelopes = spectra.means[:, None, PLAIN]
     shares = (envelopes / envelopes.max(axis=-1, keepdims=True)) ** 2
@@ -134,7 +138,7 @@ def maps(
         xp.stack([xp.log(10 * depth + 1), *floors], axis=3),
     ]
     measured = xp.concatenate(columns, axis=3)[..., : bank.ENVELOPES].reshape(*patches, -1, views, BANDS)
-    facts = _facts(cell, found, shaft, xp.asarray(kinds), shares, carriers[:BANDS])
+    facts = _facts(cell, searched, shaft, xp.asarray(kinds), shares, carriers[:BANDS])
     facts = facts.reshape(*patches, BANDS, -1, views).transpose(0, 1, 2, 4, 5, 3)  # one to each wavelet
     images = xp.concatenate([measured, facts], axis=3).transpose(0, 1, 4, 5, 2, 3)
     return Maps(

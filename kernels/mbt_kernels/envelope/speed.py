@@ -68,17 +68,17 @@ SPEED, SUPPORT, RIVAL, RIVAL_SUPPORT, SMEAR, ERROR = COLUMNS = range(6)
 
 def find(snr: np.ndarray, shaft: Shaft) -> np.ndarray:
     """(n, COLUMNS), from `Spectra.snr`."""
-    found = np.empty((len(snr), len(COLUMNS)))
+    shafts = np.empty((len(snr), len(COLUMNS)))
     work = workspace.floats("speed rows", 6, snr.shape[2] + 2 * ORDERS + 1)
-    _find_all(snr, shaft, work, found)
-    return found
+    _find_all(snr, shaft, work, shafts)
+    return shafts
 
 
 @in_place
-def _find_all(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) -> None:
+def _find_all(snr: np.ndarray, shaft: Shaft, work: np.ndarray, shafts: np.ndarray) -> None:
     keep_small()
     for item in range(len(snr)):
-        _find(snr[item], shaft, work, found[item])
+        _find(snr[item], shaft, work, shafts[item])
 
 
 @helper
@@ -134,7 +134,7 @@ def _smear(snr: np.ndarray, speed: float) -> float:
 
 
 @spliced
-def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) -> None:
+def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, out: np.ndarray) -> None:
     """work: the peaks' weights in the signal and in the envelopes, their places, and two spare rows."""
     keep_small()
     reach, shares = min(snr.shape[1], int((ORDERS + 0.5) * shaft.fastest * RIVALS)), work[5]
@@ -147,8 +147,8 @@ def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) ->
     ceilings[reach] = 0
 
     assumed = math.sqrt(shaft.low * shaft.high)
-    found[SPEED] = assumed
-    found[SUPPORT] = found[RIVAL] = found[RIVAL_SUPPORT] = found[SMEAR] = found[ERROR] = 0
+    out[SPEED] = assumed
+    out[SUPPORT] = out[RIVAL] = out[RIVAL_SUPPORT] = out[SMEAR] = out[ERROR] = 0
     best, second, speed = 0.0, 0.0, shaft.slowest / RIVALS
     while speed < min(shaft.fastest * RIVALS, reach) and shaft.certainty >= 0:
         support = ceiling = 0.0
@@ -185,20 +185,20 @@ def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, found: np.ndarray) ->
             away = max(0.0, max(shaft.low / speed, speed / shaft.high) - 1)
             merit = support * max(LEAST_MERIT, 1 - AWAY_COST * away) + FAMILY_MERIT * largest_share
             if not shaft.slowest <= speed <= shaft.fastest:
-                if support > max(MEASURED, found[RIVAL_SUPPORT]):
-                    found[RIVAL], found[RIVAL_SUPPORT] = moment / inertia, support
+                if support > max(MEASURED, out[RIVAL_SUPPORT]):
+                    out[RIVAL], out[RIVAL_SUPPORT] = moment / inertia, support
             elif support > MEASURED:
-                if speed > DISTINCT * found[SPEED]:
+                if speed > DISTINCT * out[SPEED]:
                     second = max(second, min(merit, best))
                 if merit > best:
-                    best, found[ERROR] = merit, PLACE_ERROR / math.sqrt(inertia) / speed
-                    found[SPEED], found[SUPPORT] = moment / inertia, support
+                    best, out[ERROR] = merit, PLACE_ERROR / math.sqrt(inertia) / speed
+                    out[SPEED], out[SUPPORT] = moment / inertia, support
         speed += STEP + STEP_SHARE * speed
 
     if shaft.low < shaft.high and second > CLOSE_SECOND * best:
-        found[SPEED], found[SUPPORT] = assumed, 0
+        out[SPEED], out[SUPPORT] = assumed, 0
     if shaft.certainty == 0:
-        found[SMEAR] = _smear(snr[SIGNAL], found[SPEED])
+        out[SMEAR] = _smear(snr[SIGNAL], out[SPEED])
     if shaft.certainty > 0:
-        found[SPEED], found[SUPPORT] = shaft.low, max(found[SUPPORT], shaft.certainty)
-        found[RIVAL_SUPPORT] = found[ERROR] = 0
+        out[SPEED], out[SUPPORT] = shaft.low, max(out[SUPPORT], shaft.certainty)
+        out[RIVAL_SUPPORT] = out[ERROR] = 0

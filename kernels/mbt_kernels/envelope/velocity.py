@@ -36,9 +36,9 @@ def find(power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gai
 
     rpms: (n,), 0 where unknown. gain: from the signal's integral to the unit of the RMS.
     """
-    found = np.empty((len(power), FIRST_ORDER + 2 * len(band.orders)))
-    _find(np.ascontiguousarray(power, np.float32), scale, rpms, band, gain, found)
-    return found
+    out = np.empty((len(power), FIRST_ORDER + 2 * len(band.orders)))
+    _find(np.ascontiguousarray(power, np.float32), scale, rpms, band, gain, out)
+    return out
 
 
 @inlined
@@ -50,7 +50,7 @@ def _weight(line: int, band: Band) -> float:
 
 @brief
 def _find(
-    power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gain: float, found: np.ndarray
+    power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gain: float, out: np.ndarray
 ) -> None:
     keep_small()
     count = len(band.orders)
@@ -61,7 +61,7 @@ def _find(
             overall += own
             if own > highest:
                 highest, place = own, line
-        found[item, RMS], found[item, HIGHEST] = math.sqrt(overall * scale[item]) * gain, place * band.step
+        out[item, RMS], out[item, HIGHEST] = math.sqrt(overall * scale[item]) * gain, place * band.step
         for order in range(count):
             hertz, own = band.orders[order] * rpm / 60, 0.0
             # The window is rounded outwards, over the taper's main lobe.
@@ -73,8 +73,8 @@ def _find(
                 amplitude *= 2 * math.pi * hertz
             elif band.integrations < 0 and hertz > 0:
                 amplitude /= 2 * math.pi * hertz
-            found[item, FIRST_ORDER + order], found[item, FIRST_ORDER + count + order] = amplitude, own
+            out[item, FIRST_ORDER + order], out[item, FIRST_ORDER + count + order] = amplitude, own
             if rpm < band.crawling_rpm:
                 overall = max(overall, own)
         for order in range(count):
-            found[item, FIRST_ORDER + count + order] /= max(overall, 1e-300)
+            out[item, FIRST_ORDER + count + order] /= max(overall, 1e-300)

@@ -34,10 +34,10 @@ def features(x: np.ndarray, fs: float, *, centre: bool = False) -> np.ndarray:
             some = rows[first : first + step]
             part = slice(some.start, some.stop) if isinstance(some, range) else some
             chunk = read_only(x[part], dtype)
-            found, unit = np.empty((len(chunk), COUNT)), np.empty(len(chunk))
-            _signal_features(chunk, centre, transform.rows, unit, found)
-            needs_double[part] = _spectrum_features(transform.magnitudes(len(chunk)), n, fs, unit, found)
-            out[part] = found
+            table, unit = np.empty((len(chunk), COUNT)), np.empty(len(chunk))
+            _signal_features(chunk, centre, transform.rows, unit, table)
+            needs_double[part] = _spectrum_features(transform.magnitudes(len(chunk)), n, fs, unit, table)
+            out[part] = table
 
     def work(start: int, stop: int) -> None:
         single = np.can_cast(x.dtype, np.float32)

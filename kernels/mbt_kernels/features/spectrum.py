@@ -11,7 +11,7 @@ import numpy as np
 from mbt_kernels._cpu import fft
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import kernel
-from mbt_kernels._cpu.simd import LANES, aligned, empty, load, splat, sqrt, store, turn_over
+from mbt_kernels._cpu.simd import LANES, aligned, empty, load, splat, sqrt, store, transpose_tile
 from mbt_kernels.features import folded
 
 LONGEST = (1 << 19) // LANES  # A vector of longer rows would leave the cache.
@@ -96,7 +96,7 @@ def _transform(rows: np.ndarray, plan: _Plan, z: np.ndarray, out: np.ndarray) ->
     for top in range(0, len(rows), LANES):
         for start in range(0, n, LANES):
             first = min(start, n - LANES)
-            turn_over(rows, top * n + first, n, z, 0, plan.places[first:])
+            transpose_tile(rows, top * n + first, n, z, 0, plan.places[first:])
         fft.inverse(z, plan.ones, plan.half, z, np.bool_(False))
         for first in range(0, half + 1, LANES):
             for lane in range(LANES):
@@ -112,4 +112,4 @@ def _transform(rows: np.ndarray, plan: _Plan, z: np.ndarray, out: np.ndarray) ->
                 real = (ar + br) + (ai + bi) * cos - (br - ar) * sin
                 imaginary = (ai - bi) + (ai + bi) * sin + (br - ar) * cos
                 store(z, spare + lane * LANES, 0.5 * sqrt(real * real + imaginary * imaginary))
-            turn_over(z, spare, LANES, out, top * width + first, width)
+            transpose_tile(z, spare, LANES, out, top * width + first, width)

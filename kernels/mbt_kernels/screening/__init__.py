@@ -20,16 +20,16 @@ TOP, BOTTOM, ON_RAILS, STILL = COLUMNS = range(4)
 
 def screen(samples: np.ndarray) -> np.ndarray:
     """(n, COLUMNS), from float32 or float64 rows of at least SHORTEST samples."""
-    found, rows = np.empty((len(samples), len(COLUMNS))), read_only(samples, samples.dtype)
+    counts, rows = np.empty((len(samples), len(COLUMNS))), read_only(samples, samples.dtype)
     if rows.size < 2 * _SAMPLES_PER_THREAD:
-        _screen(rows, found)
+        _screen(rows, counts)
     else:
-        threads.spread(lambda start, stop: _screen(rows[start:stop], found[start:stop]), len(rows))
-    return found
+        threads.spread(lambda start, stop: _screen(rows[start:stop], counts[start:stop]), len(rows))
+    return counts
 
 
 @in_place
-def _screen(rows: np.ndarray, found: np.ndarray) -> None:
+def _screen(rows: np.ndarray, counts: np.ndarray) -> None:
     for item in range(len(rows)):
         x = rows[item]
         tops = bottoms = load(x, len(x) - LANES)
@@ -43,5 +43,5 @@ def _screen(rows: np.ndarray, found: np.ndarray) -> None:
         for block in range(len(x) // 4):
             still += x[4 * block] == x[4 * block + 3]
         is_finite = total(zeros) == 0
-        found[item, TOP], found[item, BOTTOM] = (top, bottom) if is_finite else (np.nan, np.nan)
-        found[item, ON_RAILS], found[item, STILL] = on_rails, still
+        counts[item, TOP], counts[item, BOTTOM] = (top, bottom) if is_finite else (np.nan, np.nan)
+        counts[item, ON_RAILS], counts[item, STILL] = on_rails, still

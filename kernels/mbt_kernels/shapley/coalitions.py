@@ -83,14 +83,14 @@ def _enumerate(size: int, out: np.ndarray) -> None:
 
 
 def _distinct(size: int, count: int, features: int, rng: np.random.Generator) -> np.ndarray:
-    found = np.zeros((0, features), bool)
-    while len(found) < count:
-        drawn = np.zeros((count - len(found), features), bool)
+    distinct = np.zeros((0, features), bool)
+    while len(distinct) < count:
+        drawn = np.zeros((count - len(distinct), features), bool)
         _draw(rng.random((len(drawn), size)), drawn)
         if 2 * size == features:
             drawn ^= ~drawn[:, :1]
-        found = np.unique(np.vstack([found, drawn]), axis=0)
-    return found
+        distinct = np.unique(np.vstack([distinct, drawn]), axis=0)
+    return distinct
 
 
 @kernel

@@ -103,9 +103,9 @@ def _emit_any_below(builder: Any, a: Any, b: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
     # Asked of all 16 at once, AVX2 would pack the answers through four shuffles.
-    found, half = builder.sext(builder.fcmp_ordered("<", a, b), ir.VectorType(_INT, WIDTH)), WIDTH // 2
+    is_below, half = builder.sext(builder.fcmp_ordered("<", a, b), ir.VectorType(_INT, WIDTH)), WIDTH // 2
     halves = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))
-    either = builder.or_(*(builder.shuffle_vector(found, found, each) for each in halves))
+    either = builder.or_(*(builder.shuffle_vector(is_below, is_below, each) for each in halves))
     signs = builder.bitcast(builder.icmp_signed("<", either, either.type(None)), ir.IntType(half))
     return builder.icmp_unsigned("!=", signs, signs.type(0))
 
@@ -142,8 +142,8 @@ def has_tag(_: Any, a: Any, tag: Any, mask: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wanted, low = (emit_repeat(builder, value, WIDTH) for value in values[1:])
-        found = builder.icmp_unsigned("==", builder.and_(_bits(builder, values[0]), low), wanted)
-        return builder.uitofp(found, values[0].type)
+        matches = builder.icmp_unsigned("==", builder.and_(_bits(builder, values[0]), low), wanted)
+        return builder.uitofp(matches, values[0].type)
 
     return a(a, types.int32, types.int32), build
 

@@ -77,12 +77,12 @@ def vote(best: np.ndarray, rule: tuple, link: links.Link, scores: np.ndarray) ->
             store(scores, (c, at), mass)
         for rank in range(k):
             rolled()
-            found = load(best, (slot, rank, 0))
-            weight = 1 / sqrt(maximum(found, 1e-30)) if by_distance else full(scores, 1)
+            neighbours = load(best, (slot, rank, 0))
+            weight = 1 / sqrt(maximum(neighbours, 1e-30)) if by_distance else full(scores, 1)
             mass += weight
             for c in range(len(scores)):
                 rolled()
-                store(scores, (c, at), load(scores, (c, at)) + weight * has_tag(found, c, mask))
+                store(scores, (c, at), load(scores, (c, at)) + weight * has_tag(neighbours, c, mask))
         for c in range(len(scores)):
             rolled()
             store(scores, (c, at), load(scores, (c, at)) / mass)

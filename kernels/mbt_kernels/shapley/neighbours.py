@@ -190,18 +190,20 @@ def _worth_of_many(
                 for block in range(len(others)):
                     share = shares[block * WIDTH : (block + 1) * WIDTH]
                     if rows_lead:
-                        found = best[: len(into)]
-                        nearest.search(row_table, background_table[block], plans[0], classes, rule[2], found)
-                    else:
-                        found = best[: _real(share)]
+                        closest = best[: len(into)]
                         nearest.search(
-                            background_table[block], row_table, plans[block], classes, rule[2], found
+                            row_table, background_table[block], plans[0], classes, rule[2], closest
                         )
-                    nearest.vote(found, rule, link, scores)
+                    else:
+                        closest = best[: _real(share)]
+                        nearest.search(
+                            background_table[block], row_table, plans[block], classes, rule[2], closest
+                        )
+                    nearest.vote(closest, rule, link, scores)
                     if doubts.size:
                         corner = doubts[pair, side, first:, block * WIDTH :]
                         near = blurs[0][first:], blurs[1][block * WIDTH :]
-                        _set_aside(found, rule, near, len(order), share, rows_lead, scores, corner)
+                        _set_aside(closest, rule, near, len(order), share, rows_lead, scores, corner)
                     _add_means(scores, share, rows_lead, into)
 
 

@@ -33,7 +33,7 @@ def pair_weights(dual: np.ndarray, per_class: np.ndarray) -> np.ndarray:
         return dual
     owner = np.repeat(np.arange(len(per_class)), per_class)
     pairs = zip(*np.triu_indices(len(per_class), 1), strict=True)
-    return np.array([dual[j - 1] * (owner == i) + dual[i] * (owner == j) for i, j in pairs])
+    return np.array([np.select([owner == i, owner == j], [dual[j - 1], dual[i]]) for i, j in pairs])
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,11 @@ def worth(predict: Predict, rows: np.ndarray, background: np.ndarray, coalitions
     sums = []
     for first in range(0, cases, step):
         mask, row = np.divmod(np.arange(first, min(first + step, cases)), len(rows))
-        inside, explained, found = masks[mask, None], rows[row, None], np.zeros(())
+        inside, explained, worths = masks[mask, None], rows[row, None], np.zeros(())
         for start in range(0, len(background), tile):
             masked = np.where(inside, explained, background[start : start + tile])
-            found = found + predict(masked.reshape(-1, features)).reshape(*masked.shape[:2], -1).sum(axis=1)
-        sums.append(found)
+            worths = worths + predict(masked.reshape(-1, features)).reshape(*masked.shape[:2], -1).sum(axis=1)
+        sums.append(worths)
     return np.concatenate(sums).reshape(len(coalitions), 2, len(rows), -1) / len(background)
 
 

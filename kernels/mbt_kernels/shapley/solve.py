@@ -50,15 +50,15 @@ def sampled(
         coalitions[:, playing], complete = plan.coalitions, plan.complete
         for first in range(0, len(rows), _ROWS):
             part = slice(first, first + _ROWS)
-            found = plan.of_gain[:, None, None] * gains[part]
+            solved = plan.of_gain[:, None, None] * gains[part]
             step = max(1, _CELLS // (2 * gains[part].size))
             for start in range(0, len(coalitions), step):
                 both = worth(rows[part], background, coalitions[start : start + step])
                 # Not BLAS: its threads would go on spinning into the next call of `worth`.
-                found += np.einsum(
+                solved += np.einsum(
                     "jp,pro->jro", plan.solver[:, start : start + step], both[:, 0] - both[:, 1]
                 )
-            values[part, playing] = found.transpose(1, 0, 2)
+            values[part, playing] = solved.transpose(1, 0, 2)
     # A feature that equals its whole background does nothing, and the others share its sampling noise.
     values *= moves[:, :, None]
     share = moves / np.maximum(moves.sum(axis=1, keepdims=True), 1)

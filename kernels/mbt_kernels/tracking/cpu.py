@@ -8,7 +8,7 @@ import numpy as np
 from mbt_kernels._cpu import fft, workspace
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper
-from mbt_kernels._cpu.simd import LANES, full, keep_small, load, log, sqrt, store, total, turn_over
+from mbt_kernels._cpu.simd import LANES, full, keep_small, load, log, sqrt, store, total, transpose_tile
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.tracking.axis import APART, FARTHEST_COST, HOPS, KEENNESS, PADDING, STRIDE, Axis, frame_count
 
@@ -88,7 +88,7 @@ def _onto_axis(heights: Floats, axis: Axis, sums: Floats, tile: Floats, spectra:
                 left, right = load(heights, k * POINT + part), load(heights, (k + 1) * POINT + part)
                 height = left + (right - left) * (axis.places[step] - np.float32(k))
                 store(tile, (step - first) * LANES, height * axis.weights[step])
-            turn_over(tile, 0, LANES, spectra, part * steps + first, steps)
+            transpose_tile(tile, 0, LANES, spectra, part * steps + first, steps)
 
 
 @in_place
@@ -107,7 +107,7 @@ def _log_spectra(
                 store(frames, at, full(work, 0))
             for part in range(0, POINT, LANES):
                 for i in range(0, axis.width, LANES):
-                    turn_over(warped[row], (first + part) * hop + i, hop, frames, part, places[i:])
+                    transpose_tile(warped[row], (first + part) * hop + i, hop, frames, part, places[i:])
             fft.inverse(frames, window, plan, frames, np.bool_(False))
             _raise_by_lines(frames, axis.top, spare, heights)
         _onto_axis(heights, axis, spare, frames, spectra[first:])

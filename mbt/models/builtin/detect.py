@@ -50,7 +50,7 @@ def logits(
     network: Weights, measurements: Sequence[Measurement], on_device: OnGpu | None = None
 ) -> list[list[float | None]]:
     """The network's answer for each candidate of each measurement; None where there is nothing to judge."""
-    found: list[list[float | None]] = [[None] * len(each.combs) for each in measurements]
+    answers: list[list[float | None]] = [[None] * len(each.combs) for each in measurements]
     asked = [
         (row, index)
         for row, each in enumerate(measurements)
@@ -63,23 +63,23 @@ def logits(
     if on_device and (there := [(row, index) for row, index in asked if on_gpu(measurements[row].images)]):
         views = [measurements[row].images[index] for row, index in there]
         for (row, index), logit in zip(there, on_device(namespace(views[0]).stack(views)), strict=True):
-            found[row][index] = logit
-        asked = [(row, index) for row, index in asked if found[row][index] is None]  # as after tracking
+            answers[row][index] = logit
+        asked = [(row, index) for row, index in asked if answers[row][index] is None]  # as after tracking
     if asked:
         images = np.array([measurements[row].images[index] for row, index in asked])
         means = np.vecdot(images.reshape(*images.shape[:2], -1), _EVEN_WEIGHTS)
         for (row, index), logit in zip(
             asked, encoder.classify(network, images, means)[:, 0].tolist(), strict=True
         ):
-            found[row][index] = logit
-    return found
+            answers[row][index] = logit
+    return answers
 
 
 def probabilities(calibration: Terms, logits: Sequence[float | None], measured: Measurement) -> list[float]:
-    found = [
+    calibrated = [
         1 / (1 + math.exp(-sum(map(operator.mul, calibration, terms(logit, comb)))))
         if logit is not None
         else 0.0
         for logit, comb in zip(logits, measured.combs, strict=True)
     ]
-    return sidebands.settled(found, measured)
+    return sidebands.settled(calibrated, measured)

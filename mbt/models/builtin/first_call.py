@@ -82,10 +82,10 @@ def _compile_backwards() -> None:
         order_map.constants_of(grid.size, grid.fs, chosen.length),
     )
     hiding.find(floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
-    found = combs.Combs.empty(shafts, chosen.orders, order_map.CELLS)
-    found.combs.fill(1)
-    found.cells.fill(1)
-    order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, chosen.parts.kinds)
+    searched = combs.Combs.empty(shafts, chosen.orders, order_map.CELLS)
+    searched.combs.fill(1)
+    searched.cells.fill(1)
+    order_map.maps(spectra, searched, grid, chosen.length, chosen.shaft, chosen.parts.kinds)
     combs.find(
         spectra.snr, floors, chosen.shaft, shafts, chosen.orders, chosen.parts.sidebands, order_map.CELLS
     )

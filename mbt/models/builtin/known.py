@@ -88,7 +88,8 @@ def _sought_in_hertz(
 
 
 def _is_whole_order(rate: Rate) -> bool:
-    return rate.low == rate.high > 0 and math.isclose(rate.low, round(rate.low), rel_tol=1e-6)
+    is_one_order = rate.low == rate.high and rate.low > 0
+    return is_one_order and math.isclose(rate.low, round(rate.low), rel_tol=1e-6)
 
 
 def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.Shaft) -> np.ndarray | None:
@@ -107,9 +108,11 @@ def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.
         (row,) = speed.find(one.snr, shaft._replace(slowest=low, fastest=high, low=low, high=high))
         if row[speed.SUPPORT]:
             (rows,), _ = known.find(one, chosen.sources, row[None], 0.0, 1, np.zeros(bank.ROWS, np.float32))
-            found = map(known.Found._make, rows.tolist())
+            sought_lines = map(known.Measures._make, rows.tolist())
             tones = (
-                each for each in compress(found, follow) if each.amplitude > _OVER_NOISE * each.noise > 0
+                each
+                for each in compress(sought_lines, follow)
+                if each.noise and each.amplitude > _OVER_NOISE * each.noise
             )
             trials.append((sum(math.log(each.amplitude / each.noise) for each in tones), row))
     if not trials:
@@ -139,11 +142,13 @@ def measure(
     """
     lines, snr, error = [], spectra.snr, assumed_error or _ERROR_IN_RANGE
     if on_gpu(snr):
-        found, noise = gpu_searches.known_lines(spectra, chosen.sources, shafts, error, length, depths, shaft)
+        measured, noise = gpu_searches.known_lines(
+            spectra, chosen.sources, shafts, error, length, depths, shaft
+        )
     else:
-        found, noise = known.find(spectra, chosen.sources, shafts, error, length, depths)
-    for item, (rows, levels) in enumerate(zip(found.tolist(), noise.tolist(), strict=True)):
-        own = [_line(rate, known.Found(*row), hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
+        measured, noise = known.find(spectra, chosen.sources, shafts, error, length, depths)
+    for item, (rows, levels) in enumerate(zip(measured.tolist(), noise.tolist(), strict=True)):
+        own = [_line(rate, known.Measures(*row), hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
         if assumed_error is None and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
             own = []
         raw = rest = None  # Its spectra on the host, as they are and after erasing
@@ -153,7 +158,7 @@ def measure(
             raw = to_host(spectra.snr[item]) if raw is None else raw
             _attribute(index, own, raw, shafts[item, speed.SPEED] * hertz, chosen, hertz)
             rate, pattern = chosen.rates[index], PATTERNS[own[index].pattern]
-            is_shaft = rate.low == rate.high == 1  # The search for the bearing sets those lines aside itself.
+            is_shaft = (rate.low, rate.high) == (1, 1)  # The search for the bearing sets those aside itself.
             if own[index].stands_out and pattern.is_erased and not is_shaft:
                 snr = snr.copy() if snr is spectra.snr else snr
                 rest = to_host(snr[item]) if rest is None else rest
@@ -220,15 +225,15 @@ def _slips(snr: np.ndarray, rate: float) -> bool:
     return len(late) > 0 and heights[: _LATE.start].max() > _FADED * np.percentile(late, 75)
 
 
-def _line(rate: Rate, found: known.Found, hertz: float) -> Line:
+def _line(rate: Rate, measured: known.Measures, hertz: float) -> Line:
     if PATTERNS[rate.pattern].form != IMPACTS:
-        floor, depth = max(_OVER_NOISE * found.noise, _LEAST_SIDEBAND * found.carrier), 0.0
-    elif found.score >= _CLEAR_SCORE and found.first_snr >= _CLEAR_LINE:
-        floor, depth = found.noise, found.depth
+        floor, depth = max(_OVER_NOISE * measured.noise, _LEAST_SIDEBAND * measured.carrier), 0.0
+    elif measured.score >= _CLEAR_SCORE and measured.first_snr >= _CLEAR_LINE:
+        floor, depth = measured.noise, measured.depth
     else:
-        floor, depth = max(found.amplitude, found.noise), 0.0
+        floor, depth = max(measured.amplitude, measured.noise), 0.0
     return Line(
-        rate.pattern, rate.shaft or None, found.rate * hertz, max(found.amplitude, floor), floor, depth
+        rate.pattern, rate.shaft or None, measured.rate * hertz, max(measured.amplitude, floor), floor, depth
     )
 
 

@@ -40,18 +40,18 @@ def _combs(
     is_smeared: bool, share: float,
 ) -> tuple[MeasuredComb, ...]:  # fmt: skip
     """From one recording's rows of the searches. share: of the noise, that is the machine's own."""
-    hertz, drowning, found = chosen.hertz, math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1), []
+    hertz, drowning, measured = chosen.hertz, math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1), []
     for candidate, comb, lines, floor in zip(chosen.parts.candidates, combs, measures, floors, strict=True):
         (rate, misfit, _, masked, _, divisor), (noise, bursts, hump, _, _) = comb, floor
         # A smeared line must stand clear in each of the bins that it wanders over.
         smear = noise * math.sqrt(shaft_speed.SMEAR_REACH * rate) if is_smeared else 0.0
         cover = Cover(noise, smear, max(bursts, hump), noise * drowning)
-        found.append(
+        measured.append(
             MeasuredComb(
                 candidate, rate * hertz, int(divisor), misfit, masked * hertz, Measures(*lines), cover
             )
         )
-    return tuple(found)
+    return tuple(measured)
 
 
 def _has_own_tone(snr: np.ndarray, hertz: float) -> bool:
@@ -86,7 +86,7 @@ def _measured(
         spectra, chosen.known, hertz, chosen.length, constants[0], chosen.shaft, shafts, error
     )
     if is_on_gpu:
-        found, maps, hidden = gpu_searches.combs(
+        searched, maps, hidden = gpu_searches.combs(
             spectra._replace(snr=unexplained), grid, chosen.length, chosen.shaft, shafts, chosen.orders,
             parts.sidebands, parts.kinds,
         )  # fmt: skip
@@ -95,14 +95,14 @@ def _measured(
         if keep or pack:
             spectra = spectra.on_host()
     else:
-        found = combs.find(
+        searched = combs.find(
             unexplained, spectra.floors, chosen.shaft, shafts, chosen.orders, parts.sidebands, order_map.CELLS
         )
-        maps = order_map.maps(spectra, found, grid, chosen.length, chosen.shaft, parts.kinds)
+        maps = order_map.maps(spectra, searched, grid, chosen.length, chosen.shaft, parts.kinds)
         hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
     packed = stored.packed(spectra, grid, chosen.length) if pack else None
     rows = zip(
-        shafts.tolist(), found.combs.tolist(), maps.measures.tolist(), hidden.tolist(),
+        shafts.tolist(), searched.combs.tolist(), maps.measures.tolist(), hidden.tolist(),
         noise_floor.find(spectra, grid), strict=True,
     )  # fmt: skip
     measured = []
@@ -128,7 +128,7 @@ def _measured(
             relief_db=relief,
             combs=_combs(chosen, own_combs, measures, floors, smear > SMEARED, 1.0 if shaft_shows else share),
             images=maps.images[item],
-            cells=found.cells[item],
+            cells=searched.cells[item],
             amplitudes=maps.amplitudes[item],
             lines=lines[item],
             angle=angle,
@@ -193,7 +193,7 @@ def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measur
     speed = leader.rpm * per_rpm
     if not chosen.shaft.slowest * (1 - combs.SLIP) < speed < chosen.shaft.fastest * (1 + combs.SLIP):
         return own
-    found = (
+    leaders_speed = (
         speed,
         leader.support,
         leader.rival_rpm * per_rpm,
@@ -203,7 +203,7 @@ def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measur
     )
     is_new = spectra is not own.spectra
     (again,) = _measured(
-        spectra, chosen, angle, is_new, is_new and bool(own.packed_spectra), np.array([found])
+        spectra, chosen, angle, is_new, is_new and bool(own.packed_spectra), np.array([leaders_speed])
     )
     return again._replace(
         shaft_shows=own.shaft_shows,

@@ -140,8 +140,8 @@ class BuiltinModel(Model):
                 by_stretches[stretches.cut(axis).total].append(index)
         with _first_call():
             for alike in by_stretches.values():
-                found = self._of_sensor([axes[index] for index in alike], explain, device)
-                answers.update(zip(alike, found, strict=True))
+                own = self._of_sensor([axes[index] for index in alike], explain, device)
+                answers.update(zip(alike, own, strict=True))
         return [answers[index] for index in range(len(axes))]
 
     def _of_rows(self, block: Block, cut: stretches.Cut, explain: bool, device: str) -> list[Answer]:

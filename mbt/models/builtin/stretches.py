@@ -98,7 +98,9 @@ def cut(block: Block) -> Cut:
         spans = _spans(length, fs, float(rpm.mean()))
         each = (_by_angle(span, speeds.angle_from_rpm(rpm[span], fs), fs, False) for span in spans)
         return Cut(each, len(spans), notes)
-    speed = None if rpm is None else Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
+    speed = None
+    if rpm is not None:
+        speed = Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
     spans = _spans(length, fs, speed and speed.high)
     return Cut((Stretch(span, speed) for span in spans), len(spans), notes)
 
