@@ -96,7 +96,7 @@ def diagnose(
 def diagnosed(stream: Iterable[Lot], names: Names, model: Model, explain: bool, device: str) -> Diagnoses:
     """`diagnose`, once its arguments are settled."""
     gathered = Gathering(stream, names)
-    with torch_stream(device), stage("diagnose", device):
+    with torch_stream(device), stage("diagnose", device), model.compiling():
         results = diagnosing.of_pieces(gathered, model, explain, device)
     gathered.check_count()
     return Diagnoses(gathered.in_order(results))

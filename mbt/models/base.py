@@ -1,5 +1,6 @@
 """What `mbt.diagnose` asks of a model."""
 
+import contextlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -41,6 +42,10 @@ class Model(ABC):
     def answer_axes(self, axes: Sequence[Block], *, explain: bool, device: str) -> list[Answer]:
         """One for each axis of a sensor, given as blocks of one row. Here each is judged alone."""
         return [self.answer(axis, explain=explain, device=device)[0] for axis in axes]
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        """A context for each diagnosis, in which a model can hasten the compiling that the first needs."""
+        return contextlib.nullcontext()
 
     def traced_input(self, answer: Answer) -> TracedInput:
         """The network's input behind one of this model's own answers, whose evidence holds a traceback."""

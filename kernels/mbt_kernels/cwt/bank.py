@@ -73,8 +73,8 @@ _plans: dict[tuple, list[Bands]] = {}
 def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype) -> list[Bands]:
     """The bands that cover `scales` for signals of `length` samples."""
     key = (name, scales.tobytes(), scales.dtype, length, kind, dtype)
-    if (found := _plans.get(key)) is not None:
-        return found
+    if (earlier := _plans.get(key)) is not None:
+        return earlier
     per_band = 2 * LANES if filters.wavelet(name).is_real else LANES
     order = np.pad(np.argsort(scales), (0, -scales.size % per_band), "edge")  # Spare lanes repeat a row.
     alike: dict[tuple[int, int, int], list] = {}
@@ -88,12 +88,12 @@ def plan(name: str, scales: np.ndarray, length: int, kind: str, dtype: np.dtype)
     for smaller, larger in itertools.pairwise(whole):
         if len(alike[smaller]) * (larger[0] - smaller[0]) <= 0.7 * smaller[0]:
             alike[larger] += alike.pop(smaller)
-    found = []
+    earlier = []
     for (size, halo, hop), bands in alike.items():
         spectra = aligned((len(bands), size, 2, LANES), dtype)
         low = np.array([pack(taps, packed) for (_, taps), packed in zip(bands, spectra, strict=True)])
-        found.append(Bands(np.array([rows for rows, _ in bands]), halo, hop, spectra, low))
-    if sum(bands.spectra.nbytes for kept in [found, *_plans.values()] for bands in kept) > _CACHED_BYTES:
+        earlier.append(Bands(np.array([rows for rows, _ in bands]), halo, hop, spectra, low))
+    if sum(bands.spectra.nbytes for kept in [earlier, *_plans.values()] for bands in kept) > _CACHED_BYTES:
         _plans.clear()
-    _plans[key] = found
-    return found
+    _plans[key] = earlier
+    return earlier

@@ -23,6 +23,7 @@ from mbt_kernels._cpu.simd import (
     store,
     total,
 )
+from mbt_kernels._cpu.workspace import brief
 from mbt_kernels.encoder import int8, layers
 from mbt_kernels.encoder.int8 import GROUP
 from mbt_kernels.encoder.weights import Layers, Shape
@@ -54,7 +55,7 @@ class Offsets(NamedTuple):
     member: int  # of the team: 0 for the thread that waits for the result
 
 
-@kernel
+@brief
 def gate(squeeze: Floats, excite: Floats, means: Floats, gates: Floats) -> None:
     """CCA's weight of each channel, (n, channels), from the channels' means."""
     (count, channels), hidden = means.shape, len(squeeze)

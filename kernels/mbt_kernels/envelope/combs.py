@@ -79,11 +79,6 @@ class Combs(NamedTuple):
     combs: np.ndarray  # (n, candidates, COLUMNS)
     cells: np.ndarray  # (n, candidates, cells, ROWS)
 
-    @classmethod
-    def empty(cls, shafts: np.ndarray, orders: np.ndarray, cells: np.ndarray) -> "Combs":
-        shape = len(shafts), len(orders)
-        return cls(shafts, np.empty((*shape, len(COLUMNS))), np.empty((*shape, len(cells), ROWS), np.float32))
-
 
 def find(
     snr: np.ndarray,
@@ -101,7 +96,8 @@ def find(
     sidebands: (candidates, 2), the orders of the cage and of the load's changes.
     cells: (cells, 2 * len(BASIS) + 2): those of the place and the reach, RAW or CLEAN, and the kind.
     """
-    out, bins = Combs.empty(shafts, orders, cells), snr.shape[2]
+    shape, bins = (len(snr), len(orders)), snr.shape[2]
+    out = Combs(shafts, np.empty((*shape, len(COLUMNS))), np.empty((*shape, len(cells), ROWS), np.float32))
     planes, rows = workspace.floats("planes", 2, bins, ROWS), workspace.floats("comb rows", 4, max(bins, 32))
     reciprocals = workspace.floats("reciprocal floors", floors.shape[2], ROWS)
     _find_all(snr, floors, shaft, orders, sidebands, cells, planes, rows, reciprocals, *out)

@@ -30,14 +30,14 @@ from mbt_kernels._cpu.simd import (
     store,
     total,
 )
-from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels._cpu.workspace import brief, in_place
 from mbt_kernels.arrays import read_only
 from mbt_kernels.envelope import bank, by_angle, long_fft
 from mbt_kernels.envelope.bank import BANDS, CLIP, CLIPPED_MEAN, ENVELOPES, FOURTH_ROOT_MEAN, ROWS, SIGNAL
 from mbt_kernels.envelope.long_fft import BLOCK, FACTORS, PLACES, RADICES, first_pass, join, middle_passes
 
 Floats = np.ndarray
-_SAMPLES_PER_THREAD = 10_000  # With fewer, one more thread costs more than it saves.
+_SAMPLES_PER_THREAD = 16_000  # With fewer, one more thread costs more than it saves.
 _RAMP = np.arange(LANES, dtype=np.float32) + np.float32(0.5)
 _CEILINGS = np.array([view.ceiling for view in bank.VIEWS.values()], np.float32)
 _SQUARED = np.array([view.squared for view in bank.VIEWS.values()])
@@ -104,7 +104,7 @@ def resampled(steady: bank.Spectra, grid: bank.Grid, length: int, angle: np.ndar
     return steady._replace(lines=lines, snr=snr, floors=floors)
 
 
-@in_place
+@brief
 def _centre(samples: np.ndarray, centred: Floats, scales: np.ndarray) -> None:
     """Offset and gain go before float32 comes, which could hold neither every gain nor a large offset."""
     for item in range(len(samples)):

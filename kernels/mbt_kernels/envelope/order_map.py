@@ -13,7 +13,7 @@ import numpy as np
 from mbt_kernels._cpu import workspace
 from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import LANES, keep_small, log, maximum, minimum, sqrt, transpose_tile
-from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels._cpu.workspace import brief
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS, ENVELOPES, ROWS, SIGNAL
 from mbt_kernels.envelope.combs import (
@@ -162,7 +162,7 @@ def maps(
     return out
 
 
-@in_place
+@brief
 def _map_all(
     means: Floats, scales: np.ndarray, length: int, shafts: np.ndarray, combs: np.ndarray, cells: Floats,
     shaft: Shaft, kinds: Floats, constants: Floats, work: Floats, images: Floats, measures: np.ndarray,

@@ -11,7 +11,7 @@ import numpy as np
 from mbt_kernels._cpu import workspace
 from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import LANES, full, keep_small, load, maximum, minimum, store
-from mbt_kernels._cpu.workspace import in_place
+from mbt_kernels._cpu.workspace import brief
 from mbt_kernels.envelope.bank import ENVELOPES, PLAIN, SIGNAL
 from mbt_kernels.envelope.peaks import LINE, MAINS_HZ, MAINS_TOLERANCE, PLAIN_SHARE, summit
 
@@ -74,7 +74,7 @@ def find(snr: np.ndarray, shaft: Shaft) -> np.ndarray:
     return shafts
 
 
-@in_place
+@brief
 def _find_all(snr: np.ndarray, shaft: Shaft, work: np.ndarray, shafts: np.ndarray) -> None:
     keep_small()
     for item in range(len(snr)):

@@ -1,4 +1,4 @@
-"""The first call's compiling, shared with a second process that starts from the other end of the pipeline."""
+"""The first call's compiling, shared with a second process that takes the later stages."""
 
 import contextlib
 import gc
@@ -56,43 +56,34 @@ def shared_compiling() -> Iterator[None]:
             starter.helper.wait()
 
 
-def _compile_backwards() -> None:
+def _compile_later_stages() -> None:
+    """The largest first, so that the two processes finish together."""
     from mbt.analysis import levels
     from mbt.models.builtin import shipped
     from mbt.models.builtin.setting import kinematics, setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, combs, hiding, known, noise_floor, order_map, speed
+    from mbt_kernels.envelope import bank, combs, noise_floor, order_map, speed
 
     def ones(*shape: int) -> np.ndarray:
         return np.ones((1, *shape), np.float32)
 
-    spectrum = levels.Spectra(np.ones(1), np.ones(1), ones(2048), np.ones(1), 1.0, 1.0)
-    levels.from_spectra(spectrum, "g", [None])
-    classify(shipped().weights, ones(*order_map.SHAPE), ones(len(bank.VIEWS)))
     chosen = setting(4096, 4096.0, None, kinematics(()))
-    grid, nothing = chosen.grid, np.empty(0)
+    grid, parts, nothing = chosen.grid, chosen.parts, np.empty(0)
     floors = ones(bank.ROWS, grid.bins // grid.block + 1)
     power = ones(grid.size // 2)
     spectra = bank.Spectra(
         nothing, ones(bank.ROWS, grid.bins), floors, ones(bank.ENVELOPES), power, power, np.ones((1, 3))
     )
+    shafts = np.ones((1, len(speed.COLUMNS)))
+    searched = combs.find(
+        spectra.snr, floors, chosen.shaft, shafts, chosen.orders, parts.sidebands, order_map.CELLS
+    )
+    order_map.maps(spectra, searched, grid, chosen.length, chosen.shaft, parts.kinds)
+    classify(shipped().weights, ones(*order_map.SHAPE), ones(len(bank.VIEWS)))
+    levels.from_spectra(levels.Spectra(np.ones(1), np.ones(1), power, np.ones(1), 1.0, 1.0), "g", [None])
     noise_floor.find(spectra, grid)
-    shafts, constants = (
-        np.ones((1, len(speed.COLUMNS))),
-        order_map.constants_of(grid.size, grid.fs, chosen.length),
-    )
-    hiding.find(floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
-    searched = combs.Combs.empty(shafts, chosen.orders, order_map.CELLS)
-    searched.combs.fill(1)
-    searched.cells.fill(1)
-    order_map.maps(spectra, searched, grid, chosen.length, chosen.shaft, chosen.parts.kinds)
-    combs.find(
-        spectra.snr, floors, chosen.shaft, shafts, chosen.orders, chosen.parts.sidebands, order_map.CELLS
-    )
-    known.find(spectra, chosen.known.sources, shafts, 0.0, chosen.length, constants[0])
-    speed.find(spectra.snr, chosen.shaft)
 
 
 if __name__ == "__main__":
     gc.disable()
-    _compile_backwards()
+    _compile_later_stages()

@@ -46,14 +46,6 @@ _MOST_ON_GPU = 1024  # recordings. However short, each has images of 10 kB for e
 _calls = itertools.count()
 
 
-def _first_call() -> contextlib.AbstractContextManager[None]:
-    if next(_calls):
-        return contextlib.nullcontext()
-    from mbt.models.builtin.first_call import shared_compiling
-
-    return shared_compiling()
-
-
 def _levels(spectra: levels.Spectra, block: Block, fields: list[dict[str, Any]]) -> list[Levels]:
     stated = block.rpm if isinstance(block.rpm, float) else None
     return levels.from_spectra(spectra, block.unit, [each["rpm"] or stated for each in fields])
@@ -105,6 +97,13 @@ class BuiltinModel(Model):
         with torch.inference_mode(), torch.autocast(tensor.device.type, enabled=False):
             return self._on_gpus[device](tensor)[:, 0].tolist()
 
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        if next(_calls):
+            return super().compiling()
+        from mbt.models.builtin.first_call import shared_compiling
+
+        return shared_compiling()
+
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Answer]:
         answers = self._apart(block, explain, device)
         if block.mounting is None:
@@ -120,15 +119,14 @@ class BuiltinModel(Model):
         return other_shafts.traced(axes, ask(axes), ask) if axes else []
 
     def _apart(self, block: Block, explain: bool, device: str) -> list[Answer]:
-        with _first_call():
-            count, length = block.samples.shape
-            if length < LEAST_SAMPLES:
-                return [Answer(label=BAD_DATA, reason=wording.too_short(length))] * count
-            cut = stretches.cut(block)
-            if cut.total == 1:
-                return self._of_rows(block, cut, explain, device)
-            rows = (replace(block, samples=block.samples[row : row + 1]) for row in range(count))
-            return [self._of_sensor([row], explain, device)[0] for row in rows]
+        count, length = block.samples.shape
+        if length < LEAST_SAMPLES:
+            return [Answer(label=BAD_DATA, reason=wording.too_short(length))] * count
+        cut = stretches.cut(block)
+        if cut.total == 1:
+            return self._of_rows(block, cut, explain, device)
+        rows = (replace(block, samples=block.samples[row : row + 1]) for row in range(count))
+        return [self._of_sensor([row], explain, device)[0] for row in rows]
 
     def _together(self, axes: Sequence[Block], explain: bool, device: str) -> list[Answer]:
         answers: dict[int, Answer] = {}
@@ -138,10 +136,9 @@ class BuiltinModel(Model):
                 (answers[index],) = self._apart(axis, explain, device)
             else:
                 by_stretches[stretches.cut(axis).total].append(index)
-        with _first_call():
-            for alike in by_stretches.values():
-                own = self._of_sensor([axes[index] for index in alike], explain, device)
-                answers.update(zip(alike, own, strict=True))
+        for alike in by_stretches.values():
+            own = self._of_sensor([axes[index] for index in alike], explain, device)
+            answers.update(zip(alike, own, strict=True))
         return [answers[index] for index in range(len(axes))]
 
     def _of_rows(self, block: Block, cut: stretches.Cut, explain: bool, device: str) -> list[Answer]:
