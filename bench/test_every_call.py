@@ -19,7 +19,7 @@ from mbt.research import cwru
 
 RACED_ELSEWHERE = {
     "History", "cwt", "diagnose", "diagnose_files", "features", "plot", "read", "scalogram", "shapley",
-    "to_svg",
+    "to_svg", "Plant",
 }  # fmt: skip
 # These take one small item and have no peer, so a race could only be against themselves.
 ONE_AT_A_TIME = {
@@ -37,6 +37,7 @@ NOT_CALLS = {
     "Finding",
     "InputError",
     "Levels",
+    "Limits",
     "MbtError",
     "Model",
     "Recording",
@@ -127,6 +128,8 @@ COMMANDS = {
         "Saved",
     ),
     "bearing": ("bearing 6205 --rpm 1772", "105.9"),
+    "plant": ("plant plant.toml", "105.9"),
+    "history": ("history plant.db repaired --asset Fan --time 2024-03-02", "Fan"),
     "fetch": ("fetch cwru --records 105", "105.mat"),
 }
 
@@ -137,6 +140,10 @@ def test_command(benchmark, name, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     for label, recording in zip(FAULTS, inputs.recordings(), strict=True):
         np.save(f"{label}.npy", recording.samples)
+    if name == "plant":
+        (tmp_path / "plant.toml").write_text('machines.Fan = { rpm = 1772, points.DE.bearing = "6205" }')
+    if name == "history":
+        mbt.History("plant.db").add(mbt.simulate(), asset="Fan", time="2024-03-01")
     if name == "fetch":
         (tmp_path / "data/cwru").mkdir(parents=True)
         (tmp_path / "data/cwru/105.mat").symlink_to(cwru.locate(request.getfixturevalue("data"), 105))

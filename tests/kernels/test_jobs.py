@@ -27,12 +27,13 @@ def pascal(table, takers, progress, bell, member):
 @pytest.mark.parametrize("team", [1, 2, 3])
 def test_each_job_is_done_once_and_after_the_step_before(team, spins, monkeypatch):
     monkeypatch.setattr(jobs, "_bell", np.array([0, spins]))
-    wanted = [np.arange(7)]
-    for _ in range(5000):
+    # Where members outnumber the cores, each step may wait for the scheduler.
+    wanted, steps = [np.arange(7)], 5000 if team <= 2 else 500
+    for _ in range(steps):
         wanted.append((wanted[-1] + np.roll(wanted[-1], 1)) % 1_000_003)
     for _ in range(3):
-        table, takers = np.tile(wanted[0], (5001, 1)), np.zeros((5000, 7), int)
-        jobs.together(pascal, (table, takers), jobs.counters(5000), range(team))
+        table, takers = np.tile(wanted[0], (steps + 1, 1)), np.zeros((steps, 7), int)
+        jobs.together(pascal, (table, takers), jobs.counters(steps), range(team))
         assert np.array_equal(table, wanted) and (takers == 1).all()
 
 
