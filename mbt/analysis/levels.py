@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
-from itertools import pairwise, repeat
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from mbt.core.answer import record
 from mbt.core.levels import BAND_EDGES, ORDERS, Levels, integrations, millimetres
 from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
 from mbt_kernels.envelope import velocity
@@ -21,6 +22,9 @@ SPEED_ERROR = 0.02  # of a stated speed
 LEAST_REVOLUTIONS = 8  # Fewer do not keep half orders apart.
 _SPREADS = {1: 0.75, 0: 1.0, -1: 0.0}  # by the integrations: they undo the tilt that the taper gives a sum
 _ORDERS = np.array(ORDERS, float)
+_REACH = ORDERS[-1] * (1 + SPEED_ERROR)  # the highest order that is needed
+_HARMONICS = slice(velocity.FIRST_ORDER, velocity.FIRST_ORDER + len(ORDERS))
+_SHARES = slice(_HARMONICS.stop, _HARMONICS.stop + len(ORDERS))
 _PIECE = 1 << 20  # A longer recording is measured in pieces, so that memory stays bounded.
 _HOST_TILE, _GPU_TILE = 1 << 16, 1 << 25  # samples at a time
 
@@ -28,10 +32,9 @@ _HOST_TILE, _GPU_TILE = 1 << 16, 1 << 25  # samples at a time
 class Spectra(NamedTuple):
     """All that levels are made from, for n recordings with their means removed and under a sine taper."""
 
-    rms: np.ndarray  # (n,)
-    peak: np.ndarray  # (n,)
-    power: Array  # (n, lines) from 0 Hz to half the sampling rate, on either device
-    scale: np.ndarray  # (n,): `power` times this is the mean square in each line
+    power: Array  # (n, lines) float32, from 0 Hz to half the sampling rate, on either device
+    scales: np.ndarray  # (n, 3) on the host: the RMS, the peak, and the gain of the samples behind `power`
+    per_power: float  # times `power` and the gain's square, it gives the mean square in each line
     step: float  # Hz between lines
     seconds: float  # under the taper
 
@@ -93,7 +96,8 @@ def spectra(samples: Array, fs: float, piece: int = _PIECE) -> Spectra:
         power += xp.square(lines.real) + xp.square(lines.imag)
     peaks = to_host(peak)[:, 0].astype(float)
     rms = peaks * np.sqrt(to_host(square) / pieces)
-    return Spectra(rms, peaks, power, peaks**2 * (4 / (pieces * length * size)), fs / size, length / fs)
+    scales = np.stack([rms, peaks, peaks], axis=1)
+    return Spectra(power, scales, 4 / (pieces * length * size), fs / size, length / fs)
 
 
 @functools.lru_cache(maxsize=4)
@@ -103,52 +107,34 @@ def _taper(length: int) -> np.ndarray:
 
 def from_spectra(spectra: Spectra, unit: str | None, rpms: Sequence[float | None]) -> list[Levels]:
     """`measure`, for a caller that has the spectra already."""
-    power, scale, count = spectra.power, spectra.scale, len(rpms)
-    fastest = max(filter(None, rpms), default=0.0) / 60
-    reach = HIGH_HZ * 2 ** math.ceil(math.log2(max(1, fastest * ORDERS[-1] * (1 + SPEED_ERROR) / HIGH_HZ)))
-    edges, band = _plan(power.shape[1], spectra.step, spectra.seconds, reach, integrations(unit))
-    bands = np.sqrt(_in_bands(power, edges) * scale[:, None])
-    rms: Iterable[float | None] = repeat(None)
-    harmonics: Iterable[tuple[float, ...]] = repeat(())
-    shares, dominant = harmonics, rms
-    to_mm, has_orders = millimetres(unit), fastest * spectra.seconds >= LEAST_REVOLUTIONS
-    if (to_mm or has_orders) and band.low < band.high and spectra.seconds * COARSEST_HZ >= 1:
-        speeds = np.array([rpm or 0.0 for rpm in rpms])
-        low_end = to_host(power[:, : band.lines]) if on_gpu(power) else power
-        columns = velocity.find(low_end, scale, speeds, band, to_mm or 1.0).T.tolist()
-        if to_mm:
-            rms, dominant = columns[velocity.RMS], columns[velocity.HIGHEST]
-        if has_orders:
-            slowest, first = LEAST_REVOLUTIONS * 60 / spectra.seconds, velocity.FIRST_ORDER
-            harmonics, shares = (
-                [
-                    row if rpm and rpm >= slowest else ()
-                    for rpm, row in zip(rpms, zip(*own, strict=True), strict=True)
-                ]
-                for own in (columns[first : first + len(ORDERS)], columns[first + len(ORDERS) :])
-            )
-    by_row = zip(*bands.T.tolist(), strict=True) if bands.size else repeat((), count)
-    fields = zip(
-        spectra.rms.tolist(),
-        spectra.peak.tolist(),
-        rms,
-        by_row,
-        harmonics,
-        shares,
-        dominant,
-        strict=False,
-    )
-    return list(map(tuple.__new__, repeat(Levels), fields))  # A third of the constructor's time
+    power, scales, per_power, step, seconds = spectra
+    speeds = [rpm or 0.0 for rpm in rpms]
+    reach = HIGH_HZ * 2 ** math.ceil(math.log2(max(1, max(speeds) / 60 * _REACH / HIGH_HZ)))
+    edges, band = _plan(power.shape[1], step, seconds, reach, integrations(unit))
+    if on_gpu(power):
+        power, edges = _condensed(power, edges, band.lines)
+    to_mm, is_resolved = millimetres(unit), band.low < band.high and seconds * COARSEST_HZ >= 1
+    rows = velocity.find(power, scales, per_power, np.array(speeds, float), edges, band, to_mm or 1.0)
+    levels = []
+    for row, rpm in zip(map(tuple, rows.tolist()), speeds, strict=True):
+        rms, peak, velocity_rms, dominant = row[: velocity.FIRST_ORDER]
+        harmonics, shares = row[_HARMONICS], row[_SHARES]
+        if not (is_resolved and to_mm):
+            velocity_rms = dominant = None
+        if not is_resolved or rpm < LEAST_REVOLUTIONS * 60 / seconds:
+            harmonics = shares = ()
+        levels.append(
+            record(Levels, (rms, peak, velocity_rms, row[_SHARES.stop :], harmonics, shares, dominant))
+        )
+    return levels
 
 
-def _in_bands(power: Array, edges: np.ndarray) -> np.ndarray:
-    if len(edges) < 2:
-        return np.empty((len(power), 0))
-    if not on_gpu(power):
-        return np.add.reduceat(power[:, : edges[-1]], edges[:-1], axis=1)
+def _condensed(power: Array, edges: np.ndarray, lines: int) -> tuple[np.ndarray, np.ndarray]:
+    """From a GPU, only the first `lines` and then each band's sum as one more, with the edges of those."""
     # CuPy's reduceat subtracts running sums, which loses a quiet band beside a loud one.
-    sums = [power[:, low:high].sum(axis=1) for low, high in pairwise(edges.tolist())]
-    return to_host(namespace(power).stack(sums, axis=1))
+    sums = [power[:, low:high].sum(axis=1, keepdims=True) for low, high in pairwise(edges.tolist())]
+    joined = namespace(power).concatenate([power[:, :lines], *sums], axis=1)
+    return to_host(joined), lines + np.arange(len(edges))
 
 
 @functools.lru_cache(maxsize=256)

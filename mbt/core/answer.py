@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mbt.core.bearing import Bearing
 from mbt.core.evidence import Evidence
@@ -13,6 +13,9 @@ NORMAL = "normal"
 INCONCLUSIVE = "inconclusive"
 BAD_DATA = "bad-data"
 DEEP = 0.25  # a depth of modulation that the envelope lines of sound bearings seldom reach
+
+# `record(Comb, values)` is `Comb(*values)` in a third of the time, for tuples that are made by the dozen.
+record: Any = tuple.__new__
 
 
 @dataclass(frozen=True, kw_only=True)

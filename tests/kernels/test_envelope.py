@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from mbt.models.builtin.known import sought
 from mbt_kernels.envelope import bank, combs, cpu, order_map, reference, speed
+from mbt_kernels.survey import Sought
+from mbt_kernels.survey import cpu as survey
 
 FS = 12_000
 
@@ -80,18 +83,12 @@ def searched(samples, orders, shaft_hz=30.0, angle=None):
     stated = shaft_hz * bins
     shaft = speed.Shaft(0.95 * stated, 1.05 * stated, stated, stated, bins, 3, 1.0, 0.0)
     ranges = np.array([[(order, order)] for order in orders] + [[(1.5, 11.0)]])
-    shafts = speed.find(spectra.snr, shaft)
-    found = combs.find(
-        spectra.snr,
-        spectra.floors,
-        shaft,
-        shafts,
-        ranges,
-        np.full((len(ranges), 2), (0.4, 1.0)),
-        order_map.CELLS,
+    sources, kinds = sought((), (), FS, grid.size, grid.block).sources, np.zeros((len(ranges), 4), np.float32)
+    sidebands = np.full((len(ranges), 2), (0.4, 1.0))
+    found = survey.of_spectra(
+        spectra, Sought(grid, len(samples), shaft, sources, 0.05, ranges, sidebands, kinds), None
     )
-    maps = order_map.maps(spectra, found, grid, len(samples), shaft, np.zeros((len(ranges), 4), np.float32))
-    return spectra, found, maps, bins
+    return spectra, found, order_map.Maps(found.images, found.measures, found.amplitudes), bins
 
 
 @pytest.mark.parametrize("seed", range(5))

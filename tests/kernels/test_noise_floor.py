@@ -10,7 +10,7 @@ def shape(rng, gains):
     hertz = np.fft.rfftfreq(length, 1 / fs)
     samples = np.fft.irfft(np.fft.rfft(rng.standard_normal(length)) * gains(hertz), length)
     grid = bank.Grid.of(length, fs, rng.uniform(15, 50), 800)
-    return fs, *noise_floor.find(cpu.spectra(samples[None], grid), grid)[0]
+    return fs, *noise_floor.find(cpu.spectra(samples[None], grid), grid)[0].tolist()
 
 
 @pytest.mark.parametrize("seed", range(8))

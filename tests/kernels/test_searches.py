@@ -13,7 +13,9 @@ from mbt.core.machine import Rate
 from mbt.models.builtin.setting import Speed, kinematics, setting
 from mbt.research.builtin import promises
 from mbt_kernels.arrays import to_host
-from mbt_kernels.envelope import bank, combs, cpu, gpu_searches, hiding, known, order_map, speed
+from mbt_kernels.envelope import bank, combs, cpu, gpu_searches, known, order_map, order_map_reference, speed
+from mbt_kernels.survey import asking
+from mbt_kernels.survey import cpu as survey
 from tests.kernels import strict_cupy
 
 RATES = (
@@ -85,9 +87,10 @@ def searches(spectra, chosen, shafts):
 @pytest.mark.parametrize("seed", range(28))
 def test_the_kernels_match_their_references(xp, seed):
     spectra, chosen = searched(seed)
-    grid, length, shaft, orders = chosen.grid, chosen.length, chosen.shaft, chosen.orders
+    grid, length, shaft = chosen.grid, chosen.length, chosen.shaft
     constants, shafts = order_map.constants_of(grid.size, grid.fs, length), speed.find(spectra.snr, shaft)
-    speeds, lines, in_combs = searches(bank.Spectra(*map(xp.asarray, spectra)), chosen, shafts)
+    on_device = bank.Spectra(*map(xp.asarray, spectra))
+    speeds, lines, in_combs = searches(on_device, chosen, shafts)
     close = functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4)
     close(speeds(), shafts, atol=1e-6)
     wanted = known.find(spectra, chosen.known.sources, shafts, 0.05, length, constants[0])
@@ -95,21 +98,21 @@ def test_the_kernels_match_their_references(xp, seed):
         close(ours, theirs, atol=1e-7)
 
     found, maps, hidden = in_combs()
-    wanted = combs.find(
-        spectra.snr, spectra.floors, shaft, shafts, orders, chosen.parts.sidebands, order_map.CELLS
-    )
+    wanted = survey.of_spectra(spectra, chosen.sought, None)
+    close(wanted.shafts, shafts, rtol=0)
+    asking.choose(chosen.parts.kinds, found.combs, maps.measures, np.empty(wanted.logits.shape))
     close(found.combs, wanted.combs)
     is_snr = np.isin(order_map.CELLS[:, -1], [combs.HIGHEST, combs.SPREAD])
     close(found.cells[:, :, is_snr], wanted.cells[:, :, is_snr], atol=1e-3)
     unit = spectra.floors.max(axis=2)[:, None, None]
     close((found.cells / unit)[:, :, ~is_snr], (wanted.cells / unit)[:, :, ~is_snr], atol=1e-3)
     # From the same cells, since a root magnifies their rounding where a line is as high as its noise
-    for ours, theirs in zip(
-        maps, order_map.maps(spectra, found, grid, length, shaft, chosen.parts.kinds), strict=True
-    ):
+    same_cells = combs.Combs(*map(xp.asarray, (shafts, wanted.combs, wanted.cells)))
+    maps = order_map_reference.maps(on_device, same_cells, grid, length, shaft, chosen.parts.kinds)
+    for ours, theirs in zip(maps, (wanted.images, wanted.measures, wanted.amplitudes), strict=True):
         assert ours.dtype == theirs.dtype
         close(to_host(ours), theirs)
-    close(hidden, hiding.find(spectra.floors, constants, grid.block, shaft, shafts, orders))
+    close(hidden, wanted.hidden)
 
 
 @pytest.mark.parametrize("seed", [1, 5, 6, 7, 17])

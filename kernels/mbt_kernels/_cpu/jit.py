@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import inspect
 import logging
 import os
@@ -10,9 +11,9 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import llvmlite
+import llvmlite.binding
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
@@ -43,6 +44,31 @@ def _sources(folder: Path) -> int:
     return checksum
 
 
+class Link(NamedTuple):
+    """A kernel, for some types of argument, that another calls by its address."""
+
+    module: str
+    name: str
+    types: tuple[Any, ...]
+
+    @property
+    def symbol(self) -> str:
+        """Unlike Numba's own name for it, this is the same in every process."""
+        return f"mbt_link_{self.name}_{zlib.crc32(repr(self).encode()):08x}"
+
+    def bind(self) -> None:
+        """Load or compile it, so that code that names its symbol can be loaded."""
+        dispatcher = getattr(importlib.import_module(self.module), self.name)
+        dispatcher.compile(self.types)
+        compiled = dispatcher.overloads[self.types]
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        llvmlite.binding.add_symbol(self.symbol, address)
+        _bound.add(self)
+
+
+_bound: set[Link] = set()
+
+
 class _Files:
     """One checksummed file per signature. Whatever is missing, damaged or out of date is compiled again.
 
@@ -67,11 +93,16 @@ class _Files:
         return body if (body := content[4:]) and content[:4] == self._checksum(body) else None
 
     def load(self, key: object) -> Any:
-        stored_key, compiled = pickle.loads(body) if (body := self.read(key)) else (None, None)
-        return compiled if stored_key == key else None
+        stored_key, code, links = pickle.loads(body) if (body := self.read(key)) else (None, b"", [])
+        if stored_key != key:
+            return None
+        for link in links:
+            link.bind()
+        return pickle.loads(code)
 
     def save(self, key: object, compiled: object) -> None:
-        body, draft = dumps((key, compiled)), Path(f"{self.path(key)}.{os.getpid()}.tmp")
+        code, draft = dumps(compiled), Path(f"{self.path(key)}.{os.getpid()}.tmp")
+        body = dumps((key, code, [link for link in _bound if link.symbol.encode() in code]))
         try:
             draft.write_bytes(self._checksum(body) + body)
             draft.replace(self.path(key))

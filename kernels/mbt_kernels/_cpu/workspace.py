@@ -3,6 +3,8 @@
 import functools
 import math
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +17,13 @@ in_place = functools.partial(kernel, _nrt=False, no_rewrites=True)
 # One that takes microseconds keeps the GIL, since winning it back from another thread would take longer.
 brief = functools.partial(in_place, nogil=False)
 _MOST_KEPT = 1 << 23  # values in one array; a larger one is freed after its call
+_MOST_VIEWS = 2048
 
 
 class _Kept(threading.local):
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
-        self.views: dict[str, np.ndarray] = {}  # the last of each, which the next call mostly wants again
+        self.views: dict[Any, Any] = {}  # of those arrays, by what was asked for
 
 
 _kept = _Kept()
@@ -28,16 +31,35 @@ _kept = _Kept()
 
 def floats(name: str, *shape: int) -> np.ndarray:
     """An aligned float32 array of any content. It is this thread's until the thread asks for `name` again."""
-    if (view := _kept.views.get(name)) is not None and view.shape == shape:
+    if (view := _kept.views.get((name, shape))) is not None:
         return view
     size, array = math.prod(shape), _kept.arrays.get(name)
     if array is None or len(array) < size:
         array = aligned((size,), np.float32)
         if size > _MOST_KEPT:
             return array.reshape(shape)
-        _kept.arrays[name] = array
-    view = _kept.views[name] = array[:size].reshape(shape)
-    return view
+        _kept.arrays[name], _kept.views = array, {}
+    return _remembered((name, shape), array[:size].reshape(shape))
+
+
+def several(make: Callable[..., tuple[np.ndarray, ...]]) -> Callable[..., tuple[np.ndarray, ...]]:
+    """For a function that only returns some `floats`. They are then found again in one step."""
+
+    @functools.wraps(make)
+    def arrays(*sizes: int) -> tuple[np.ndarray, ...]:
+        if (views := _kept.views.get((make, sizes))) is not None:
+            return views
+        views = make(*sizes)
+        return _remembered((make, sizes), views) if all(one.size <= _MOST_KEPT for one in views) else views
+
+    return arrays
+
+
+def _remembered(key: object, views: Any) -> Any:
+    if len(_kept.views) >= _MOST_VIEWS:
+        _kept.views = {}
+    _kept.views[key] = views
+    return views
 
 
 def abandon() -> None:

@@ -65,8 +65,6 @@ def _run(kernel: Callable[..., None], layout: _Layout, steps: int, *operands: An
 
 def gates_of(weights: Weights, means: Floats) -> Floats:
     """CCA's weight of each channel, (n, channels)."""
-    if not len(weights.gate[0]):
-        return np.ones(means.shape, np.float32)
     gates = np.empty(means.shape, np.float32)
     stages.gate(*weights.gate, np.ascontiguousarray(means, np.float32), gates)
     return gates
@@ -95,9 +93,20 @@ def _forward(
 
 
 def _logits(weights: Weights, pooled: Floats) -> Floats:
-    # Not a matrix product, whose rounding would depend on the size of the batch.
-    sums = np.vecdot(np.add.reduce(pooled, 1, keepdims=True), weights.head[:, :-1])
-    return sums / weights.shape.tokens + weights.head[:, -1]
+    logits = np.empty((len(pooled), len(weights.head)), np.float32)
+    stages.head(weights.head, pooled, weights.shape.tokens, logits)
+    return logits
+
+
+def operands_for_one(weights: Weights, image: tuple[int, ...]) -> tuple[tuple[Any, ...], int, int]:
+    """For a kernel that calls the stages itself: their tables, and the work array's size and blocks."""
+    layout = _layout(weights.shape, weights.layers.depth, image, False, 1)
+    network = _record(weights.shape), weights.values, _record(weights.layers), weights.integers
+    return (
+        (*network, layout.corners, *layout.offsets, *weights.gate, weights.head),
+        layout.size,
+        layout.blocks,
+    )
 
 
 def classify(weights: Weights, images: Floats, means: Floats) -> Floats:

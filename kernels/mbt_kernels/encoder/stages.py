@@ -57,17 +57,31 @@ class Offsets(NamedTuple):
 
 @brief
 def gate(squeeze: Floats, excite: Floats, means: Floats, gates: Floats) -> None:
-    """CCA's weight of each channel, (n, channels), from the channels' means."""
+    """CCA's weight of each channel, (n, channels), from the channels' means. It is 1 without a gate."""
     (count, channels), hidden = means.shape, len(squeeze)
     for item in range(count):
         for channel in range(channels):
-            logit = excite[channel, hidden]
+            logit = excite[channel, hidden] if hidden else np.float32(np.inf)
             for unit in range(hidden):
                 x = squeeze[unit, channels]
                 for other in range(channels):
                     x += squeeze[unit, other] * means[item, other]
                 logit += excite[channel, unit] * x * (1 + math.erf(x * 0.5**0.5)) / 2
             gates[item, channel] = 1 / (1 + math.exp(-logit))
+
+
+@brief
+def head(weights: Floats, pooled: Floats, tokens: int, logits: Floats) -> None:
+    """(n, outputs), from what `forward` has pooled. The last column of `weights` is the bias."""
+    keep_small()
+    count, blocks, dim = pooled.shape
+    for item in range(count):
+        for output in range(len(weights)):
+            logit = 0.0
+            for block in range(blocks):
+                for d in range(dim):
+                    logit += pooled[item, block, d] * weights[output, d]
+            logits[item, output] = logit / tokens + weights[output, dim]
 
 
 @helper

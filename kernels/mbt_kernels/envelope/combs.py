@@ -80,36 +80,28 @@ class Combs(NamedTuple):
     cells: np.ndarray  # (n, candidates, cells, ROWS)
 
 
-def find(
-    snr: np.ndarray,
-    floors: np.ndarray,
-    shaft: Shaft,
-    shafts: np.ndarray,
-    orders: np.ndarray,
-    sidebands: np.ndarray,
-    cells: np.ndarray,
-) -> Combs:
-    """Each candidate's comb, and the cells around it.
-
-    snr, floors: of `Spectra`. shafts: from `speed.find`.
-    orders: (candidates, ranges, 2), low and high. The last candidate is free of any bearing.
-    sidebands: (candidates, 2), the orders of the cage and of the load's changes.
-    cells: (cells, 2 * len(BASIS) + 2): those of the place and the reach, RAW or CLEAN, and the kind.
-    """
-    shape, bins = (len(snr), len(orders)), snr.shape[2]
-    out = Combs(shafts, np.empty((*shape, len(COLUMNS))), np.empty((*shape, len(cells), ROWS), np.float32))
-    planes, rows = workspace.floats("planes", 2, bins, ROWS), workspace.floats("comb rows", 4, max(bins, 32))
-    reciprocals = workspace.floats("reciprocal floors", floors.shape[2], ROWS)
-    _find_all(snr, floors, shaft, orders, sidebands, cells, planes, rows, reciprocals, *out)
-    return out
+def work_arrays(bins: int, edges: int) -> tuple[np.ndarray, ...]:
+    """edges: of the floors."""
+    return (
+        workspace.floats("planes", 2, bins, ROWS),
+        workspace.floats("comb rows", 4, max(bins, 32)),
+        workspace.floats("reciprocal floors", edges, ROWS),
+    )
 
 
 @in_place
-def _find_all(
+def find_all(
     snr: np.ndarray, floors: np.ndarray, shaft: Shaft, orders: np.ndarray, sidebands: np.ndarray,
     cells: np.ndarray, planes: np.ndarray, rows: np.ndarray, reciprocals: np.ndarray, shafts: np.ndarray,
     combs: np.ndarray, pooled: np.ndarray,
 ) -> None:  # fmt: skip
+    """Each candidate's comb, and the cells around it: `combs` and `pooled` are filled as `Combs` has them.
+
+    snr, floors: of `Spectra`. shafts: from `speed.find`. planes, rows, reciprocals: the `work_arrays`.
+    orders: (candidates, ranges, 2), low and high. The last candidate is free of any bearing.
+    sidebands: (candidates, 2), the orders of the cage and of the load's changes.
+    cells: (cells, 2 * len(BASIS) + 2): those of the place and the reach, RAW or CLEAN, and the kind.
+    """
     keep_small()
     for item in range(len(snr)):
         _clean(snr[item], shaft, shafts[item], planes)

@@ -215,7 +215,7 @@ def find(
     sidebands: np.ndarray,
     cells: np.ndarray,
 ) -> Combs:
-    """As `combs.find`. The last three are on the host."""
+    """As `combs.find_all`. The last three are on the host."""
     xp = namespace(snr)
     raw = xp.ascontiguousarray(snr.swapaxes(1, 2))
     cleaned = clean(raw, shaft, shafts)

@@ -9,13 +9,14 @@ backwards in time, and the inverse transform of those is the forward transform o
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mbt_kernels._cpu import jobs, workspace
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper, spliced
+from mbt_kernels._cpu.linking import linked
 from mbt_kernels._cpu.simd import (
     LANES,
     absolute,
@@ -30,7 +31,7 @@ from mbt_kernels._cpu.simd import (
     store,
     total,
 )
-from mbt_kernels._cpu.workspace import brief, in_place
+from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.arrays import read_only
 from mbt_kernels.envelope import bank, by_angle, long_fft
 from mbt_kernels.envelope.bank import BANDS, CLIP, CLIPPED_MEAN, ENVELOPES, FOURTH_ROOT_MEAN, ROWS, SIGNAL
@@ -43,12 +44,14 @@ _CEILINGS = np.array([view.ceiling for view in bank.VIEWS.values()], np.float32)
 _SQUARED = np.array([view.squared for view in bank.VIEWS.values()])
 _PAIRS = ENVELOPES // 2
 _JOBS = 1 + _PAIRS  # for each stretch: its carriers, and then the pairs
+_COUNTERS = jobs.DONE + 1  # for each stretch
 _MARGIN = 16  # bins, which a last vector may reach past those that are kept
 
 
 class _Plan(NamedTuple):
-    pairs: np.ndarray  # (pairs, 2, 4): each member's row, first bin, and where its gains start and end
-    transforms: long_fft.Plans  # one for each pair, and last the signal's
+    # The pairs, (pairs, 2, 4): each member's row, first bin, and where its gains start and end. Then the
+    # `long_fft.Plans` of each pair and last of the signal, the filters' gains, and two of `bank.Limits`.
+    tables: tuple[np.ndarray, ...]
     widest: int  # of the pairs' transforms
 
 
@@ -66,32 +69,59 @@ def _plan(size: int, fs: float, bins: int) -> _Plan:
     pairs, widths = _pairs(size, fs)
     # A squared envelope is no wider than its band, so at this size none of it folds onto the bins kept.
     sizes = [long_fft.quickest_size(width + min(width, bins) + _MARGIN) for width in widths]
-    return _Plan(pairs, long_fft.plans([*sizes, size]), max(sizes))
+    limits, gains = bank.limits(size, fs), bank.filters(size, fs).gains
+    return _Plan((pairs, *long_fft.plans([*sizes, size]), gains, limits.empty, limits.least), max(sizes))
+
+
+@workspace.several
+def _work(count: int, size: int, bins: int, team: int, widest: int) -> tuple[Floats, ...]:
+    return (
+        workspace.floats("centred", size),
+        workspace.floats("carriers", len(_CEILINGS), size),
+        workspace.floats("envelopes", team, 2 * BLOCK + max(4 * widest, 2 * size)),
+        workspace.floats("lines", count, ROWS, 2, bins),
+        workspace.floats("snr", count, ROWS, bins),
+        workspace.floats("power", count, size // 2),
+    )
+
+
+class Call(NamedTuple):
+    """Of `of_stretch`, for each stretch in turn."""
+
+    operands: tuple[Any, ...]
+    counters: np.ndarray
+    seats: range
+    spectra: bank.Spectra  # that it fills
+
+
+def prepared(samples: np.ndarray, grid: bank.Grid, is_steady: bool) -> Call:
+    """is_steady: if not, the envelopes' floors and SNRs are left for later."""
+    count, (fs, size, block, bins) = len(samples), grid
+    tables, widest = _plan(size, fs, bins)
+    team = jobs.team_size(min(_PAIRS // 3, 1 + size // _SAMPLES_PER_THREAD))
+    centred, carriers, works, lines, snr, power = _work(count, size, bins, team, widest)
+    out = bank.Spectra(
+        lines,
+        snr,
+        np.empty((count, ROWS, bins // block + 1), np.float32),
+        np.empty((count, ENVELOPES), np.float32),
+        power,
+        np.empty((count, math.ceil(size // 2 / block) + 1), np.float32),
+        np.empty((count, 3)),
+    )
+    rows = read_only(samples, np.float32 if samples.dtype == np.float32 else np.float64)
+    operands = (rows, centred, block, is_steady, *tables, carriers, works, *out)
+    return Call(operands, jobs.counters(0, _COUNTERS * count), range(team), out)
 
 
 def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = None) -> bank.Spectra:
     """As the reference, for finite rows. The result lies in this thread's workspace until its next call."""
-    (count, length), (fs, size, block, bins) = samples.shape, grid
-    plan, limits, half = _plan(size, fs, bins), bank.limits(size, fs), size // 2
-    centred, power = workspace.floats("centred", count, size), workspace.floats("power", count, half)
-    lines, snr = workspace.floats("lines", count, ROWS, 2, bins), workspace.floats("snr", count, ROWS, bins)
-    floors = np.empty((count, ROWS, bins // block + 1), np.float32)
-    power_floors = np.empty((count, math.ceil(half / block) + 1), np.float32)
-    means, scales = np.empty((count, ENVELOPES), np.float32), np.empty((count, 3))
-    _centre(read_only(samples, np.float32 if samples.dtype == np.float32 else np.float64), centred, scales)
-
-    team = jobs.team_size(min(_PAIRS // 3, 1 + size // _SAMPLES_PER_THREAD))
-    operands = (
-        centred, length, block, angle is None, plan.pairs, *plan.transforms, bank.filters(size, fs).gains,
-        limits.empty, limits.least, workspace.floats("carriers", len(_CEILINGS), size),
-        workspace.floats("envelopes", team, 2 * BLOCK + max(4 * plan.widest, 2 * size)),
-        lines, snr, floors, means, power, power_floors, scales,
-    )  # fmt: skip
-    jobs.together(_spectra, operands, jobs.counters(0), range(team))
+    operands, counters, seats, out = prepared(samples, grid, angle is None)
+    jobs.together(_of_all, (len(samples), operands), counters, seats)
     if angle is not None:
-        by_angle.resample(lines, grid, length, angle)
-        _all_over_floors(lines, limits.least, block, snr, floors)
-    return bank.Spectra(lines, snr, floors, means, power, power_floors, scales)
+        by_angle.resample(out.lines, grid, samples.shape[1], angle)
+        _all_over_floors(out.lines, bank.limits(grid.size, grid.fs).least, grid.block, out.snr, out.floors)
+    return out
 
 
 def resampled(steady: bank.Spectra, grid: bank.Grid, length: int, angle: np.ndarray) -> bank.Spectra:
@@ -104,53 +134,82 @@ def resampled(steady: bank.Spectra, grid: bank.Grid, length: int, angle: np.ndar
     return steady._replace(lines=lines, snr=snr, floors=floors)
 
 
-@brief
-def _centre(samples: np.ndarray, centred: Floats, scales: np.ndarray) -> None:
+@in_place
+def _centre(x: np.ndarray, out: Floats, scales: np.ndarray) -> None:
     """Offset and gain go before float32 comes, which could hold neither every gain nor a large offset."""
-    for item in range(len(samples)):
-        x, out, start = samples[item], centred[item], np.float64(samples[item, 0])
-        mean = size = 0.0
-        for i in range(len(x)):
-            mean, size = mean + (x[i] - start), size + abs(x[i] - start)
-        mean = start + mean / len(x)
-        scales[item, 2] = size = size / len(x) if size > 0 else 1.0
-        for i in range(len(x)):
-            out[i] = (x[i] - mean) * (1 / size)
-        for i in range(len(x), len(out)):
-            out[i] = 0
+    start = np.float64(x[0])
+    mean = size = 0.0
+    for i in range(len(x)):
+        mean, size = mean + (x[i] - start), size + abs(x[i] - start)
+    mean = start + mean / len(x)
+    scales[2] = size = size / len(x) if size > 0 else 1.0
+    for i in range(len(x)):
+        out[i] = (x[i] - mean) * (1 / size)
+    for i in range(len(x), len(out)):
+        out[i] = 0
 
 
 @in_place
-def _spectra(
-    centred: Floats, length: int, block: int, is_steady: bool, pairs: np.ndarray, starts: np.ndarray,
-    radices: np.ndarray, all_places: np.ndarray, factors: Floats, gains: Floats, empty: Floats, least: Floats,
-    carriers: Floats, works: Floats, lines: Floats, snr: Floats, floors: Floats, means: Floats, power: Floats,
-    power_floors: Floats, scales: np.ndarray, counters: np.ndarray, _bell: np.ndarray, seat: int,
+def _job(
+    pair: int, centred: Floats, length: int, block: int, is_steady: bool, pairs: np.ndarray,
+    starts: np.ndarray, radices: np.ndarray, all_places: np.ndarray, factors: Floats, gains: Floats,
+    empty: Floats, least: Floats, carriers: Floats, work: Floats, lines: Floats, snr: Floats, floors: Floats,
+    means: Floats, power: Floats, power_floors: Floats, scales: np.ndarray,
 ) -> None:  # fmt: skip
-    """Plain arrays are passed much faster than a tuple of them."""
+    """One pair of a stretch's envelopes, or with -1 the carriers that all of them need."""
     keep_small()
-    work, all_jobs = works[seat], len(centred) * _JOBS
+    plan = pair if pair >= 0 else _PAIRS
+    own_radices = radices[starts[plan, RADICES] : starts[plan + 1, RADICES]]
+    places = all_places[starts[plan, PLACES] : starts[plan + 1, PLACES]]
+    own_factors = factors[starts[plan, FACTORS] :]
+    if pair < 0:
+        _signal(centred, length, own_radices, places, own_factors, work, carriers, scales)
+        _carriers(carriers, block, work, lines[SIGNAL], power, power_floors)
+    else:
+        _envelopes(pairs[pair], own_radices, places, own_factors, gains, carriers, work, means)
+        _split(work, len(places), pairs[pair, 0, 0], pairs[pair, 1, 0], empty, lines, means)
+    for member in range(2 if is_steady and pair >= 0 else 1 if is_steady else 0):
+        row = pairs[pair, member, 0] if pair >= 0 else SIGNAL
+        _over_floors(lines[row], least[row], block, snr[row], floors[row])
+
+
+_centred, _do_job = linked(_centre), linked(_job)  # Only the first is compiled for each type of sample.
+
+
+@in_place
+def of_stretch(
+    item: int, all_counters: np.ndarray, seat: int, samples: np.ndarray, centred: Floats, block: int,
+    is_steady: bool, pairs: np.ndarray, starts: np.ndarray, radices: np.ndarray, places: np.ndarray,
+    factors: Floats, gains: Floats, empty: Floats, least: Floats, carriers: Floats, works: Floats,
+    lines: Floats, snr: Floats, floors: Floats, means: Floats, power: Floats, power_floors: Floats,
+    scales: np.ndarray,
+) -> None:  # fmt: skip
+    """Every seat returns only once the stretch is done, since the next one takes the same work arrays."""
+    keep_small()
+    counters = all_counters[len(all_counters) - _COUNTERS * (item + 1) :]
     job = jobs.count(counters, 0)
-    while job < all_jobs:
-        item, pair = job // _JOBS, job % _JOBS - 1
-        jobs.wait_for(counters, item * _JOBS + min(pair + 1, 1))
-        plan = pair if pair >= 0 else _PAIRS
-        own_radices = radices[starts[plan, RADICES] : starts[plan + 1, RADICES]]
-        places = all_places[starts[plan, PLACES] : starts[plan + 1, PLACES]]
-        own_factors = factors[starts[plan, FACTORS] :]
-        if pair < 0:
-            _signal(centred[item], length, own_radices, places, own_factors, work, carriers, scales[item])
-            _carriers(carriers, block, work, lines[item, SIGNAL], power[item], power_floors[item])
-        else:
-            _envelopes(pairs[pair], own_radices, places, own_factors, gains, carriers, work, means[item])
-            _split(work, len(places), pairs[pair, 0, 0], pairs[pair, 1, 0], empty, lines[item], means[item])
-        for member in range(2 if is_steady and pair >= 0 else 1 if is_steady else 0):
-            row = pairs[pair, member, 0] if pair >= 0 else SIGNAL
-            _over_floors(lines[item, row], least[row], block, snr[item, row], floors[item, row])
+    while job < _JOBS:
+        if job == 0:
+            _centred(samples[item], centred, scales[item])
+        jobs.wait_for(counters, min(job, 1))
+        _do_job(
+            job - 1, centred, samples.shape[1], block, is_steady, pairs, starts, radices, places, factors,
+            gains, empty, least, carriers, works[seat], lines[item], snr[item], floors[item], means[item],
+            power[item], power_floors[item], scales[item],
+        )  # fmt: skip
         jobs.count(counters, jobs.DONE)
         job = jobs.count(counters, 0)
-    if seat == 0:
-        jobs.wait_for(counters, all_jobs)
+    jobs.wait_for(counters, np.intp(_JOBS))
+
+
+_of_stretch = linked(of_stretch)
+
+
+@in_place
+def _of_all(count: int, operands: Any, counters: np.ndarray, _bell: np.ndarray, seat: int) -> None:
+    keep_small()
+    for item in range(count):
+        _of_stretch(item, counters, seat, *operands)
 
 
 @spliced

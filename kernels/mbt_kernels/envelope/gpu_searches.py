@@ -75,7 +75,7 @@ def combs(
     sidebands: np.ndarray,
     kinds: np.ndarray,
 ) -> tuple[Combs, order_map.Maps, np.ndarray]:
-    """What `combs.find`, `order_map.maps` and `hiding.find` give."""
+    """What `combs.find_all`, `order_map.map_all` and `hiding.find_all` give."""
     on_device = namespace(spectra.snr).asarray(shafts)
     constants = order_map.constants_of(grid.size, grid.fs, length)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from mbt_kernels._cpu.jit import spliced
 from mbt_kernels._cpu.simd import keep_small
-from mbt_kernels._cpu.workspace import brief
+from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS
 from mbt_kernels.envelope.peaks import LINE
-from mbt_kernels.envelope.speed import SPEED, SUPPORT, Shaft
+from mbt_kernels.envelope.speed import SPEED, SUPPORT
 
 POWER_PER_MAGNITUDE = 2.0  # A magnitude's modulation is half that of its square.
 FIRST_EDGE, LAST_EDGE = 2, 8  # of the floors, about an order apart: above changes of load, among the parts
@@ -29,28 +29,15 @@ NOISE, BURSTS, HUMP, HUMP_HEIGHT, ROUGHNESS = COLUMNS = range(5)
 _ROBUST, _WIDE = bank.ROBUST.start, bank.WIDE.start
 
 
-def find(
-    floors: np.ndarray,
-    constants: np.ndarray,
-    block: int,
-    shaft: Shaft,
-    shafts: np.ndarray,
-    orders: np.ndarray,
-) -> np.ndarray:
-    """(n, candidates, COLUMNS), from `Spectra.floors`, `order_map.constants_of` and `speed.find`.
-
-    orders: as `combs.find` takes them.
-    """
-    depths = np.empty((len(floors), len(orders), len(COLUMNS)))
-    _find_all(floors, constants, block, shaft.low, shaft.high, shafts, orders, depths)
-    return depths
-
-
-@brief
-def _find_all(
+@in_place
+def find_all(
     floors: np.ndarray, constants: np.ndarray, block: int, low: float, high: float, shafts: np.ndarray,
     orders: np.ndarray, depths: np.ndarray,
 ) -> None:  # fmt: skip
+    """Fills `depths`, (n, candidates, COLUMNS), from `Spectra.floors` and `order_map.constants_of`.
+
+    low, high: those of the `Shaft`. shafts: from `speed.find`. orders: as `combs.find_all` takes them.
+    """
     keep_small()
     for item in range(len(floors)):
         speed = shafts[item, SPEED]

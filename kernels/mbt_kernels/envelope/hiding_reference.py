@@ -25,7 +25,7 @@ def _hump(wide: Array, per_power: Array, block: int) -> tuple[Array, Array]:
 def find(
     floors: Array, constants: np.ndarray, block: int, shaft: Shaft, shafts: Array, orders: np.ndarray
 ) -> Array:
-    """As `hiding.find`. `constants` and `orders` are on the host."""
+    """As `hiding.find_all`. `constants` and `orders` are on the host."""
     xp, floors, count = namespace(floors), floors.astype(float), floors.shape[2]
     per_power, gaussian, _ = xp.asarray(constants[..., None])
     speed, is_found = shafts[:, SPEED, None, None], shafts[:, SUPPORT, None, None] > 0

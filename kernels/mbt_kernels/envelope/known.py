@@ -70,11 +70,22 @@ def find(
     out = np.zeros((len(shafts), len(sources.forms), len(Measures._fields)))
     noise = np.empty((len(shafts), max(0, len(sources.noise_edges) - 1)))
     _, snr, floors, means, power, power_floors, scales = spectra
-    searched = sources, shafts, assumed_error, scales, length
-    _find_impacts(*searched, snr, floors, means, depths, power_floors, power.shape[1], out, noise)
-    if sources.has_tones:  # Without a plant there are none, and their kernel is never compiled.
-        _find_tones(*searched, power, power_floors, out)
+    find_impacts(
+        sources, shafts, assumed_error, scales, length, snr, floors, means, depths, power_floors,
+        power.shape[1], out, noise,
+    )  # fmt: skip
+    add_tones(spectra, sources, shafts, assumed_error, length, out)
     return out, noise
+
+
+def add_tones(
+    spectra: Spectra, sources: Sources, shafts: np.ndarray, assumed_error: float, length: int, out: np.ndarray
+) -> None:
+    """Fill the rows of `out` that `find_impacts` leaves."""
+    if sources.has_tones:  # Without a plant there are none, and their kernel is never compiled.
+        _find_tones(
+            sources, shafts, assumed_error, spectra.scales, length, spectra.power, spectra.power_floors, out
+        )
 
 
 @helper
@@ -97,12 +108,12 @@ def _per_tone(gain: float, length: int, bins: int) -> float:
 
 
 @brief
-def _find_impacts(
+def find_impacts(
     sources: Sources, shafts: np.ndarray, assumed_error: float, scales: np.ndarray, length: int,
     snr: np.ndarray, floors: np.ndarray, means: np.ndarray, depths: np.ndarray, power_floors: np.ndarray,
     bins: int, out: np.ndarray, noise_rms: np.ndarray,
 ) -> None:  # fmt: skip
-    """The sources IN_ENVELOPE, and the noise."""
+    """The sources IN_ENVELOPE, and the noise. `out` starts as zeros."""
     keep_small()
     edges = sources.noise_edges
     for item in range(len(shafts)):

@@ -3,10 +3,12 @@
 The loops are few and plain, so the kernel's own Python is its reference.
 """
 
+import functools
 import math
 
 import numpy as np
 
+from mbt_kernels._cpu import workspace
 from mbt_kernels._cpu.jit import spliced
 from mbt_kernels._cpu.simd import keep_small
 from mbt_kernels._cpu.workspace import brief
@@ -28,17 +30,24 @@ _MOST_BANDS = 128
 # floor's largest rise in dB, which only a resonance makes; and of the floor in a typical band, the share that
 # may be the machine's, which is 0 on the sensor's flat noise and 1 from where it stands clear of that.
 BANDWIDTH, RELIEF, SHARE = COLUMNS = range(3)
+WORK = 2, _MOST_BANDS  # the shape of the work array
 
 
-def find(spectra: bank.Spectra, grid: bank.Grid) -> list[list[float]]:
-    """COLUMNS for each recording. `spectra` may lie on a GPU."""
-    power_floors = to_host(spectra.power_floors)
-    shapes = _shapes(power_floors, grid)
-    for item, shape in enumerate(shapes):
-        if shape[BANDWIDTH] < grid.fs / 2:
-            floors = _without_skirts(power_floors[item], to_host(spectra.power[item]), grid.block)
-            shape[BANDWIDTH] = _shapes(floors[None], grid)[0][BANDWIDTH]
+def find(spectra: bank.Spectra, grid: bank.Grid) -> np.ndarray:
+    """(n, COLUMNS). `spectra` may lie on a GPU."""
+    shapes = _shapes(to_host(spectra.power_floors), grid)
+    discount_skirts(shapes, spectra, grid)
     return shapes
+
+
+def discount_skirts(shapes: np.ndarray, spectra: bank.Spectra, grid: bank.Grid) -> None:
+    """Look again at each narrow bandwidth in what `find_all` gave."""
+    for item, shape in enumerate(shapes.tolist()):
+        if shape[BANDWIDTH] < grid.fs / 2:
+            floors, power = to_host(spectra.power_floors[item]), to_host(spectra.power[item])
+            shapes[item, BANDWIDTH] = _shapes(_without_skirts(floors, power, grid.block)[None], grid)[
+                0, BANDWIDTH
+            ]
 
 
 def _without_skirts(floors: np.ndarray, power: np.ndarray, block: int) -> np.ndarray:
@@ -50,18 +59,23 @@ def _without_skirts(floors: np.ndarray, power: np.ndarray, block: int) -> np.nda
     return np.where(floors < skirts, np.minimum(floors, flat), floors)
 
 
-def _shapes(floors: np.ndarray, grid: bank.Grid) -> list[list[float]]:
-    shapes, lowest = np.empty((len(floors), len(COLUMNS))), min(_LOWEST_HZ, grid.fs / 50)
+def _shapes(floors: np.ndarray, grid: bank.Grid) -> np.ndarray:
+    shapes = np.empty((len(floors), len(COLUMNS)))
+    find_all(floors, *bands(grid), workspace.floats("floor", *WORK), shapes)
+    return shapes
+
+
+@functools.lru_cache(maxsize=512)
+def bands(grid: bank.Grid) -> tuple[float, float, int, float, float]:
+    """What `find_all` takes after the floors."""
+    lowest = min(_LOWEST_HZ, grid.fs / 50)
     steps = min(round(_PER_OCTAVE * math.log2(_TOP * grid.fs / lowest)), _MOST_BANDS - 1)
     per_hertz, ratio = grid.size / grid.fs / grid.block, (_TOP * grid.fs / lowest) ** (1 / steps)
-    _find_all(
-        floors, lowest * per_hertz, ratio, steps, per_hertz, grid.fs / 2, np.empty((2, _MOST_BANDS)), shapes
-    )
-    return shapes.tolist()
+    return lowest * per_hertz, ratio, steps, per_hertz, grid.fs / 2
 
 
 @brief
-def _find_all(
+def find_all(
     floors: np.ndarray, lowest: float, ratio: float, steps: int, per_hertz: float, nyquist: float,
     work: np.ndarray, shapes: np.ndarray,
 ) -> None:  # fmt: skip

@@ -13,7 +13,7 @@ import numpy as np
 from mbt_kernels._cpu import workspace
 from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import LANES, keep_small, log, maximum, minimum, sqrt, transpose_tile
-from mbt_kernels._cpu.workspace import brief
+from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.bank import BANDS, ENVELOPES, ROWS, SIGNAL
 from mbt_kernels.envelope.combs import (
@@ -29,7 +29,6 @@ from mbt_kernels.envelope.combs import (
     RAW,
     SLIP,
     SPREAD,
-    Combs,
 )
 from mbt_kernels.envelope.peaks import MAINS_HZ
 from mbt_kernels.envelope.rows import load_rows, store_rows
@@ -144,30 +143,17 @@ def constants_of(size: int, fs: float, length: int) -> Floats:
     return constants
 
 
-def maps(
-    spectra: bank.Spectra, searched: Combs, grid: bank.Grid, length: int, shaft: Shaft, kinds: Floats
-) -> Maps:
-    """searched: with CELLS. kinds: (candidates, KINDS) facts about each."""
-    count, candidates = searched.combs.shape[:2]
-    out = Maps(
-        np.empty((count, candidates, *SHAPE), np.float32),
-        np.empty((count, candidates, len(Measures._fields))),
-        np.empty((count, candidates + 1, 3, BANDS)),
-    )
-    constants, work = (
-        constants_of(grid.size, grid.fs, length),
-        workspace.floats("map", HARMONICS * PATCH + 2, ROWS),
-    )
-    _map_all(spectra.means, spectra.scales, length, *searched, shaft, kinds, constants, work, *out)
-    return out
+def work_array() -> Floats:
+    return workspace.floats("map", HARMONICS * PATCH + 2, ROWS)
 
 
-@brief
-def _map_all(
+@in_place
+def map_all(
     means: Floats, scales: np.ndarray, length: int, shafts: np.ndarray, combs: np.ndarray, cells: Floats,
     shaft: Shaft, kinds: Floats, constants: Floats, work: Floats, images: Floats, measures: np.ndarray,
     amplitudes: np.ndarray,
 ) -> None:  # fmt: skip
+    """Fills the last three, as `Maps` has them. cells: by CELLS. kinds: (candidates, KINDS)."""
     keep_small()
     for item in range(len(means)):
         gain = scales[item, 2] * math.pi / length  # as in `Spectra.mean_envelopes`

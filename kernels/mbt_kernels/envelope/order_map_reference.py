@@ -122,7 +122,7 @@ def maps(
     shaft: speed.Shaft,
     kinds: np.ndarray,
 ) -> Maps:
-    """As `order_map.maps`. `kinds` is on the host."""
+    """As `order_map.map_all`. `kinds` is on the host."""
     xp, views = namespace(searched.cells), len(bank.VIEWS)
     per_power, gaussian, carriers = xp.asarray(constants_of(grid.size, grid.fs, length))
     patches = (*searched.cells.shape[:2], HARMONICS)

@@ -69,13 +69,16 @@ SPEED, SUPPORT, RIVAL, RIVAL_SUPPORT, SMEAR, ERROR = COLUMNS = range(6)
 def find(snr: np.ndarray, shaft: Shaft) -> np.ndarray:
     """(n, COLUMNS), from `Spectra.snr`."""
     shafts = np.empty((len(snr), len(COLUMNS)))
-    work = workspace.floats("speed rows", 6, snr.shape[2] + 2 * ORDERS + 1)
-    _find_all(snr, shaft, work, shafts)
+    find_all(snr, shaft, work_array(snr.shape[2]), shafts)
     return shafts
 
 
+def work_array(bins: int) -> np.ndarray:
+    return workspace.floats("speed rows", 6, bins + 2 * ORDERS + 1)
+
+
 @brief
-def _find_all(snr: np.ndarray, shaft: Shaft, work: np.ndarray, shafts: np.ndarray) -> None:
+def find_all(snr: np.ndarray, shaft: Shaft, work: np.ndarray, shafts: np.ndarray) -> None:
     keep_small()
     for item in range(len(snr)):
         _find(snr[item], shaft, work, shafts[item])

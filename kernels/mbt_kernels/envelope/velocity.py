@@ -1,4 +1,4 @@
-"""A spectrum's velocity: its RMS, its highest line, and what lies at each order of the shaft.
+"""A spectrum's levels: the RMS in bands, and its velocity's RMS, highest line and orders of the shaft.
 
 Places are lines of the spectrum. The loops are few and plain, so the kernel's own Python is its reference.
 """
@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbt_kernels._cpu.jit import inlined
-from mbt_kernels._cpu.simd import keep_small
+from mbt_kernels._cpu import workspace
+from mbt_kernels._cpu.jit import helper
+from mbt_kernels._cpu.simd import LANES, full, keep_small, largest, load, store, total
 from mbt_kernels._cpu.workspace import brief
 
-RMS, HIGHEST, FIRST_ORDER = range(3)  # columns of a result. The orders' amplitudes follow, then their shares.
+# The columns of a result. The orders' amplitudes follow, then their shares, and then the bands.
+SIGNAL_RMS, PEAK, RMS, HIGHEST, FIRST_ORDER = range(5)
+_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
 
 class Band(NamedTuple):
@@ -31,50 +34,91 @@ class Band(NamedTuple):
     error: float  # of a speed, as a share
 
 
-def find(power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gain: float) -> np.ndarray:
-    """(n, columns), from `power`, (n, lines), which times `scale`, (n,), is each line's mean square.
+def find(
+    power: np.ndarray, scales: np.ndarray, per_power: float, rpms: np.ndarray, edges: np.ndarray, band: Band,
+    gain: float,
+) -> np.ndarray:  # fmt: skip
+    """(n, columns), from `power`, (n, lines). `scales`, (n, 3), are as in `bank.Spectra`.
 
-    rpms: (n,), 0 where unknown. gain: from the signal's integral to the unit of the RMS.
+    per_power: times the square of the last scale, it makes `power` a mean square.
+    rpms: (n,), 0 where unknown. edges: the first line of each band, and the end of the last.
+    gain: from the signal's integral to the unit of the velocity's RMS.
     """
-    out = np.empty((len(power), FIRST_ORDER + 2 * len(band.orders)))
-    _find(np.ascontiguousarray(power, np.float32), scale, rpms, band, gain, out)
+    out = np.empty((len(power), FIRST_ORDER + 2 * len(band.orders) + max(0, len(edges) - 1)))
+    work = workspace.floats("velocity", band.lines + LANES)
+    _find(power, scales, per_power, rpms, edges, band, gain, work, out)
     return out
 
 
-@inlined
-def _weight(line: int, band: Band) -> float:
-    """From the signal's power to the velocity's."""
-    square = 4 * math.pi * math.pi * (line * band.step * line * band.step + band.spread)
-    return 1 / square if band.integrations > 0 else square if band.integrations < 0 else 1.0
+@helper
+def _sum(values: np.ndarray, start: int, stop: int) -> float:
+    keep_small()
+    sums, whole = full(values, 0), start + max(0, stop - start) // LANES * LANES
+    for line in range(start, whole, LANES):
+        sums += load(values, line)
+    rest = np.float64(total(sums))
+    for line in range(whole, stop):
+        rest += values[line]
+    return rest
+
+
+@helper
+def _weigh(power: np.ndarray, band: Band, out: np.ndarray) -> None:
+    """The velocity's power, were the lines 1 / (2 pi) Hz apart, so that float32 holds it at any rate."""
+    keep_small()
+    for line in range(band.lines):
+        out[line] = power[line]
+    for first in range(0, band.lines if band.integrations else 0, LANES):
+        lines = load(_LANE_NUMBERS, 0) + first
+        squares = lines * lines + band.spread / (band.step * band.step)
+        store(out, first, load(out, first) / squares if band.integrations > 0 else load(out, first) * squares)
+
+
+@helper
+def _highest(values: np.ndarray, start: int, stop: int) -> int:
+    keep_small()
+    place, top = start, np.float32(-1)
+    for first in range(start, stop, LANES):
+        if first + LANES > stop or largest(load(values, first)) > top:
+            for line in range(first, min(first + LANES, stop)):
+                if values[line] > top:
+                    place, top = line, values[line]
+    return place
 
 
 @brief
 def _find(
-    power: np.ndarray, scale: np.ndarray, rpms: np.ndarray, band: Band, gain: float, out: np.ndarray
-) -> None:
+    power: np.ndarray, scales: np.ndarray, per_power: float, rpms: np.ndarray, edges: np.ndarray, band: Band,
+    gain: float, velocity: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
     keep_small()
-    count = len(band.orders)
+    count, radians = len(band.orders), 2 * math.pi * band.step
     for item in range(len(power)):
-        rpm, overall, highest, place = rpms[item], 0.0, -1.0, 0
-        for line in range(band.slow_low if 0 < rpm <= band.slow_rpm else band.low, band.high):
-            own = power[item, line] * _weight(line, band)
-            overall += own
-            if own > highest:
-                highest, place = own, line
-        out[item, RMS], out[item, HIGHEST] = math.sqrt(overall * scale[item]) * gain, place * band.step
+        rpm, row, unit = rpms[item], out[item], scales[item, 2] * math.sqrt(per_power)
+        row[SIGNAL_RMS], row[PEAK] = scales[item, 0], scales[item, 1]
+        for index in range(len(edges) - 1):
+            row[FIRST_ORDER + 2 * count + index] = unit * math.sqrt(
+                _sum(power[item], edges[index], edges[index + 1])
+            )
+        _weigh(power[item], band, velocity)
+        low, unit = band.slow_low if 0 < rpm <= band.slow_rpm else band.low, unit / radians**band.integrations
+        overall = _sum(velocity, low, band.high)
+        row[RMS], row[HIGHEST] = (
+            unit * math.sqrt(overall) * gain,
+            _highest(velocity, low, band.high) * band.step,
+        )
         for order in range(count):
-            hertz, own = band.orders[order] * rpm / 60, 0.0
+            hertz = band.orders[order] * rpm / 60
             # The window is rounded outwards, over the taper's main lobe.
             first = int(min(hertz / band.step * (1 - band.error) - 0.5, band.lines))
-            for line in range(first, int(min(hertz / band.step * (1 + band.error) + 2.5, band.lines))):
-                own += power[item, line] * _weight(line, band)
-            amplitude = math.sqrt(own * 2 * scale[item])
+            own = _sum(velocity, first, int(min(hertz / band.step * (1 + band.error) + 2.5, band.lines)))
+            amplitude = unit * math.sqrt(own * 2)
             if band.integrations > 0:
                 amplitude *= 2 * math.pi * hertz
             elif band.integrations < 0 and hertz > 0:
                 amplitude /= 2 * math.pi * hertz
-            out[item, FIRST_ORDER + order], out[item, FIRST_ORDER + count + order] = amplitude, own
+            row[FIRST_ORDER + order], row[FIRST_ORDER + count + order] = amplitude, own
             if rpm < band.crawling_rpm:
                 overall = max(overall, own)
         for order in range(count):
-            out[item, FIRST_ORDER + count + order] /= max(overall, 1e-300)
+            row[FIRST_ORDER + count + order] /= max(overall, 1e-300)

@@ -57,31 +57,24 @@ def shared_compiling() -> Iterator[None]:
 
 
 def _compile_later_stages() -> None:
-    """The largest first, so that the two processes finish together."""
+    """The first process begins with the spectra."""
     from mbt.analysis import levels
     from mbt.models.builtin import shipped
     from mbt.models.builtin.setting import kinematics, setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, combs, noise_floor, order_map, speed
+    from mbt_kernels.envelope import bank, order_map
+    from mbt_kernels.survey import cpu as survey
 
     def ones(*shape: int) -> np.ndarray:
         return np.ones((1, *shape), np.float32)
 
     chosen = setting(4096, 4096.0, None, kinematics(()))
-    grid, parts, nothing = chosen.grid, chosen.parts, np.empty(0)
-    floors = ones(bank.ROWS, grid.bins // grid.block + 1)
-    power = ones(grid.size // 2)
-    spectra = bank.Spectra(
-        nothing, ones(bank.ROWS, grid.bins), floors, ones(bank.ENVELOPES), power, power, np.ones((1, 3))
-    )
-    shafts = np.ones((1, len(speed.COLUMNS)))
-    searched = combs.find(
-        spectra.snr, floors, chosen.shaft, shafts, chosen.orders, parts.sidebands, order_map.CELLS
-    )
-    order_map.maps(spectra, searched, grid, chosen.length, chosen.shaft, parts.kinds)
+    grid, power = chosen.grid, ones(chosen.grid.size // 2)
+    snr, floors = ones(bank.ROWS, grid.bins), ones(bank.ROWS, grid.bins // grid.block + 1)
+    spectra = bank.Spectra(np.empty(0), snr, floors, ones(bank.ENVELOPES), power, power, np.ones((1, 3)))
     classify(shipped().weights, ones(*order_map.SHAPE), ones(len(bank.VIEWS)))
-    levels.from_spectra(levels.Spectra(np.ones(1), np.ones(1), power, np.ones(1), 1.0, 1.0), "g", [None])
-    noise_floor.find(spectra, grid)
+    survey.of_spectra(spectra, chosen.sought, shipped().judge.networks.on_host)
+    levels.from_spectra(levels.Spectra(power, spectra.scales, 1.0, 1.0, 1.0), "g", [None])
 
 
 if __name__ == "__main__":

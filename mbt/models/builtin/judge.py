@@ -8,12 +8,11 @@ from mbt.core.machine import Rate
 from mbt.core.recording import Block
 from mbt.models.builtin import decide, detect, sensor
 from mbt.models.builtin.decide import Decision, Stated
-from mbt.models.builtin.measure import at_speed_of, measure
+from mbt.models.builtin.measure import Networks, Wanted, at_speed_of, measure
 from mbt.models.builtin.measurement import Measurement
 from mbt.models.builtin.setting import Kinematics, Speed, kinematics
 from mbt.models.builtin.stretches import Stretch
 from mbt_kernels.arrays import Array
-from mbt_kernels.encoder.weights import Weights
 
 
 class Rows(NamedTuple):
@@ -39,11 +38,9 @@ class Rows(NamedTuple):
         rates = block.mounting.rates if block.mounting else ()
         return cls(samples, stated, parts, stretch, rates, block.keeps_spectra)
 
-    def measured(self, keep: bool) -> tuple[list[Measurement], levels.Spectra]:
-        speed, angle = self.stretch.speed, self.stretch.angle
-        return measure(
-            self.samples, self.stated.fs, speed, self.parts, angle, keep, self.rates, self.keeps_spectra
-        )
+    def measured(self, networks: Networks, keep: bool) -> tuple[list[Measurement], levels.Spectra]:
+        (_, speed, angle), wanted = self.stretch, Wanted(networks, keep, self.keeps_spectra)
+        return measure(self.samples, self.stated.fs, speed, self.parts, wanted, angle, self.rates)
 
     def unsearched(self) -> "Rows":
         """The same, for a search that leaves the shaft's lines aside."""
@@ -60,17 +57,16 @@ class Verdict(NamedTuple):
 
 
 class Judge(NamedTuple):
-    network: Weights
+    networks: Networks
     calibration: detect.Terms
-    network_on_gpu: detect.OnGpu | None = None
 
     def apart(self, rows: Rows, keep: bool) -> tuple[list[Decision], levels.Spectra]:
         """keep: whether the decisions hold spectra for evidence.
 
         The levels' spectra are valid until this thread measures again.
         """
-        measured, spectra = rows.measured(keep)
-        decisions = self._decided([rows.stated] * len(measured), measured)
+        measured, spectra = rows.measured(self.networks, keep)
+        decisions = [self._decided(rows.stated, each) for each in measured]
         for row, decision in enumerate(decisions):
             if decision.case.fits_stated_speed:
                 spectra = spectra._replace(power=spectra.power.copy())  # The next spectra take its place.
@@ -89,19 +85,16 @@ class Judge(NamedTuple):
     def _look(self, axes: Sequence[Rows], keep: bool) -> Verdict:
         measured, spectra = [], []
         for axis in axes:
-            (own,), overall = axis.measured(keep or len(axes) > 1)
+            (own,), overall = axis.measured(self.networks, keep or len(axes) > 1)
             measured.append(own)
             spectra.append(overall._replace(power=overall.power.copy()))
         if leader := sensor.leader(measured):
             measured = [
-                at_speed_of(leader, own, axis.samples) for own, axis in zip(measured, axes, strict=True)
+                at_speed_of(leader, own, axis.samples, self.networks)
+                for own, axis in zip(measured, axes, strict=True)
             ]
-        decisions = self._decided([axis.stated for axis in axes], measured)
+        decisions = [self._decided(axis.stated, each) for axis, each in zip(axes, measured, strict=True)]
         return Verdict(sensor.together(decisions), decisions, spectra)
 
-    def _decided(self, stated: list[Stated], measured: list[Measurement]) -> list[Decision]:
-        logits = detect.logits(self.network, measured, self.network_on_gpu)
-        return [
-            decide.decide(known, each, detect.probabilities(self.calibration, own, each))
-            for known, each, own in zip(stated, measured, logits, strict=True)
-        ]
+    def _decided(self, stated: Stated, measured: Measurement) -> Decision:
+        return decide.decide(stated, measured, detect.probabilities(self.calibration, measured))

@@ -13,8 +13,8 @@ from mbt.core.answer import Line
 from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import CAGE, IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
-from mbt_kernels.arrays import Array, namespace, on_gpu, to_host
-from mbt_kernels.envelope import bank, gpu_searches, known, speed
+from mbt_kernels.arrays import Array, to_host
+from mbt_kernels.envelope import bank, known, speed
 from mbt_kernels.envelope.known import LOBE
 from mbt_kernels.envelope.peaks import LINE
 
@@ -25,7 +25,6 @@ _LEAST_SIDEBAND = 0.05  # of its tone: 26 dB down, where analysts begin to suspe
 _SAME_RATE = 0.01
 _RACE_SLIP, _CAGE_SLIP = 0.01, 0.025  # how far each strays from its kinematic rate
 _ODD_ONE_OUT = 4.0  # times its neighbours' power. A harmonic that is higher holds another source's line too.
-_ERROR_IN_RANGE = 0.06  # of the speed at which lines are sought where only a range is known, as a share
 _NARROW = 1.1  # A range of speeds within this ratio seldom holds two shafts.
 _CLEARER = math.log(10)  # The tones at one speed must stand this much higher than at any other.
 _OVERTONES = 0.1  # of a line's power. A swell's third and fourth harmonics hold a hundredth.
@@ -125,51 +124,32 @@ def settled_speed(spectra: bank.Spectra, item: int, chosen: Known, shaft: speed.
     return best
 
 
-def measure(
-    spectra: bank.Spectra,
-    chosen: Known,
-    hertz: float,
-    length: int,
-    depths: np.ndarray,
-    shaft: speed.Shaft,
-    shafts: np.ndarray,
-    assumed_error: float | None,
-) -> tuple[list[tuple[Line, ...]], Array]:
-    """Each recording's lines, and `spectra.snr` without those of the impacts that stand out.
+def lines_of(
+    chosen: Known, measured: list[list[float]], snr: Array, item: int, shaft: float, hertz: float
+) -> tuple[list[Line], np.ndarray | None]:
+    """One recording's lines, and `snr[item]` without those of the impacts that stand out, if there are any.
 
-    hertz: per bin. depths, shafts: as `known.find` takes them.
-    assumed_error: of a speed that no line supports, as a share; None where only a range is known.
+    measured: its rows of `known.find`. shaft: in bins. hertz: per bin.
     """
-    lines, snr, error = [], spectra.snr, assumed_error or _ERROR_IN_RANGE
-    if on_gpu(snr):
-        measured, noise = gpu_searches.known_lines(
-            spectra, chosen.sources, shafts, error, length, depths, shaft
-        )
-    else:
-        measured, noise = known.find(spectra, chosen.sources, shafts, error, length, depths)
-    for item, (rows, levels) in enumerate(zip(measured.tolist(), noise.tolist(), strict=True)):
-        own = [_line(rate, known.Measures(*row), hertz) for rate, row in zip(chosen.rates, rows, strict=True)]
-        if assumed_error is None and not shafts[item, speed.SUPPORT]:  # Its lines could lie anywhere.
-            own = []
-        raw = rest = None  # Its spectra on the host, as they are and after erasing
-        for index in range(len(own)):
-            if not own[index].stands_out:
-                continue
-            raw = to_host(spectra.snr[item]) if raw is None else raw
-            _attribute(index, own, raw, shafts[item, speed.SPEED] * hertz, chosen, hertz)
-            rate, pattern = chosen.rates[index], PATTERNS[own[index].pattern]
-            is_shaft = (rate.low, rate.high) == (1, 1)  # The search for the bearing sets those aside itself.
-            if own[index].stands_out and pattern.is_erased and not is_shaft:
-                snr = snr.copy() if snr is spectra.snr else snr
-                rest = to_host(snr[item]) if rest is None else rest
-                _erase(rest[: bank.ENVELOPES], own[index].rate / hertz, pattern.is_smooth)
-        if rest is not None and on_gpu(snr):  # On the host it is a view.
-            snr[item] = namespace(snr).asarray(rest)
-        own += [
-            Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)
-        ]
-        lines.append(tuple(own))
-    return lines, snr
+    lines = [
+        _line(rate, known.Measures(*row), hertz) for rate, row in zip(chosen.rates, measured, strict=True)
+    ]
+    raw = rest = None  # Its spectra on the host, as they are and after erasing
+    for index, rate in enumerate(chosen.rates):
+        if not lines[index].stands_out:
+            continue
+        raw = to_host(snr[item]) if raw is None else raw
+        _attribute(index, lines, raw, shaft * hertz, chosen, hertz)
+        pattern = PATTERNS[lines[index].pattern]
+        is_shaft = (rate.low, rate.high) == (1, 1)  # The search for the bearing sets those aside itself.
+        if lines[index].stands_out and pattern.is_erased and not is_shaft:
+            rest = raw.copy() if rest is None else rest
+            _erase(rest[: bank.ENVELOPES], lines[index].rate / hertz, pattern.is_smooth)
+    return lines, rest
+
+
+def noise_lines(chosen: Known, levels: list[float]) -> list[Line]:
+    return [Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)]
 
 
 def _attribute(

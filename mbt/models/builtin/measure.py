@@ -1,32 +1,77 @@
 """Measure: the speed, each candidate's comb and the levels of a stretch. It knows nothing of verdicts."""
 
 import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mbt.analysis import levels
 from mbt.analysis import spectra as stored
+from mbt.core.answer import Line, record
 from mbt.core.machine import Rate
 from mbt.models.builtin import known, tracking
 from mbt.models.builtin.measurement import SMEARED, Cover, MeasuredComb, Measurement
-from mbt.models.builtin.setting import SPEED_ERROR, Kinematics, Setting, Speed, setting
+from mbt.models.builtin.setting import Kinematics, Setting, Speed, setting
 from mbt_kernels.arrays import Array, on_gpu, to_host
-from mbt_kernels.envelope import bank, combs, cpu, gpu, gpu_searches, hiding, noise_floor, order_map
+from mbt_kernels.envelope import bank, combs, cpu, gpu, gpu_searches, hiding
 from mbt_kernels.envelope import speed as shaft_speed
 from mbt_kernels.envelope.order_map import COLUMN, Measures
 from mbt_kernels.envelope.peaks import LINE, MAINS_HZ
+from mbt_kernels.survey import Survey
+from mbt_kernels.survey import cpu as cpu_survey
+from mbt_kernels.survey import gpu as gpu_survey
 
 _SMOOTH = 0.2  # share of a swell's amplitude that its third harmonic and its sidebands stay under
 _CLEAR_TONE = 30.0  # an SNR that noise never reaches
 _MEAN_LOBE = 3  # bins that hold what is left of the mean
 _HUM_SKIRT, _MAINS_ERROR = 5, 0.004  # bins to either side of a tall line, and a share of its frequency
 _LEAST_SHARE = 0.01  # keeps a depth finite
+_SMALL_TABLES = Survey._fields.index("cells")
+Row = tuple[Any, ...]  # one recording's part of each of those
+_LINE_CELLS = {
+    load: [COLUMN[name] for name in ("line", f"{load} below", f"{load} above")] for load in ("cage", "shaft")
+}
 
 
-def _gpu_spectra(samples: Array, grid: bank.Grid, angle: np.ndarray | None) -> bank.Spectra:
-    """Where they are to be searched: on the device, or on the host for one recording or a few."""
-    spectra = gpu.spectra(samples, grid, angle)
-    return spectra if gpu_searches.pay_for(spectra.snr) else spectra.on_host()
+class Networks(NamedTuple):
+    """The one network that judges the combs, for each device."""
+
+    on_host: cpu_survey.Network
+    on_gpu: gpu_survey.Network
+
+
+class Wanted(NamedTuple):
+    """Beside the measurements themselves."""
+
+    networks: Networks | None = None  # Without them, no comb's logit means anything.
+    spectra: bool = False
+    packed_spectra: bool = False
+
+    @property
+    def host_network(self) -> cpu_survey.Network | None:
+        return self.networks.on_host if self.networks else None
+
+
+def _host_spectra(samples: Array, grid: bank.Grid, angle: np.ndarray | None) -> bank.Spectra:
+    return (
+        gpu.spectra(samples, grid, angle).on_host() if on_gpu(samples) else cpu.spectra(samples, grid, angle)
+    )
+
+
+def _surveyed(
+    samples: Array, chosen: Setting, angle: np.ndarray | None, wanted: Wanted
+) -> tuple[bank.Spectra, Survey]:
+    if not on_gpu(samples):
+        return cpu_survey.of_samples(samples, chosen.sought, wanted.host_network, angle)
+    spectra = gpu.spectra(samples, chosen.grid, angle)
+    if wanted.networks is None or not gpu_searches.pay_for(spectra.snr):
+        spectra = spectra.on_host()
+        return spectra, cpu_survey.of_spectra(spectra, chosen.sought, wanted.host_network)
+    survey = gpu_survey.of_spectra(spectra, chosen.sought, wanted.networks.on_gpu)
+    if wanted.spectra:
+        survey = survey._replace(images=to_host(survey.images))
+    return spectra.on_host() if wanted.spectra or wanted.packed_spectra else spectra, survey
 
 
 def _copied(spectra: bank.Spectra, item: int) -> bank.Spectra:
@@ -37,20 +82,19 @@ def _copied(spectra: bank.Spectra, item: int) -> bank.Spectra:
 
 def _combs(
     chosen: Setting, combs: list[list[float]], measures: list[list[float]], floors: list[list[float]],
-    is_smeared: bool, share: float,
+    logits: list[float], is_smeared: bool, share: float,
 ) -> tuple[MeasuredComb, ...]:  # fmt: skip
-    """From one recording's rows of the searches. share: of the noise, that is the machine's own."""
+    """From one recording's rows of a survey. share: of the noise, that is the machine's own."""
     hertz, drowning, measured = chosen.hertz, math.sqrt(1 / max(share, _LEAST_SHARE) ** 2 - 1), []
-    for candidate, comb, lines, floor in zip(chosen.parts.candidates, combs, measures, floors, strict=True):
+    for candidate, comb, lines, floor, logit in zip(
+        chosen.parts.candidates, combs, measures, floors, logits, strict=True
+    ):
         (rate, misfit, _, masked, _, divisor), (noise, bursts, hump, _, _) = comb, floor
         # A smeared line must stand clear in each of the bins that it wanders over.
         smear = noise * math.sqrt(shaft_speed.SMEAR_REACH * rate) if is_smeared else 0.0
-        cover = Cover(noise, smear, max(bursts, hump), noise * drowning)
-        measured.append(
-            MeasuredComb(
-                candidate, rate * hertz, int(divisor), misfit, masked * hertz, Measures(*lines), cover
-            )
-        )
+        cover = record(Cover, (noise, smear, max(bursts, hump), noise * drowning))
+        own = candidate, rate * hertz, divisor, divisor > 1, misfit, masked * hertz, logit
+        measured.append(record(MeasuredComb, (*own, record(Measures, lines), cover)))
     return tuple(measured)
 
 
@@ -64,49 +108,14 @@ def _has_own_tone(snr: np.ndarray, hertz: float) -> bool:
 
 
 def _measured(
-    spectra: bank.Spectra,
-    chosen: Setting,
-    angle: np.ndarray | None,
-    keep: bool,
-    pack: bool,
-    shafts: np.ndarray | None = None,
+    spectra: bank.Spectra, survey: Survey, chosen: Setting, angle: np.ndarray | None, wanted: Wanted
 ) -> list[Measurement]:
-    """shafts: as `speed.find` gives them, in place of a search."""
-    grid, hertz, parts, is_on_gpu = chosen.grid, chosen.hertz, chosen.parts, on_gpu(spectra.snr)
-    if shafts is None:
-        shafts = (gpu_searches.speeds if is_on_gpu else shaft_speed.find)(spectra.snr, chosen.shaft)
-    is_range = chosen.speed is not None and chosen.speed.high > chosen.speed.low * (1 + SPEED_ERROR)
-    if is_range and chosen.shaft.certainty == 0:
-        for item in np.flatnonzero(shafts[:, shaft_speed.SUPPORT] == 0).tolist():
-            if (settled := known.settled_speed(spectra, item, chosen.known, chosen.shaft)) is not None:
-                shafts[item] = settled
-    constants = order_map.constants_of(grid.size, grid.fs, chosen.length)
-    error = None if is_range else SPEED_ERROR
-    lines, unexplained = known.measure(
-        spectra, chosen.known, hertz, chosen.length, constants[0], chosen.shaft, shafts, error
-    )
-    if is_on_gpu:
-        searched, maps, hidden = gpu_searches.combs(
-            spectra._replace(snr=unexplained), grid, chosen.length, chosen.shaft, shafts, chosen.orders,
-            parts.sidebands, parts.kinds,
-        )  # fmt: skip
-        if keep:
-            maps = maps._replace(images=to_host(maps.images))
-        if keep or pack:
-            spectra = spectra.on_host()
-    else:
-        searched = combs.find(
-            unexplained, spectra.floors, chosen.shaft, shafts, chosen.orders, parts.sidebands, order_map.CELLS
-        )
-        maps = order_map.maps(spectra, searched, grid, chosen.length, chosen.shaft, parts.kinds)
-        hidden = hiding.find(spectra.floors, constants, grid.block, chosen.shaft, shafts, chosen.orders)
-    packed = stored.packed(spectra, grid, chosen.length) if pack else None
-    rows = zip(
-        shafts.tolist(), searched.combs.tolist(), maps.measures.tolist(), hidden.tolist(),
-        noise_floor.find(spectra, grid), strict=True,
-    )  # fmt: skip
+    grid, hertz = chosen.grid, chosen.hertz
+    packed = stored.packed(spectra, grid, chosen.length) if wanted.packed_spectra else None
     measured = []
-    for item, (speeds, own_combs, measures, floors, (bandwidth, relief, share)) in enumerate(rows):
+    for item, row in enumerate(_rows(survey)):
+        lines, row, own, place = _settled(spectra, survey, item, row, chosen, wanted)
+        speeds, (bandwidth, relief, share), _, _, own_combs, measures, floors, logits = row
         shaft, support, rival, rival_support, smear, speed_error = speeds
         # A shaft that is heard shows that a flat floor is the machine's own.
         shaft_shows = bool(support) or smear > SMEARED
@@ -126,17 +135,61 @@ def _measured(
             hump=floors[0][hiding.HUMP_HEIGHT],
             bandwidth_hz=bandwidth,
             relief_db=relief,
-            combs=_combs(chosen, own_combs, measures, floors, smear > SMEARED, 1.0 if shaft_shows else share),
-            images=maps.images[item],
-            cells=searched.cells[item],
-            amplitudes=maps.amplitudes[item],
-            lines=lines[item],
+            combs=_combs(
+                chosen, own_combs, measures, floors, logits, smear > SMEARED, 1.0 if shaft_shows else share
+            ),
+            images=own.images[place],
+            cells=own.cells[place],
+            amplitudes=own.amplitudes[place],
+            lines=lines,
             angle=angle,
-            spectra=_copied(spectra, item) if keep else None,
+            spectra=_copied(spectra, item) if wanted.spectra else None,
             packed_spectra=packed[item] if packed else None,
         )
         measured.append(measurement)
     return measured
+
+
+def _rows(survey: Survey) -> Iterator[Row]:
+    """Each recording's part of the small tables, as lists."""
+    return zip(*map(np.ndarray.tolist, survey[:_SMALL_TABLES]), strict=True)
+
+
+def _settled(
+    spectra: bank.Spectra, survey: Survey, item: int, row: Row, chosen: Setting, wanted: Wanted
+) -> tuple[tuple[Line, ...], Row, Survey, int]:
+    """The lines of the machine's other parts, and the recording's row, survey and place in that.
+
+    It is searched again if those lines tell its speed, and if they must be taken out of the way.
+    """
+    place, is_open = item, chosen.is_range and not row[0][shaft_speed.SUPPORT]
+    if is_open and chosen.shaft.certainty == 0:
+        speeds = known.settled_speed(spectra, item, chosen.known, chosen.shaft)
+        if speeds is not None:
+            alone = spectra.on_host(slice(item, item + 1))
+            survey = cpu_survey.of_spectra(alone, chosen.sought, wanted.host_network, speeds[None])
+            (row,), place, is_open = _rows(survey), 0, False
+    speeds, _, sources, noise, *_ = row
+    lines, unexplained = list[Line](), None
+    if not is_open:  # Otherwise they could lie anywhere.
+        lines, unexplained = known.lines_of(
+            chosen.known, sources, spectra.snr, item, speeds[shaft_speed.SPEED], chosen.hertz
+        )
+    if unexplained is not None:
+        alone = spectra.on_host(slice(item, item + 1))
+        survey = cpu_survey.of_spectra(
+            alone, chosen.sought, wanted.host_network, np.array([speeds]), unexplained[None]
+        )
+        (row,), place = _rows(survey), 0
+    return (*lines, *known.noise_lines(chosen.known, noise)), row, survey, place
+
+
+def _at_speeds(
+    spectra: bank.Spectra, chosen: Setting, angle: np.ndarray | None, wanted: Wanted, shafts: np.ndarray
+) -> Measurement:
+    """Of one stretch on the host. shafts: as `speed.find` gives them."""
+    survey = cpu_survey.of_spectra(spectra, chosen.sought, wanted.host_network, shafts)
+    return _measured(spectra, survey, chosen, angle, wanted)[0]
 
 
 def measure(
@@ -144,21 +197,17 @@ def measure(
     fs: float,
     speed: Speed | None,
     parts: Kinematics,
+    wanted: Wanted,
     angle: np.ndarray | None = None,
-    keep: bool = False,
     rates: tuple[Rate, ...] = (),
-    pack: bool = False,
 ) -> tuple[list[Measurement], levels.Spectra]:
     """Of each row of `samples`, (n, time). Without an `angle`, a speed that seems to change is tracked."""
     length = samples.shape[1]
     chosen = setting(length, fs, speed, parts, rates)
-    spectra_of = _gpu_spectra if on_gpu(samples) else cpu.spectra
-    spectra = spectra_of(samples, chosen.grid, angle)
-    measured = _measured(spectra, chosen, angle, keep, pack)
-    rms, peak, gain = to_host(spectra.scales).T
-    overall = levels.Spectra(
-        rms, peak, spectra.power, gain**2 * (4 / (length * chosen.grid.size)), chosen.hertz, length / fs
-    )
+    spectra, survey = _surveyed(samples, chosen, angle, wanted)
+    measured = _measured(spectra, survey, chosen, angle, wanted)
+    per_power = 4 / (length * chosen.grid.size)
+    overall = levels.Spectra(spectra.power, to_host(spectra.scales), per_power, chosen.hertz, length / fs)
     if speed is None or angle is not None or speed.exact:
         return measured, overall
     courses, remade = tracking.courses(spectra, measured), False
@@ -170,13 +219,13 @@ def measure(
         else:
             if not remade:  # The next spectra take the place of the first.
                 overall, remade = overall._replace(power=overall.power.copy()), True
-            again = spectra_of(samples[item : item + 1], tracked.grid, course.angle)
+            again = _host_spectra(samples[item : item + 1], tracked.grid, course.angle)
         if (shafts := tracking.shafts_if_sharper(again, tracked, course)) is not None:
-            (measured[item],) = _measured(again, tracked, course.angle, keep, pack, shafts)
+            measured[item] = _at_speeds(again, tracked, course.angle, wanted, shafts)
     return measured, overall
 
 
-def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measurement:
+def at_speed_of(leader: Measurement, own: Measurement, samples: Array, networks: Networks) -> Measurement:
     """`own`, which kept its spectra, measured anew at the speed that another axis of its sensor found.
 
     samples: (1, time). A speed that is outside those given for this axis is not taken.
@@ -188,7 +237,7 @@ def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measur
         if (chosen.length, chosen.grid.fs) != (leader.setting.length, leader.setting.grid.fs):
             return own
         chosen, angle = leader.setting, leader.angle
-        spectra = (_gpu_spectra if on_gpu(samples) else cpu.spectra)(samples, chosen.grid, angle)
+        spectra = _host_spectra(samples, chosen.grid, angle)
     per_rpm = 1 / (60 * chosen.hertz)
     speed = leader.rpm * per_rpm
     if not chosen.shaft.slowest * (1 - combs.SLIP) < speed < chosen.shaft.fastest * (1 + combs.SLIP):
@@ -202,9 +251,8 @@ def at_speed_of(leader: Measurement, own: Measurement, samples: Array) -> Measur
         leader.error,
     )
     is_new = spectra is not own.spectra
-    (again,) = _measured(
-        spectra, chosen, angle, is_new, is_new and bool(own.packed_spectra), np.array([leaders_speed])
-    )
+    wanted = Wanted(networks, is_new, is_new and bool(own.packed_spectra))
+    again = _at_speeds(spectra, chosen, angle, wanted, np.array([leaders_speed]))
     return again._replace(
         shaft_shows=own.shaft_shows,
         spectra=again.spectra or spectra,
@@ -223,11 +271,9 @@ def loudest_band(measured: Measurement, index: int, weights: np.ndarray | None =
 
 def lines_found(measured: Measurement, index: int, band: int) -> tuple[int, int]:
     """How many of a comb's harmonics, and of their sidebands, stand clear in any wavelet of a band."""
-    views, load = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS], _load(measured, index)
-    line, below, above = (
-        sum(max(each) >= LINE for each in views[COLUMN[name] :: len(COLUMN)].tolist())
-        for name in ("line", f"{load} below", f"{load} above")
-    )
+    views = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS]
+    is_clear = (np.maximum.reduce(views, axis=1) >= LINE).tolist()
+    line, below, above = [sum(is_clear[cell :: len(COLUMN)]) for cell in _LINE_CELLS[_load(measured, index)]]
     return line, below + above
 
 

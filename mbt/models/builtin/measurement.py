@@ -10,10 +10,10 @@ from mbt.core.spectra import PackedSpectra
 from mbt.models.builtin.setting import Candidate, Setting
 from mbt_kernels.arrays import Array
 from mbt_kernels.envelope import bank, order_map
+from mbt_kernels.survey import asking
 
 CLEAR_SCORE = 6.0  # of a comb that noise does not make: three lines at 13 dB
 SMEARED = 0.55  # Two steady lines side by side give a half.
-_SAME_RATE = 0.005  # Two combs within this share and a bin of each other are one.
 
 
 class Cover(NamedTuple):
@@ -34,26 +34,23 @@ class MeasuredComb(NamedTuple):
 
     candidate: Candidate
     rate_hz: float
-    divisor: int  # Its lines are every so many of a denser comb's; 1 if there is none.
+    divisor: float  # Its lines are every so many of a slower source's, such as a tooth; 1 if there is none.
+    is_denser: bool  # whether there is such a source
     misfit: float  # of the rate from the candidate's orders at the speed found, as a share
     masked_hz: float  # the highest line of the shaft or the mains within its orders; 0 if there is none
+    logit: float  # the network's; NaN where there is nothing to judge
     lines: order_map.Measures
     cover: Cover
 
     @property
-    def is_denser(self) -> bool:
-        """Whether it belongs to a slower source, such as a tooth, a belt or a cage."""
-        # An element's defect may strike one race alone, once in each spin.
-        return self.divisor > (2 if self.candidate.part == "ball" else 1)
-
-    @property
     def fundamental_hz(self) -> float:
-        return self.rate_hz / self.divisor if self.is_denser else self.rate_hz
+        return self.rate_hz / self.divisor
 
     @property
     def clarity(self) -> float:
         """Its score. Tones beat in the bands as they are, so a comb there must show when whitened too."""
-        return max(self.lines.score, math.sqrt(self.lines.score * self.lines.loud_score))
+        score, loud_score = self.lines[:2]
+        return math.sqrt(score * loud_score) if loud_score > score else score
 
 
 class Measurement(NamedTuple):
@@ -86,4 +83,4 @@ class Measurement(NamedTuple):
         return speed is not None and speed.low < speed.high and not self.support
 
     def same_rate(self, one: MeasuredComb, other: MeasuredComb) -> bool:
-        return abs(one.rate_hz - other.rate_hz) < self.setting.hertz + _SAME_RATE * one.rate_hz
+        return asking.same_rate(one.rate_hz, other.rate_hz, self.setting.hertz)

@@ -23,7 +23,7 @@ from mbt.models.builtin import detect, other_shafts, stretches, wording
 from mbt.models.builtin.answers import fields_of
 from mbt.models.builtin.decide import Decision, is_unheard
 from mbt.models.builtin.judge import Judge, Rows, Verdict
-from mbt.models.builtin.measure import loudest_band
+from mbt.models.builtin.measure import Networks, loudest_band
 from mbt.models.builtin.stretches import Outcome, Stretch
 from mbt.models.traced import TracedInput
 from mbt.nn.architecture import Architecture
@@ -32,6 +32,7 @@ from mbt_kernels.arrays import Array, to_host, to_tensor
 from mbt_kernels.encoder.weights import Backward, pack, reversed_from
 from mbt_kernels.envelope import order_map
 from mbt_kernels.ranges import stage
+from mbt_kernels.survey import cpu as survey
 
 if TYPE_CHECKING:
     from mbt.nn.network import Network
@@ -65,7 +66,7 @@ class BuiltinModel(Model):
         if architecture.image != order_map.SHAPE or not architecture.for_kernel.fits:
             raise ValueError("its order map or its network is not one that this version of mbt runs")
         self.weights = pack(arrays, architecture.for_kernel)
-        self.judge = Judge(self.weights, self.calibration)
+        self.judge = Judge(Networks(survey.Network.of(self.weights), self._logits_on_gpu), self.calibration)
         self._on_gpus: dict[str, Network] = {}
 
     def calibrated(self, calibration: detect.Terms) -> Self:
@@ -144,12 +145,11 @@ class BuiltinModel(Model):
     def _of_rows(self, block: Block, cut: stretches.Cut, explain: bool, device: str) -> list[Answer]:
         """Recordings of one stretch each, that are judged apart."""
         (count, length), stretch = block.samples.shape, next(cut.stretches)
-        judge = self.judge if device == "cpu" else self.judge._replace(network_on_gpu=self._logits_on_gpu)
 
         def some(span: slice) -> list[Answer]:
             with stage("order_map", device):
                 rows = Rows.of(place(block.samples[span], device), stretch, block)
-                decisions, spectra = judge.apart(rows, explain)
+                decisions, spectra = self.judge.apart(rows, explain)
             fields = [fields_of(decision) for decision in decisions]
             overall = _levels(spectra, block, fields)
             return [

@@ -1,6 +1,7 @@
 """What is searched for in a stretch: the spectra's grid, the range of speeds, and each candidate's orders."""
 
 import functools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ from mbt_kernels.envelope import bank
 from mbt_kernels.envelope.combs import HARMONICS, SLIP, SURE_SUPPORT
 from mbt_kernels.envelope.order_map import ELEMENT, KINDS, LOOSENESS, STANDING, TURNING
 from mbt_kernels.envelope.speed import Shaft
+from mbt_kernels.survey import Sought
 
 SPEED_ERROR = 0.052  # A motor under load runs up to 5% below its synchronous speed.
 _TACHO_ERROR, _RANGE_ERROR = 0.002, 0.01  # The second lies beyond either end of a range.
+_ERROR_IN_RANGE = 0.06  # of the speed at which a machine's lines are sought where only a range is known
 _ANY_ORDER = 1.5, 20.0  # where the impacts of an unknown bearing may lie
 _ANY_CAGE = 0.41
 _LOOSEST = 0.7  # The network has seen few wider estimates, and doubts even plain faults in them.
@@ -43,7 +46,8 @@ class Speed(NamedTuple):
     unsearched: bool = False  # The shaft's lines are not asked.
 
 
-class Kinematics(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Kinematics:
     """What follows from the bearings alone."""
 
     bearings: tuple[Bearing, ...]
@@ -68,6 +72,8 @@ class Setting(NamedTuple):
     known: Known
     hertz: float  # per bin
     centres: tuple[float, ...]  # Hz, of the carrier bands
+    is_range: bool  # whether the speed is known less well than a stated one
+    sought: Sought  # the same, as the kernels take it
 
 
 def kinematics(bearings: tuple[Bearing, ...]) -> Kinematics:
@@ -113,10 +119,11 @@ def _centres(fs: float) -> tuple[float, ...]:
     return tuple(bank.centres(fs).tolist())
 
 
+@functools.lru_cache(maxsize=256)
 def setting(
     length: int, fs: float, speed: Speed | None, parts: Kinematics, rates: tuple[Rate, ...] = ()
 ) -> Setting:
-    """`rates` are those of the machine's other parts. It is not cached, since a route's speeds all differ."""
+    """`rates` are those of the machine's other parts."""
     if speed is None:
         parts, rates = kinematics(()), ()
     low, high = (speed.low / 60, speed.high / 60) if speed else (min(_NO_SPEED_HZ, fs / 100),) * 2
@@ -140,15 +147,16 @@ def setting(
     orders = parts.orders.copy()
     orders[-1] = first_free, max(first_free, min(grid.bins / 2.2 / (fastest * bins), 1e3))
     is_wide = fastest > 1.9 * slowest  # so that half the speed offers the even orders
+    family, per_hertz = 2 if is_wide or parts.has_even_spin else 3, bins if most == 1 else 0.0
     shaft = Shaft(
-        slowest=slowest * bins,
-        fastest=fastest * bins,
-        low=low * bins,
-        high=high * bins,
-        hertz=bins if most == 1 else 0.0,
-        family=2 if is_wide or parts.has_even_spin else 3,
-        trust=parts.trust,
-        certainty=certainty,
+        slowest * bins, fastest * bins, low * bins, high * bins, per_hertz, family, parts.trust, certainty
     )
     known = sought(rates, parts.bearings, fs, grid.size, grid.block)
-    return Setting(length, speed, grid, shaft, parts, orders, known, 1 / bins, _centres(fs))
+    is_range = high > low * (1 + SPEED_ERROR)
+    assumed_error = _ERROR_IN_RANGE if is_range else SPEED_ERROR
+    for_kernels = Sought(
+        grid, length, shaft, known.sources, assumed_error, orders, parts.sidebands, parts.kinds
+    )
+    return Setting(
+        length, speed, grid, shaft, parts, orders, known, 1 / bins, _centres(fs), is_range, for_kernels
+    )

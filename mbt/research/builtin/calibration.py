@@ -1,5 +1,6 @@
 """The built-in model's calibration: a logistic regression on real recordings."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from mbt.core.answer import NORMAL
 from mbt.core.bearing import CATALOGUE, PARTS, Bearing
 from mbt.io import entries
 from mbt.models.builtin import BuiltinModel, detect
-from mbt.models.builtin.measure import measure
+from mbt.models.builtin.measure import Wanted, measure
 from mbt.models.builtin.setting import Speed, kinematics
 from mbt.research.cases import Case, cases
 from mbt.research.monitoring import IMS_ONSET
@@ -61,14 +62,18 @@ def observations(model: BuiltinModel, labelled: Sequence[Case]) -> list[Observat
         true_hz = bearing.strike_orders[truth] * rpm / 60 if bearing and truth in PARTS else 0.0
         for bearings in {(), (bearing,) if bearing else ()}:
             (measured,), _ = measure(
-                recording.samples[None], recording.fs, Speed(rpm, rpm), kinematics(bearings)
+                recording.samples[None],
+                recording.fs,
+                Speed(rpm, rpm),
+                kinematics(bearings),
+                Wanted(model.judge.networks),
             )
-            for comb, logit in zip(measured.combs, detect.logits(model.weights, [measured])[0], strict=True):
+            for comb in measured.combs:
                 part = comb.candidate.part
                 is_fault = part == truth if part else abs(comb.rate_hz - true_hz) < 0.035 * true_hz
                 # A free comb of a faulty bearing that is not at the fault's rate may still be its doing.
-                if logit is not None and (part or is_fault or truth == NORMAL):
-                    observed.append(Observation(detect.terms(logit, comb), is_fault, rig))
+                if not math.isnan(comb.logit) and (part or is_fault or truth == NORMAL):
+                    observed.append(Observation(detect.terms(comb), is_fault, rig))
     return observed
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from mbt.models.builtin import BuiltinModel, detect
-from mbt.models.builtin.measure import measure
+from mbt.models.builtin import BuiltinModel
+from mbt.models.builtin.measure import Wanted, measure
 from mbt.models.builtin.measurement import MeasuredComb, Measurement
 from mbt.models.builtin.setting import Speed, kinematics
 from mbt.nn import training
@@ -20,6 +20,7 @@ from mbt.research.builtin import calibration
 from mbt.research.builtin.machines import Described, machines
 from mbt_kernels._cpu.threads import thread_count
 from mbt_kernels.envelope import order_map
+from mbt_kernels.survey.asking import stands_out
 
 ARCHITECTURE = Architecture(
     order_map.SHAPE, (1, order_map.PATCH), dim=32, depth=2, heads=2, outputs=1, mlp_ratio=2
@@ -54,7 +55,7 @@ def measured_machines(
         stated = Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
         speed = None if luck < 0.02 else stated
         (measured,), _ = measure(
-            record.samples[None], record.fs, speed, kinematics(() if luck < 0.08 else (bearing,))
+            record.samples[None], record.fs, speed, kinematics(() if luck < 0.08 else (bearing,)), Wanted()
         )
         yield measured, record.strike_hz
 
@@ -66,7 +67,11 @@ def examples(described: Iterable[Described], rng: np.random.Generator) -> Exampl
         for comb, image in zip(measured.combs, measured.images, strict=True):
             target = truth(comb, measured, strike_hz)
             repeats = target and comb.candidate.part is None and len(measured.combs) > 1  # a part's own comb
-            if target is not None and detect.stands_out(comb) and (not repeats or rng.random() < 0.15):
+            if (
+                target is not None
+                and stands_out(comb.lines.score, comb.lines.loud_score)
+                and (not repeats or rng.random() < 0.15)
+            ):
                 images.append(image.astype(np.float16))
                 targets.append(target)
     return np.stack(images), np.array(targets, np.float32)
