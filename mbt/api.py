@@ -11,8 +11,8 @@ from mbt.core.diagnosis import Diagnoses
 from mbt.core.errors import InputError, whole
 from mbt.core.options import READING
 from mbt.io import gathering
-from mbt.io.batch import Lot, lots, members
-from mbt.io.gathering import Gathering, Names
+from mbt.io.batch import Lot, Names, lots, members
+from mbt.io.gathering import Gathering
 from mbt.models import dataset, diagnosing, file
 from mbt.models.base import Model
 from mbt_kernels.arrays import torch_stream

@@ -86,7 +86,7 @@ class Bearing:
     def from_name(name: str, *, rotating_ring: str | None = None) -> "Bearing":
         """The catalogue's bearing of that name, or else the estimate for that designation."""
         key = catalogue_key(name)
-        bearing = USER_CATALOGUE.get(key) or _BUILT_IN.get(_DECORATION.sub("", key)) or Bearing.estimate(name)
+        bearing = USER_CATALOGUE.get(key) or _built_in(key) or Bearing.estimate(name)
         if rotating_ring in (None, bearing.rotating_ring):
             return bearing
         return replace(bearing, ftf=min(bearing.ftf, 1 - bearing.ftf), rotating_ring=rotating_ring or "inner")
@@ -233,6 +233,11 @@ def catalogue_key(name: str) -> str:
 
 
 _BUILT_IN = {catalogue_key(name): bearing for name, bearing in CATALOGUE.items()}
+
+
+@functools.lru_cache(maxsize=1024)
+def _built_in(key: str) -> Bearing | None:
+    return _BUILT_IN.get(_DECORATION.sub("", key))
 
 
 def from_fields(values: Mapping[str, Any], name: str | None = None) -> Bearing:

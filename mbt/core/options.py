@@ -2,6 +2,7 @@
 
 import codecs
 import numbers
+import operator
 import re
 import unicodedata
 from collections.abc import Callable
@@ -58,6 +59,11 @@ class Options(NamedTuple):
         """With all that `other` says in place of its own."""
         return self._replace(**{name: value for name, value in other._asdict().items() if value is not None})
 
+    @property
+    def states_facts(self) -> bool:
+        """Whether it says anything of a recording, and not only how to read one."""
+        return any(map(operator.is_not, facts_of(self), _NO_FACTS))
+
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
         """The keywords of a call, checked. The default of one pulse overrules nothing."""
@@ -77,7 +83,8 @@ class Options(NamedTuple):
 
 def checked(keywords: dict[str, Any]) -> dict[str, Any]:
     """The options that are not None, each in its one form."""
-    if unknown := keywords.keys() - _CHECKS.keys():
+    if not keywords.keys() <= _CHECKS.keys():
+        unknown = keywords.keys() - _CHECKS.keys()
         raise InputError(f"There is no option {min(unknown)!r}. The options are {', '.join(_CHECKS)}.")
     return {name: _CHECKS[name](name, value) for name, value in keywords.items() if value is not None}
 
@@ -148,6 +155,8 @@ def _rate(name: str, value: Any) -> float:
 
 
 def _speed(name: str, value: Any) -> Speed:
+    if isinstance(value, float | int):
+        return _rate(name, value)
     if isinstance(value, str) and ":" in value:
         try:
             value = tuple(map(float, value.split(":")))
@@ -158,7 +167,7 @@ def _speed(name: str, value: Any) -> Speed:
         if low > high:
             raise InputError(f"A range of {name} is (low, high), not {value!r}.")
         return low if low == high else (low, high)
-    if isinstance(value, float | int | str) or not np.iterable(value):
+    if isinstance(value, str) or not np.iterable(value):
         return _rate(name, value)
     speeds = to_host(real_array(value, name))
     if speeds.size == 1:
@@ -237,6 +246,8 @@ def _encoding(name: str, value: Any) -> str:
 
 def as_time(name: str, value: Any) -> datetime:
     """A datetime from one, from a date, or from ISO 8601 text. A time zone is kept if there is one."""
+    if type(value) is datetime and value.tzinfo is None and not value.fold:
+        return value  # As it would come back from its text
     text = value.isoformat() if isinstance(value, date) else value
     try:
         return datetime.fromisoformat(str(text) if isinstance(text, np.datetime64) else text.strip())
@@ -272,6 +283,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 LAYOUT = ("encoding", "header", "separator", "time_column", "time_unit", "channel_column")  # to parse a file
 READING = (*LAYOUT, "time_format", "channel", "ignore")
 FACTS = tuple(name for name in Options._fields if name not in READING)  # These describe a recording.
+facts_of = operator.attrgetter(*FACTS)  # of Options or a Recording
+_NO_FACTS = facts_of(Options())
 
 
 def settled(

@@ -10,7 +10,7 @@ from mbt.core import units
 from mbt.core.arrays import real_array
 from mbt.core.errors import InputError
 from mbt.core.machine import Mounting
-from mbt.core.options import FACTS, Bearings, Speed, checked
+from mbt.core.options import FACTS, Bearings, Speed, checked, facts_of
 from mbt.core.sensitivity import Sensitivity, calibrated
 from mbt_kernels.arrays import Array
 
@@ -68,7 +68,7 @@ class Recording:
     @property
     def facts(self) -> dict[str, Any]:
         """What it states, under the names of the options."""
-        return {name: getattr(self, name) for name in FACTS}
+        return dict(zip(FACTS, facts_of(self), strict=True))
 
 
 def check_waveforms(rpm: Any, tacho: Any, shape: tuple[int, ...]) -> None:

@@ -1,7 +1,7 @@
 """Whatever the user calls a batch, as blocks of recordings that a model can take together."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mbt.plant import Plant
 
 _STACKED_SAMPLES = 1 << 22  # Short recordings are copied into one block, up to this many samples.
+_NUMBER, _PATH = int | float | complex | np.number, str | os.PathLike
 NO_RATE = "The sampling rate is unknown and is never guessed: pass `fs` in Hz."
 
 
@@ -36,25 +37,22 @@ class Item(NamedTuple):
 
 
 class Axes(NamedTuple):
-    """The recordings of one sensor."""
-
-    items: list[Item]  # of one row each
+    items: list[Item]  # the recordings of one sensor, of one row each
 
 
 Lot = Iterator[Item | io.Unreadable]
+Names = dict[str, list[Any]]  # the asset, point and time: one value for all, or one for each recording
 
 
 def members(batch: Any) -> list[Any]:
     """The arrays, recordings, tables and files in a batch."""
-    # Paths, or recordings of different lengths, as NumPy, pandas and loadmat hold them
-    is_column = (
-        not is_table(batch)
-        and getattr(getattr(batch, "dtype", None), "kind", "f") in "OU"
-        and batch.ndim == 1
-    )
+    kind = None if is_table(batch) else getattr(getattr(batch, "dtype", None), "kind", None)
+    if kind in ("f", "i", "u") or isinstance(batch, Recording):
+        return [batch]
+    is_column = kind in ("O", "U") and batch.ndim == 1  # Paths or ragged rows, from NumPy, pandas or loadmat
     if is_column or (isinstance(batch, Iterator | ValuesView) and not hasattr(batch, "read")):
         batch = list(batch)
-    if isinstance(batch, list | tuple) and not (batch and _is_number(batch[0])):
+    if isinstance(batch, list | tuple) and not (batch and isinstance(batch[0], _NUMBER)):
         return list(batch)
     if isinstance(batch, Mapping | Set | None):
         raise InputError(
@@ -64,37 +62,29 @@ def members(batch: Any) -> list[Any]:
     return [batch]
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | complex | np.number)
-
-
 def items(batch: Any, **keywords: Any) -> Lot:
     """The members of `batch` in order, under any of the `Options`. Files are read one at a time."""
     return _items(members(batch), Options.of(**keywords))
 
 
-def lots(batch: Any, names: dict[str, list[Any]], plant: "Plant | None", **keywords: Any) -> Iterator[Lot]:
-    """`items`, cut where no sensor's axes lie on both sides, so that few files are in memory at once.
-
-    names: the asset, point and time that replace the recordings' own: one for all, or one for each.
-    """
-    given, options = members(batch), Options.of(**keywords)
-    are_paths = all(isinstance(member, str | os.PathLike) for member in given)
+def lots(given: list[Any], names: Names, plant: "Plant | None", **keywords: Any) -> Iterable[Lot]:
+    """The `items` of `members`, cut between sensors, so that few files are in memory at once."""
+    options = Options.of(**keywords)
+    are_paths = all(isinstance(member, _PATH) for member in given)
     if are_paths and all(len(values) == 1 for values in names.values()):
         entries = [entry for path in given for entry in expanded([path], options)]
-        yield from map(read, sensors.runs(_under(entries, names, plant)))
-    else:
-        yield _planted_items(given, options, names, plant) if plant else _items(given, options)
+        return map(read, sensors.runs(_under(entries, names, plant)))
+    return [_planted_items(given, options, names, plant) if plant else _items(given, options)]
 
 
-def _under(entries: list[io.Entry], names: dict[str, list[Any]], plant: "Plant | None") -> list[io.Entry]:
+def _under(entries: list[io.Entry], names: Names, plant: "Plant | None") -> list[io.Entry]:
     """With the names that are given for all, and with what the plant says of them."""
     if given := {name: values[0] for name, values in names.items() if len(values) == 1 and values[0]}:
         entries = [replace(entry, given=entry.given._replace(**given)) for entry in entries]
     return planted(entries, plant) if plant else entries
 
 
-def _planted_items(given: list[Any], options: Options, names: dict[str, list[Any]], plant: "Plant") -> Lot:
+def _planted_items(given: list[Any], options: Options, names: Names, plant: "Plant") -> Lot:
     count = 0  # of the recordings so far, which lists of names go by
     for member in given:
         if not isinstance(member, np.ndarray) and (entries := _entries(member, options)):
@@ -125,12 +115,10 @@ def read(entries: Sequence[io.Entry]) -> Lot:
 
 def _items(given: list[Any], options: Options) -> Lot:
     for member in given:
-        if isinstance(member, np.ndarray):
-            yield from _array_items(_rows(member), options)
-        elif entries := _entries(member, options):
+        if isinstance(member, Recording):
+            yield item_of(_with_axis(_with_options(member, options) if options.states_facts else member))
+        elif not isinstance(member, np.ndarray) and (entries := _entries(member, options)):
             yield from read(entries)
-        elif isinstance(member, Recording):
-            yield item_of(_with_axis(_with_options(member, options)))
         else:
             yield from _array_items(_rows(member), options)
 
@@ -143,21 +131,20 @@ def _with_axis(recording: Recording) -> Recording:
 
 def _entries(member: Any, options: Options) -> list[io.Entry]:
     """The entries of a path, an open file or a table. A table with a recording in each row is an array."""
-    if isinstance(member, str | os.PathLike):
+    if isinstance(member, _PATH):
         return expanded([member], options)
     is_read = time_is_first(member.shape) if is_table(member) else hasattr(member, "read")
     return [io.Entry.of(member, options)] if is_read else []
 
 
-def _array_items(samples: Any, options: Options) -> Iterator[Item]:
+def _array_items(samples: Any, options: Options) -> Iterable[Item]:
     if options.channel is not None and len(samples) > 1:
         raise InputError("`channel` chooses among a file's channels: index an array yourself.")
-    check_waveforms(options.rpm, options.tacho, samples.shape)
-    if _of_row(options, 0) is options:
-        yield Item(_block(samples, options), [None] * len(samples))
-        return
-    for row in range(len(samples)):
-        yield Item(_block(samples[row : row + 1], _of_row(options, row)), [None])
+    if options.tacho is not None or isinstance(options.rpm, np.ndarray):
+        check_waveforms(options.rpm, options.tacho, samples.shape)
+        if _of_row(options, 0) is not options:
+            return (Item(_block(one[None], _of_row(options, row)), [None]) for row, one in enumerate(samples))
+    return [Item(_block(samples, options), [None] * len(samples))]
 
 
 def _of_row(options: Options, row: int) -> Options:
@@ -171,15 +158,17 @@ def _of_row(options: Options, row: int) -> Options:
 
 def _rows(member: Any) -> Any:
     samples = real_array(member)
-    if samples.ndim not in (1, 2):
+    if samples.ndim == 1:
+        return samples[None]
+    if samples.ndim != 2:
         raise InputError(f"A signal must have the shape (time,) or (n, time), not {tuple(samples.shape)}.")
-    if samples.ndim == 2 and samples.shape[1] in range(1, 64) and len(samples) >= 1024:
+    if len(samples) >= 1024 and samples.shape[1] in range(1, 64):
         if samples.shape[1] == 1:  # A column vector, as MATLAB keeps a signal
             return samples[None, :, 0]
         raise InputError(f"Time belongs on the last axis, but the shape is {samples.shape}: transpose it.")
-    if samples.ndim == 2 and abs(samples.strides[0]) < abs(samples.strides[1]):
+    if abs(samples.strides[0]) < abs(samples.strides[1]):
         return samples.copy(order="C")  # A transposed table: passes along time would be many times slower.
-    return samples[None] if samples.ndim == 1 else samples
+    return samples
 
 
 def _with_options(recording: Recording, options: Options, general: Options | None = None) -> Recording:
@@ -221,26 +210,28 @@ def stacked(stream: Iterator[Item | Axes | io.Unreadable]) -> Iterator[Item | Ax
     waiting: list[Item] = []
     held = 0
     for item in stream:
-        if waiting and (
-            not isinstance(item, Item)
-            or _kind(item) != _kind(waiting[0])
-            or held + item.block.samples.size > _STACKED_SAMPLES
-        ):
+        if waiting and not (isinstance(item, Item) and _fits(item.block, waiting[0].block, held)):
             yield _joined(waiting)
             waiting, held = [], 0
-        if not isinstance(item, Item):
+        if isinstance(item, Item):
+            waiting.append(item)
+            held += item.block.samples.size
+        else:
             yield item
-            continue
-        waiting.append(item)
-        held += item.block.samples.size
     if waiting:
         yield _joined(waiting)
 
 
-def _kind(item: Item) -> list[object]:
-    samples, *conditions = vars(item.block).values()
-    alike = [id(value) if isinstance(value, np.ndarray) else value for value in conditions]
-    return [str(samples.device), samples.dtype, samples.shape[1], *alike]
+def _fits(block: Block, first: Block, held: int) -> bool:
+    """Whether it can join the `held` samples that begin with `first`."""
+    has_room = held + block.samples.size <= _STACKED_SAMPLES
+    return has_room and block.samples.shape[1] == first.samples.shape[1] and _kind(block) == _kind(first)
+
+
+def _kind(block: Block) -> dict[str, object]:
+    form = block.samples.dtype, str(block.samples.device)
+    rpm = id(block.rpm) if isinstance(block.rpm, np.ndarray) else block.rpm
+    return vars(block) | {"samples": form, "rpm": rpm, "tacho": id(block.tacho)}
 
 
 def _joined(alike: list[Item]) -> Item:

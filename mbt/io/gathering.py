@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,11 +11,10 @@ from mbt.core.errors import InputError
 from mbt.core.options import checked
 from mbt.core.recording import Recording
 from mbt.io import sensors
-from mbt.io.batch import Axes, Item, Lot, stacked
+from mbt.io.batch import Axes, Item, Lot, Names, stacked
 from mbt.io.entry import Unreadable
 
 Result = TypeVar("Result")
-Names = dict[str, list[Any]]  # the asset, point and time: one value for all, or one for each recording
 
 
 def names(**given: Any) -> Names:
@@ -30,46 +30,43 @@ class Gathering:
     """An axis waits for the end of its lot, so its answer comes late. `in_order` puts that right."""
 
     def __init__(self, lots: Iterable[Lot], names: Names) -> None:
-        self.lots, self.names = lots, names
-        self.count, self.order = 0, list[int]()  # the place in the batch of each recording handed out
+        self.lots, self.names, self.count = lots, names, 0
+        self.order: list[int] = []  # the place in the batch of each recording handed out
 
     def __iter__(self) -> Iterator[Item | Axes | Unreadable]:
-        return stacked(piece for lot in self.lots for piece in self._gathered(lot))
+        return stacked(chain.from_iterable(map(self._gathered, self.lots)))
 
     def in_order(self, results: list[Result]) -> list[Result]:
-        if self.order == list(range(self.count)):
-            return results
-        return [results[index] for index in np.argsort(self.order).tolist()]
+        return [result for _, result in sorted(zip(self.order, results, strict=True))]
 
     def _gathered(self, lot: Lot) -> Iterator[Item | Axes | Unreadable]:
-        held: list[tuple[int, Item, Recording]] = []
-        for item in self._named(lot) if self.names else lot:
-            origin, rows = (item.origins[0], len(item.origins)) if isinstance(item, Item) else (None, 1)
-            if isinstance(item, Item) and origin and sensors.may_be_axis(origin):
-                held.append((self.count, item, origin))
-                self.count += rows
+        held: list[Item] = []
+        places: list[int] = []  # of their rows
+        for item in map(self._named, lot) if self.names else lot:
+            origins = item.origins if isinstance(item, Item) else [None]
+            own = range(self.count, self.count + len(origins))
+            self.count = own.stop
+            if isinstance(item, Item) and any(map(sensors.may_be_axis, filter(None, origins))):
+                held.append(item)
+                places += own
             else:
-                self.order += range(self.count, self.count + rows)
-                self.count += rows
+                self.order += own
                 yield item
-        for group in sensors.groups([origin for _, _, origin in held]) if held else ():
-            self.order += (held[index][0] for index in group)
-            yield Axes([held[index][1] for index in group]) if len(group) > 1 else held[group[0]][1]
+        if held:
+            groups = sensors.groups([origin for item in held for origin in item.origins if origin])
+            self.order += [places[index] for group in groups for index in group]
+            yield from held if len(groups) == len(places) else _by_sensor(held, groups)
 
-    def _named(self, lot: Lot) -> Iterator[Item | Unreadable]:
-        """One for each recording."""
-        for item in lot:
-            if isinstance(item, Unreadable):
-                yield replace(item, **self._next_names())
-                continue
-            block = item.block
-            for row, origin in enumerate(item.origins):
-                origin = origin or Recording(block.samples[row], block.fs, bearing=block.bearing)
-                alone = replace(block, samples=block.samples[row : row + 1])
-                yield Item(alone, [origin.named(self._next_names())], item.entry)
+    def _named(self, item: Item | Unreadable) -> Item | Unreadable:
+        if isinstance(item, Unreadable):
+            return replace(item, **self._names_at(self.count))
+        # The origins of an array's rows carry only their names, and no samples.
+        first = next(filter(None, item.origins), None) or Recording([], bearing=item.block.bearing)
+        places = range(self.count, self.count + len(item.origins))
+        return item._replace(origins=[first.named(self._names_at(place)) for place in places])
 
-    def _next_names(self) -> dict[str, Any]:
-        own = {name: values[self.count % len(values)] for name, values in self.names.items() if values}
+    def _names_at(self, place: int) -> dict[str, Any]:
+        own = {name: values[place % len(values)] for name, values in self.names.items() if values}
         return {name: value for name, value in own.items() if value is not None}
 
     def check_count(self) -> None:
@@ -77,3 +74,12 @@ class Gathering:
         for name, values in self.names.items():
             if len(values) not in (1, self.count):
                 raise InputError(f"{name} has {len(values)} values, but there are {self.count} recordings.")
+
+
+def _by_sensor(items: list[Item], groups: list[list[int]]) -> list[Item | Axes]:
+    rows = [
+        Item(replace(block, samples=block.samples[row : row + 1]), [origin], entry)
+        for block, origins, entry in items
+        for row, origin in enumerate(origins)
+    ]
+    return [Axes([rows[index] for index in group]) if len(group) > 1 else rows[group[0]] for group in groups]

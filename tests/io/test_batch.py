@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 import mbt
-from mbt.io.batch import items, stacked
+from mbt.io import gathering
+from mbt.io.batch import items, lots, stacked
 
 X = np.random.default_rng(0).standard_normal((2, 2000))
 T = np.arange(2000) / 8000
@@ -101,3 +102,20 @@ def test_wrong_options(options, cause):
 def test_a_file_open_as_text_is_refused():
     with pytest.raises(mbt.InputError, match="'rb'"):
         mbt.diagnose(io.StringIO("1\n2\n"))
+
+
+def gathered(batch, **names):
+    names = gathering.names(**names)
+    return list(gathering.Gathering(lots([batch], names, None, fs=8000), names))
+
+
+def test_an_array_whose_rows_only_get_names_is_not_copied():
+    (item,) = gathered(X, asset="pump", point="DE", time=["2024-01-01", "2024-01-02"])
+    assert item.block.samples is X and [origin.time.day for origin in item.origins] == [1, 2]
+
+
+def test_rows_that_share_their_names_are_axes_and_the_others_are_not():
+    rows = np.random.default_rng(1).standard_normal((4, 2000))
+    axes, others = gathered(rows, asset="pump", point="DE", time=[f"2024-01-0{day}" for day in (1, 2, 1, 3)])
+    np.testing.assert_array_equal([item.block.samples[0] for item in axes.items], rows[[0, 2]])
+    np.testing.assert_array_equal(others.block.samples, rows[[1, 3]])
