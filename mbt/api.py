@@ -1,5 +1,6 @@
 """`mbt.diagnose`, `mbt.train` and `mbt.load`."""
 
+import functools
 import importlib
 import os
 from collections.abc import Iterable, Sequence
@@ -176,11 +177,16 @@ def as_plant(plant: Any) -> "Plant | None":
     return plant if isinstance(plant, Plant) else Plant(plant)
 
 
+@functools.cache
+def _built_in() -> Model:
+    from mbt.models.builtin import shipped
+
+    return shipped()
+
+
 def as_model(model: Model | str | os.PathLike[str] | None) -> Model:
     if model is None:
-        from mbt.models.builtin import shipped
-
-        return shipped()
+        return _built_in()
     if isinstance(model, str) and model in _TRAINERS and not os.path.exists(model):  # noqa: PTH110
         raise InputError(f"{model!r} has to be trained on your machine first: pass the result of mbt.train.")
     return model if isinstance(model, Model) else load(model)

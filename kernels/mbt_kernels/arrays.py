@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mbt_kernels.ranges import NO_CONTEXT
+
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 
 
@@ -33,7 +35,7 @@ def to_host(x: Array) -> np.ndarray:
 def read_only(x: np.ndarray, dtype: Any) -> np.ndarray:
     """`x`, contiguous and of `dtype`, in a view that lets one compiled kernel serve read-only input too."""
     view = np.ascontiguousarray(x, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -59,7 +61,7 @@ def to_tensor(x: Array) -> Any:
 
 def torch_stream(device: Any) -> contextlib.AbstractContextManager[None]:
     """Queue CuPy's work on torch's current stream of `device`, so that neither reads the other's early."""
-    return _shared_stream(device) if str(device).startswith("cuda") else contextlib.nullcontext()
+    return _shared_stream(device) if str(device).startswith("cuda") else NO_CONTEXT
 
 
 @contextlib.contextmanager

@@ -103,3 +103,13 @@ class Answer:
     # Whether that is only a doubt about the sensor or a filter, which earlier visits may refute
     muffled: bool = field(default=False, repr=False)
     notes: tuple[str, ...] = ()  # what the user should be told, such as a check that could not run
+
+
+_BLANK = vars(Answer(label="", reason=""))
+
+
+def answer_of(fields: dict[str, Any]) -> Answer:
+    """`Answer(**fields)`, in a tenth of the time. `fields` must hold the two dictionaries."""
+    answer = object.__new__(Answer)
+    vars(answer).update(_BLANK, **fields)
+    return answer

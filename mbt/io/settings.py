@@ -48,7 +48,10 @@ def in_lines(lines: Iterable[str]) -> list[Setting]:
     settings: list[Setting] = []
     for line in lines:
         line = _numbered(re.sub(r'["{}]', "", line[:1000]))
-        settings += [(name, text.strip()) for name, text in _DATED.findall(line) if is_date(name)]
+        for dated in _DATED.finditer(line):
+            lead = re.split(r"[\d:=]", line[: dated.start()])[-1]  # "Last service, date: ..."
+            if is_date(dated[1]) and _OTHER_EVENTS.isdisjoint(headers.words(lead)):
+                settings.append((dated[1], dated[2].strip()))
         settings += [(name, text) for name, text in _WORDED.findall(line) if _is_unit_row(name, text)]
         for name, amount, unit in _MEASURED.findall(line):
             unit = unit.rstrip(").")

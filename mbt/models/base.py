@@ -43,6 +43,10 @@ class Model(ABC):
         """One for each axis of a sensor, given as blocks of one row. Here each is judged alone."""
         return [self.answer(axis, explain=explain, device=device)[0] for axis in axes]
 
+    def samples_at_once(self) -> int | None:
+        """The size of the blocks that threads should take in turn. None if it shares one out itself."""
+        return None
+
     def compiling(self) -> contextlib.AbstractContextManager[None]:
         """A context for each diagnosis, in which a model can hasten the compiling that the first needs."""
         return contextlib.nullcontext()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from mbt_kernels.ranges import stage
 
 Piece = Item | Axes | Unreadable
 _LARGE_PIECE = 1 << 20  # samples
+_DEPTH = attrgetter("depth")
 _BLANK = vars(Diagnosis(label="", reason=""))
 
 
@@ -37,15 +39,35 @@ def of_pieces(pieces: Iterable[Piece], model: Model, explain: bool, device: str)
 
     if device != "cpu":
         return list(chain.from_iterable(map(of_piece, pieces)))
-    return [one for group in _groups(pieces) for own in threads.each(of_piece, group) for one in own]
+    results: list[Diagnosis] = []
+    for group in _groups(_cut(pieces, model.samples_at_once())):
+        for own in threads.each(of_piece, group):
+            results += own
+    return results
+
+
+def _cut(pieces: Iterable[Piece], most_samples: int | None) -> Iterator[Piece]:
+    """Each block in parts. They shrink towards its end, so that the threads finish together."""
+    for piece in pieces:
+        if not most_samples or not isinstance(piece, Item) or len(piece.origins) == 1:
+            yield piece
+            continue
+        (count, length), start, shares = piece.block.samples.shape, 0, threads.thread_count()
+        while start < count:
+            size = max(1, min(most_samples // max(length, 1), (count - start) // shares))
+            rows, start = slice(start, start + size), start + size
+            yield Item(
+                replace(piece.block, samples=piece.block.samples[rows]), piece.origins[rows], piece.entry
+            )
 
 
 def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     """Of bounded size, since files are read as they are asked for. A large piece uses every thread itself."""
-    group, held = list[Piece](), 0
+    group: list[Piece] = []
+    held, most_held = 0, 4 * _LARGE_PIECE * threads.thread_count()
     for piece in pieces:
         size = _samples_in(piece)
-        if size >= _LARGE_PIECE or held >= _LARGE_PIECE * 4 * threads.thread_count():
+        if size >= _LARGE_PIECE or held >= most_held:
             yield group
             group, held = [], 0
         if size >= _LARGE_PIECE:
@@ -67,10 +89,12 @@ def _of_item(item: Item, model: Model, explain: bool, device: str) -> list[Diagn
     block = _block_of(item, explain)
     with stage("quality", device):
         defects = quality.defects(block.samples)
-    sound = [row for row, defect in enumerate(defects) if defect is None]
-    if 0 < len(sound) < len(defects):
-        block = replace(block, samples=block.samples[sound])
-    answers = model.answer(block, explain=explain, device=device) if sound else []
+    answers = []
+    if None in defects:
+        if any(defects):
+            sound = [row for row, defect in enumerate(defects) if defect is None]
+            block = replace(block, samples=block.samples[sound])
+        answers = model.answer(block, explain=explain, device=device)
     results = _assembled(item, block, defects, answers, model, explain, device)
     for result in results:
         if result.levels and is_high(result.levels.velocity_rms, block.iso_class):
@@ -118,24 +142,24 @@ def _assembled(
     """`block` and `answers` are of the item's rows that have no defect."""
     rpm = block.rpm if isinstance(block.rpm, float) else None
     bearing = block.bearing if isinstance(block.bearing, Bearing) else None
-    with stage("levels", device):
-        measured = [answer.levels for answer in answers]
-        if None in measured:
+    measured = [answer.levels for answer in answers]
+    if None in measured:
+        with stage("levels", device):
             rpms = [answer.rpm or rpm for answer in answers]
             measured[:] = levels.measure(block.samples, block.fs, block.unit, rpms)
 
-    shared = _BLANK | {"fs": block.fs, "unit": block.unit, "iso_class": block.iso_class}
-    shared |= {"model": model.name, "device": device}
+    shared: dict[str, Any] = dict(
+        _BLANK, fs=block.fs, unit=block.unit, iso_class=block.iso_class, model=model.name, device=device
+    )
     unchecked = () if millimetres(block.unit) else (NO_UNIT,)
     judged = zip(answers, measured, strict=True)
     results = []
     for row, (defect, origin) in enumerate(zip(defects, item.origins, strict=True)):
         answer, level = (Answer(label=BAD_DATA, reason=defect), None) if defect else next(judged)
         # Filled in one step: the constructor would take longer than a GPU does to classify a window.
-        diagnosis = object.__new__(Diagnosis)
-        fields = vars(diagnosis)
-        fields.update(shared)
-        fields.update(vars(answer), rpm=answer.rpm or rpm, bearing=answer.bearing or bearing, levels=level)
+        diagnosis, fields = object.__new__(Diagnosis), shared | vars(answer)
+        object.__setattr__(diagnosis, "__dict__", fields)
+        fields.update(rpm=answer.rpm or rpm, bearing=answer.bearing or bearing, levels=level)
         if level is not None:
             fields["notes"] += unchecked
             if not unchecked and (no_zone := _why_no_zone(fields["rpm"], block)):
@@ -147,7 +171,7 @@ def _assembled(
             fields["packed_spectra"] = spectra.of_samples(
                 samples, block.fs, fields["rpm"], bool(answer.faults)
             )
-        if any(line.depth for line in answer.lines):
+        if any(map(_DEPTH, answer.lines)):
             findings, sentences = patterns.suspected(diagnosis)
             fields.update(findings=(*answer.findings, *findings), reason=sentences + answer.reason)
         if origin is not None:

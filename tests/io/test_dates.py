@@ -78,6 +78,7 @@ def test_the_option_then_the_file_then_its_name_then_its_folder_and_never_its_ag
     assert day("2024-01-04/2024-01-03.csv", titled, time=np.datetime64("2024-01-01")) == 1
     assert day("2024-01-04/2024-01-03.csv", titled) == 2
     assert day("2024-01-04/2024-01-03.csv", "Calibration date,2020-05-05\n" + ROWS) == 3
+    assert day("2024-01-04/2024-01-03.csv", "Last service, date: 2020-05-05\n" + ROWS) == 3
     assert day("2024-01-04/pump/a.csv") == day("2024/01/04/a.csv") == 4
     assert day("a.csv") is day("backup 2024-01-04/a.csv") is None
 

@@ -4,7 +4,7 @@ from array import array
 from typing import Any
 
 from mbt.analysis import spectra
-from mbt.core.answer import NORMAL, Comb, Finding
+from mbt.core.answer import NORMAL, Comb, Finding, record
 from mbt.core.bearing import PARTS
 from mbt.models.builtin import wording
 from mbt.models.builtin.decide import Case, Decision, hindrance, is_muffled
@@ -35,11 +35,9 @@ def _combs(measured: Measurement, rpm: float | None) -> tuple[Comb, ...]:
     start = 0  # Each has BANDS of its first line, of its first three, and of their noise.
     for (kind, bearing), rate in zip(chosen.parts.comb_names, rates, strict=True):
         if rate:
-            three, noise = (
-                numbers[start + BANDS : start + 2 * BANDS],
-                numbers[start + 2 * BANDS : start + 3 * BANDS],
-            )
-            combs.append(Comb(kind, bearing, rate, chosen.centres, three, noise))
+            three = numbers[start + BANDS : start + 2 * BANDS]
+            noise = numbers[start + 2 * BANDS : start + 3 * BANDS]
+            combs.append(record(Comb, (kind, bearing, rate, chosen.centres, three, noise)))
         start += 3 * BANDS
     return tuple(combs)
 

@@ -1,6 +1,5 @@
 """Decide: from probabilities to findings and a label. Rules never name a part; they only abstain."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -35,13 +34,10 @@ class Stated(NamedTuple):
     fs: float
     seconds: float
     rpm: float | None  # the mean, or the top of a range
+    revolutions: float  # at that speed; infinite without one
     has_bearing: bool
     fastest_hz: float | None  # of the bearings' strike rates; None without a bearing or a speed
     unit: str | None
-
-    @property
-    def revolutions(self) -> float:
-        return math.inf if self.rpm is None else self.seconds * self.rpm / 60
 
     @property
     def needed_hz(self) -> float:
@@ -120,8 +116,10 @@ class Case(NamedTuple):
         slowest, fastest = low * (1 - SPEED_ERROR), high * (1 + SPEED_ERROR)
         if measured.support:
             slowest = fastest = measured.rpm
-        fits = any(slowest < rpm / poles < fastest * (1 + _MOTOR_SLIP) for poles in _POLES)
-        return fits and is_smooth(measured, index)
+        for poles in _POLES:
+            if slowest < rpm / poles < fastest * (1 + _MOTOR_SLIP):
+                return is_smooth(measured, index)
+        return False
 
 
 class Rule(NamedTuple):
@@ -179,6 +177,10 @@ def _narrow(case: Case, _: float) -> bool:
     return not any(comb.cover.smear > DEEP for comb in case.measured.combs[:-1])
 
 
+def _insensitive(case: Case, limit: float) -> bool:
+    return max([comb.cover.depth for comb in case.measured.combs[:-1]]) > limit
+
+
 # The first rule that applies is the reason given.
 RULES = (
     Rule("foreign unit", ANY, 0, lambda stated, _: units.is_foreign(stated.unit),
@@ -220,7 +222,7 @@ RULES = (
          "Housings seldom ring below this many hertz."),
     Rule("short", NORMAL, 20, lambda case, limit: case.stated.revolutions < limit,
          "In fewer revolutions a moderate fault's lines stay under the noise."),
-    Rule("insensitive", NORMAL, DEEP, lambda case, limit: case.cover.depth > limit,
+    Rule("insensitive", NORMAL, DEEP, _insensitive,
          "Noise, a smeared speed or bursts would hide a modulation that sound bearings seldom reach."),
 )  # fmt: skip
 _BEFORE = [rule for rule in RULES if rule.forbids == ANY]
@@ -346,7 +348,7 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
     standing_out: list[int] = []  # One comb is one finding, even where two parts' ranges overlap.
 
     def is_new(comb: MeasuredComb) -> bool:
-        return not any(measured.same_rate(comb, combs[other]) for other in standing_out)
+        return not standing_out or not any(measured.same_rate(comb, combs[other]) for other in standing_out)
 
     for index in sorted(range(free), key=probabilities.__getitem__, reverse=True):
         comb = combs[index]
@@ -359,14 +361,12 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
         if probabilities[index] >= least
     ]:
         return Case(stated, measured, probabilities, named, [], None, None)
-    strays = (
-        index
-        for index in (free, *range(free))
-        if (index == free or combs[index].is_denser)
-        and combs[index].clarity >= CLEAR_SCORE
-        and is_new(combs[index])
-    )
-    stray = next(strays, None)
+    stray = None
+    for index in (free, *range(free)):
+        comb = combs[index]
+        if (index == free or comb.is_denser) and comb.clarity >= CLEAR_SCORE and is_new(comb):
+            stray = index
+            break
     if stray is not None:  # A part's comb that the network doubts may only share harmonics with that one.
         score = combs[stray].lines.score
         standing_out = [
@@ -378,10 +378,10 @@ def _case(stated: Stated, measured: Measurement, probabilities: Sequence[float])
         return Case(stated, measured, probabilities, [], standing_out, stray, None)
     speed = measured.setting.speed
     least = _MASKED_IN_RANGE if speed and speed.low < speed.high else DEEP
-    deep = (
-        i for i in range(free) if combs[i].lines.masked_depth >= least and i not in (*standing_out, stray)
-    )
-    return Case(stated, measured, probabilities, [], standing_out, stray, next(deep, None))
+    for index in range(free):
+        if combs[index].lines.masked_depth >= least and index not in (*standing_out, stray):
+            return Case(stated, measured, probabilities, [], standing_out, stray, index)
+    return Case(stated, measured, probabilities, [], standing_out, stray, None)
 
 
 def decide(stated: Stated, measured: Measurement, probabilities: Sequence[float]) -> Decision:

@@ -1,5 +1,6 @@
 """One stretch through `measure`, `detect` and `decide`: for rows that stand alone, or for a sensor's axes."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -32,7 +33,9 @@ class Rows(NamedTuple):
         rpm = stretch.speed and stretch.speed.high
         parts = kinematics(bearings)
         fastest = parts.fastest_order * rpm / 60 if rpm and bearings else None
-        stated = Stated(block.fs, samples.shape[1] / block.fs, rpm, bool(bearings), fastest, block.unit)
+        seconds = samples.shape[1] / block.fs
+        revolutions = math.inf if rpm is None else seconds * rpm / 60
+        stated = Stated(block.fs, seconds, rpm, revolutions, bool(bearings), fastest, block.unit)
         if decide.obstacle(stated) or stated.revolutions < levels.LEAST_REVOLUTIONS:
             stretch = Stretch(stretch.span, None)  # The levels and any impacts are still reported.
         rates = block.mounting.rates if block.mounting else ()

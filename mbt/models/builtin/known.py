@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbt.analysis.shaft import LOWEST_RING_HZ
-from mbt.core.answer import Line
+from mbt.core.answer import Line, record
 from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.machine import CAGE, IMPACTS, PATTERNS, SIDEBANDS, TONE, Rate
@@ -132,7 +132,8 @@ def lines_of(
     measured: its rows of `known.find`. shaft: in bins. hertz: per bin.
     """
     lines = [
-        _line(rate, known.Measures(*row), hertz) for rate, row in zip(chosen.rates, measured, strict=True)
+        _line(rate, record(known.Measures, row), hertz)
+        for rate, row in zip(chosen.rates, measured, strict=True)
     ]
     raw = rest = None  # Its spectra on the host, as they are and after erasing
     for index, rate in enumerate(chosen.rates):
@@ -149,7 +150,10 @@ def lines_of(
 
 
 def noise_lines(chosen: Known, levels: list[float]) -> list[Line]:
-    return [Line("noise", None, top, rms, 0.0) for top, rms in zip(chosen.noise_tops, levels, strict=True)]
+    return [
+        record(Line, ("noise", None, top, rms, 0.0, 0.0, None))
+        for top, rms in zip(chosen.noise_tops, levels, strict=True)
+    ]
 
 
 def _attribute(

@@ -93,8 +93,22 @@ def _combs(
         # A smeared line must stand clear in each of the bins that it wanders over.
         smear = noise * math.sqrt(shaft_speed.SMEAR_REACH * rate) if is_smeared else 0.0
         cover = record(Cover, (noise, smear, max(bursts, hump), noise * drowning))
-        own = candidate, rate * hertz, divisor, divisor > 1, misfit, masked * hertz, logit
-        measured.append(record(MeasuredComb, (*own, record(Measures, lines), cover)))
+        score, loud_score = lines[0], lines[1]
+        clarity = math.sqrt(score * loud_score) if loud_score > score else score
+        lines = record(Measures, lines)
+        own = (
+            candidate,
+            rate * hertz,
+            divisor,
+            divisor > 1,
+            misfit,
+            masked * hertz,
+            logit,
+            lines,
+            clarity,
+            cover,
+        )
+        measured.append(record(MeasuredComb, own))
     return tuple(measured)
 
 

@@ -40,17 +40,13 @@ class MeasuredComb(NamedTuple):
     masked_hz: float  # the highest line of the shaft or the mains within its orders; 0 if there is none
     logit: float  # the network's; NaN where there is nothing to judge
     lines: order_map.Measures
+    # Its score. Tones beat in the bands as they are, so a comb there must show when whitened too.
+    clarity: float
     cover: Cover
 
     @property
     def fundamental_hz(self) -> float:
         return self.rate_hz / self.divisor
-
-    @property
-    def clarity(self) -> float:
-        """Its score. Tones beat in the bands as they are, so a comb there must show when whitened too."""
-        score, loud_score = self.lines[:2]
-        return math.sqrt(score * loud_score) if loud_score > score else score
 
 
 class Measurement(NamedTuple):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mbt.analysis import levels
-from mbt.core.answer import BAD_DATA, NORMAL, Answer
+from mbt.core.answer import BAD_DATA, NORMAL, Answer, answer_of
 from mbt.core.bearing import PARTS
 from mbt.core.devices import place
 from mbt.core.levels import Levels
@@ -31,7 +31,7 @@ from mbt_kernels._cpu import threads
 from mbt_kernels.arrays import Array, to_host, to_tensor
 from mbt_kernels.encoder.weights import Backward, pack, reversed_from
 from mbt_kernels.envelope import order_map
-from mbt_kernels.ranges import stage
+from mbt_kernels.ranges import NO_CONTEXT, stage
 from mbt_kernels.survey import cpu as survey
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ WEIGHTS = Path(__file__).with_name("weights.mbt")
 LEAST_SAMPLES = 256
 # Samples that go through the stages together: on a CPU enough to spread Python's cost, on a GPU to fill it.
 _AT_ONCE = {"cpu": 220_000, "cuda": 1 << 23}
-_MOST_ON_GPU = 1024  # recordings. However short, each has images of 10 kB for each candidate.
+_MOST_ROWS = 1024  # at once. However short, each has images of 10 kB for each candidate.
 
 
 _calls = itertools.count()
@@ -98,9 +98,12 @@ class BuiltinModel(Model):
         with torch.inference_mode(), torch.autocast(tensor.device.type, enabled=False):
             return self._on_gpus[device](tensor)[:, 0].tolist()
 
+    def samples_at_once(self) -> int:
+        return _AT_ONCE["cpu"]
+
     def compiling(self) -> contextlib.AbstractContextManager[None]:
         if next(_calls):
-            return super().compiling()
+            return NO_CONTEXT
         from mbt.models.builtin.first_call import shared_compiling
 
         return shared_compiling()
@@ -146,32 +149,28 @@ class BuiltinModel(Model):
         """Recordings of one stretch each, that are judged apart."""
         (count, length), stretch = block.samples.shape, next(cut.stretches)
 
-        def some(span: slice) -> list[Answer]:
+        def some(samples: Array) -> list[Answer]:
             with stage("order_map", device):
-                rows = Rows.of(place(block.samples[span], device), stretch, block)
-                decisions, spectra = self.judge.apart(rows, explain)
-            fields = [fields_of(decision) for decision in decisions]
-            overall = _levels(spectra, block, fields)
-            return [
-                Answer(
-                    **own, levels=level, notes=cut.notes, **self._worded(decision, row if explain else None)
+                decisions, spectra = self.judge.apart(
+                    Rows.of(place(samples, device), stretch, block), explain
                 )
-                for decision, own, level, row in zip(
-                    decisions, fields, overall, block.samples[span], strict=True
-                )
-            ]
+            fields = list(map(fields_of, decisions))
+            for row, level in enumerate(_levels(spectra, block, fields)):
+                worded = self._worded(decisions[row], samples[row] if explain else None)
+                fields[row].update(worded, levels=level, notes=cut.notes)
+            return list(map(answer_of, fields))
 
-        if count == 1:
-            return some(slice(1))
-        most = -(-count // threads.thread_count()) if device == "cpu" else _MOST_ON_GPU
-        size = max(1, min(_AT_ONCE[device.partition(":")[0]] // length, most))
-        chunks = [slice(start, start + size) for start in range(0, count, size)]
+        size = max(1, min(_AT_ONCE[device.partition(":")[0]] // length, _MOST_ROWS))
+        if count <= size:
+            return some(block.samples)
+        chunks = [block.samples[start : start + size] for start in range(0, count, size)]
         return list(itertools.chain(*(threads.each(some, chunks) if device == "cpu" else map(some, chunks))))
 
     def _worded(self, decision: Decision, samples: Array | None, first: int = 0) -> dict[str, Any]:
         """The reason, and the evidence too if the stretch's `samples` are given."""
         if samples is None:
-            band = loudest_band(decision.case.measured, decision.faults[0]) if decision.faults else 0
+            faults = decision.faults
+            band = loudest_band(decision.case.measured, faults[0]) if faults else 0
             return {"reason": wording.reason(decision, band)}
         from mbt.models.builtin.explain import gather
 
@@ -219,7 +218,7 @@ class BuiltinModel(Model):
                 fields["reason"] += wording.witnesses(joint, decisions)
             if not outcomes:  # The levels of a long recording are those of all its stretches.
                 (fields["levels"],) = _levels(overall, axis, [fields])
-            answers.append(Answer(**fields))
+            answers.append(answer_of(fields))
         if not joint.faults or agreeing == cuts[0].total:
             return answers
         alike = [at for at, each in enumerate(outcomes) if each.label == joint.label]

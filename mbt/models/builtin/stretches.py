@@ -1,9 +1,9 @@
 """A recording as stretches of bounded length, each with what is known of its speed."""
 
-import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ def _spans(length: int, fs: float, rpm: float | None) -> list[slice]:
     revolution = fs * 60 / rpm if rpm else 0
     most = min(MOST_REVOLUTIONS * revolution or MOST_SECONDS * fs, USUAL_SAMPLES)
     count = math.ceil(length / max(most, min(2 * ENOUGH_REVOLUTIONS * revolution, MOST_SAMPLES), 1024))
-    return list(itertools.starmap(slice, itertools.pairwise(length * i // count for i in range(count + 1))))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
 def _by_angle(span: slice, angle: np.ndarray, fs: float, exact: bool) -> Stretch:
@@ -102,7 +102,7 @@ def cut(block: Block) -> Cut:
     if rpm is not None:
         speed = Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
     spans = _spans(length, fs, speed and speed.high)
-    return Cut((Stretch(span, speed) for span in spans), len(spans), notes)
+    return Cut(map(Stretch, spans, repeat(speed)), len(spans), notes)
 
 
 class Outcome(NamedTuple):

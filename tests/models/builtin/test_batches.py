@@ -1,28 +1,53 @@
-"""A recording's answer depends on neither its company nor the threads."""
+"""A recording's diagnosis does not depend on its batch, on the threads, or on what was diagnosed before."""
 
 import numpy as np
 import pytest
 
 import mbt
+from mbt.models.builtin import model, shipped
+from mbt.models.builtin.measure import Wanted, measure
+from mbt.models.builtin.setting import Speed, kinematics
+from mbt_kernels.encoder import cpu as encoder
+
+FAULTS = ("normal", "inner", "outer", "ball")
 
 
-@pytest.mark.parametrize("threads", ["1", "3"])
-def test_a_route_gives_the_answers_of_its_recordings_alone(threads, monkeypatch):
-    rng, route = np.random.default_rng(0), []
-    for seed in range(24):
-        fault, rpm = (
-            str(rng.choice(["normal", "inner", "outer"])),
-            rng.choice([1_772, rng.uniform(900, 3_000)]),
-        )
-        seconds = rng.choice([1, rng.uniform(0.7, 2)])
-        route.append(
-            mbt.simulate(fault, seed=seed, rpm=rpm, seconds=seconds, harsh=True, drift=0.2 * (seed == 5))
-        )
-    route[7:7] = [
-        mbt.Recording(np.zeros(12_000), 12_000),
-        *[mbt.simulate(seconds=1, seed=i) for i in range(30)],
+def rows_of(rng, count, seconds):
+    rows = [
+        mbt.simulate(
+            FAULTS[rng.integers(4)],
+            seconds=seconds,
+            seed=int(seed),
+            drift=rng.choice([0, 0, 0.2]),
+            harsh=True,
+        ).samples
+        for seed in rng.integers(1000, size=count)
     ]
+    return np.array(rows, [np.float32, np.float64][count % 2])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_batch_gives_what_its_rows_give_alone(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rows = rows_of(rng, rng.integers(2, 14), rng.uniform(0.6, 3))
+    rows[rng.integers(len(rows), size=2), 100] = np.nan
+    options = {"fs": 12_000, "rpm": [1772, (1200, 2400)][seed % 2], "bearing": "6205", "unit": "g"}
+    monkeypatch.setenv("OMP_NUM_THREADS", str(1 + seed % 3))
+    monkeypatch.setitem(model._AT_ONCE, "cpu", int(rng.integers(1, 5)) * rows.shape[1])
+    together = [each.to_dict() for each in mbt.diagnose(rows, **options)]
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    alone = [mbt.diagnose(one)[0] for one in route]
-    monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    assert mbt.diagnose(route) == alone
+    assert together == [mbt.diagnose(row, **options)[0].to_dict() for row in rows]
+    assert "bad-data" in [each["label"] for each in together]
+
+
+def test_the_logits_are_the_networks_and_noise_is_not_asked_about():
+    rng = np.random.default_rng(0)
+    rows = np.array([*rows_of(rng, 6, 1), rng.standard_normal(12_000)])
+    parts = kinematics((mbt.Bearing.from_name("6205"),))
+    measured, _ = measure(rows, 12_000.0, Speed(1772.0, 1772.0), parts, Wanted(shipped().judge.networks))
+    logits = np.array([[comb.logit for comb in each.combs] for each in measured])
+    asked = ~np.isnan(logits)
+    assert asked.any() and not asked[-1].any()
+    images = np.array([each.images for each in measured])[asked]
+    wanted = encoder.classify(shipped().weights, images, images.mean(axis=(2, 3)))[:, 0]
+    np.testing.assert_allclose(logits[asked], wanted, atol=1e-4)
