@@ -1,5 +1,6 @@
 """What a model says of one recording."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -46,9 +47,26 @@ class Comb(NamedTuple):
     # One value for each carrier band. Amplitudes are root sums of squares in the signal's unit, with the
     # noise's power taken off, so they do not depend on the recording's length.
     bands: tuple[float, ...]  # centre in Hz; the same for every recording at one sampling rate
-    # Arrays of the standard library: as tuples, these two would be half the memory of a fleet's rows.
     amplitudes: Sequence[float]
     floors: Sequence[float]  # the amplitude of the noise under the three lines
+
+
+class PackedCombs(NamedTuple):
+    """A recording's combs until they are read. As objects they would be a third of a fleet's memory."""
+
+    names: tuple[tuple[str, str | None], ...]  # each one's kind and bearing
+    rates: list[float]  # 0 for one that is left out
+    bands: tuple[float, ...]
+    numbers: bytes  # float64: each one's amplitudes, and then its floors
+
+    def unpacked(self) -> tuple[Comb, ...]:
+        numbers, size, combs = array("d", self.numbers), len(self.bands), []
+        for index, ((kind, bearing), rate) in enumerate(zip(self.names, self.rates, strict=True)):
+            if rate:
+                middle = (2 * index + 1) * size
+                amplitudes, floors = numbers[middle - size : middle], numbers[middle : middle + size]
+                combs.append(record(Comb, (kind, bearing, rate, self.bands, amplitudes, floors)))
+        return tuple(combs)
 
 
 class Line(NamedTuple):
@@ -104,7 +122,17 @@ class Answer:
     muffled: bool = field(default=False, repr=False)
     notes: tuple[str, ...] = ()  # what the user should be told, such as a check that could not run
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        # Filled one name at a time, as by default, an object's dictionary grows to twice this one's size.
+        object.__setattr__(self, "__dict__", fields.copy())
 
+
+def _combs_of(answer: Answer) -> tuple[Comb, ...]:
+    combs = vars(answer)["combs"]
+    return combs.unpacked() if isinstance(combs, PackedCombs) else combs
+
+
+Answer.combs = property(_combs_of, lambda answer, combs: vars(answer).update(combs=combs))  # type: ignore[assignment]
 _BLANK = vars(Answer(label="", reason=""))
 
 

@@ -1,16 +1,14 @@
 """A decision as the findings and measurements of an answer."""
 
-from array import array
 from typing import Any
 
 from mbt.analysis import spectra
-from mbt.core.answer import NORMAL, Comb, Finding, record
+from mbt.core.answer import NORMAL, Finding, PackedCombs
 from mbt.core.bearing import PARTS
 from mbt.models.builtin import wording
 from mbt.models.builtin.decide import Case, Decision, hindrance, is_muffled
 from mbt.models.builtin.measure import loudest_band
 from mbt.models.builtin.measurement import Measurement
-from mbt_kernels.envelope.bank import BANDS
 
 _NO_SHARES = dict.fromkeys((NORMAL, *PARTS), 0.0)
 
@@ -27,19 +25,11 @@ def _shares(case: Case) -> dict[str, float]:
     return shares
 
 
-def _combs(measured: Measurement, rpm: float | None) -> tuple[Comb, ...]:
+def _combs(measured: Measurement, rpm: float | None) -> PackedCombs:
     """For trends: each candidate's, and the shaft's."""
-    chosen, numbers, combs = measured.setting, array("d", measured.amplitudes.tobytes()), []
-    rates = [comb.rate_hz for comb in measured.combs]
+    chosen, rates = measured.setting, [comb.rate_hz for comb in measured.combs]
     rates.append((rpm or 0) / 60)
-    start = 0  # Each has BANDS of its first line, of its first three, and of their noise.
-    for (kind, bearing), rate in zip(chosen.parts.comb_names, rates, strict=True):
-        if rate:
-            three = numbers[start + BANDS : start + 2 * BANDS]
-            noise = numbers[start + 2 * BANDS : start + 3 * BANDS]
-            combs.append(record(Comb, (kind, bearing, rate, chosen.centres, three, noise)))
-        start += 3 * BANDS
-    return tuple(combs)
+    return PackedCombs(chosen.parts.comb_names, rates, chosen.centres, measured.amplitudes[:, 1:].tobytes())
 
 
 def _finding(decision: Decision, index: int, rpm: float | None) -> Finding:

@@ -1,5 +1,9 @@
 """A recording's diagnosis does not depend on its batch, on the threads, or on what was diagnosed before."""
 
+import copy
+import dataclasses
+import pickle
+
 import numpy as np
 import pytest
 
@@ -51,3 +55,17 @@ def test_the_logits_are_the_networks_and_noise_is_not_asked_about():
     images = np.array([each.images for each in measured])[asked]
     wanted = encoder.classify(shipped().weights, images, images.mean(axis=(2, 3)))[:, 0]
     np.testing.assert_allclose(logits[asked], wanted, atol=1e-4)
+
+
+def test_combs_are_plain_tuples_however_a_diagnosis_is_copied():
+    (one,) = mbt.diagnose(mbt.simulate("outer", seconds=1))
+    copies = (
+        pickle.loads(pickle.dumps(one)),
+        copy.copy(one),
+        dataclasses.replace(one),
+        mbt.Diagnosis.from_dict(one.to_dict()),
+    )
+    assert type(one.combs) is tuple and [comb.kind for comb in one.combs][-2:] == ["bearing", "shaft"]
+    assert all(other == one and other.combs == one.combs and vars(other) is not vars(one) for other in copies)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        one.combs = ()
