@@ -90,7 +90,8 @@ class Judge(NamedTuple):
         for axis in axes:
             (own,), overall = axis.measured(self.networks, keep or len(axes) > 1)
             measured.append(own)
-            spectra.append(overall._replace(power=overall.power.copy()))
+            # The next axis's spectra take the place of this one's, unless they were kept.
+            spectra.append(overall._replace(power=own.spectra.power if own.spectra else overall.power.copy()))
         if leader := sensor.leader(measured):
             measured = [
                 at_speed_of(leader, own, axis.samples, self.networks)

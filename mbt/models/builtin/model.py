@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,7 +24,7 @@ from mbt.models.builtin.answers import fields_of
 from mbt.models.builtin.decide import Decision, is_unheard
 from mbt.models.builtin.judge import Judge, Rows, Verdict
 from mbt.models.builtin.measure import Networks, loudest_band
-from mbt.models.builtin.stretches import Outcome, Stretch
+from mbt.models.builtin.stretches import Outcome
 from mbt.models.traced import TracedInput
 from mbt.nn.architecture import Architecture
 from mbt_kernels._cpu import threads
@@ -127,27 +127,29 @@ class BuiltinModel(Model):
         if length < LEAST_SAMPLES:
             return [Answer(label=BAD_DATA, reason=wording.too_short(length))] * count
         cut = stretches.cut(block)
-        if cut.total == 1:
+        if len(cut.spans) == 1:
             return self._of_rows(block, cut, explain, device)
         rows = (replace(block, samples=block.samples[row : row + 1]) for row in range(count))
-        return [self._of_sensor([row], explain, device)[0] for row in rows]
+        return [self._of_sensor([row], [cut], explain, device)[0] for row in rows]
 
     def _together(self, axes: Sequence[Block], explain: bool, device: str) -> list[Answer]:
         answers: dict[int, Answer] = {}
-        by_stretches = defaultdict[int, list[int]](list)  # Only axes that are cut alike cover the same times.
+        # Only axes that are cut alike cover the same times.
+        by_stretches: dict[int, dict[int, stretches.Cut]] = defaultdict(dict)
         for index, axis in enumerate(axes):
             if axis.samples.shape[1] < LEAST_SAMPLES:
                 (answers[index],) = self._apart(axis, explain, device)
             else:
-                by_stretches[stretches.cut(axis).total].append(index)
+                cut = stretches.cut(axis)
+                by_stretches[len(cut.spans)][index] = cut
         for alike in by_stretches.values():
-            own = self._of_sensor([axes[index] for index in alike], explain, device)
+            own = self._of_sensor([axes[index] for index in alike], list(alike.values()), explain, device)
             answers.update(zip(alike, own, strict=True))
         return [answers[index] for index in range(len(axes))]
 
     def _of_rows(self, block: Block, cut: stretches.Cut, explain: bool, device: str) -> list[Answer]:
         """Recordings of one stretch each, that are judged apart."""
-        (count, length), stretch = block.samples.shape, next(cut.stretches)
+        (count, length), stretch = block.samples.shape, cut.stretch(0)
 
         def some(samples: Array) -> list[Answer]:
             with stage("order_map", device):
@@ -177,31 +179,35 @@ class BuiltinModel(Model):
         evidence, band = gather(decision, np.array(to_host(samples)), first, self.weights, self._backward)
         return {"reason": wording.reason(decision, band), "evidence": evidence}
 
-    def _of_sensor(self, axes: Sequence[Block], explain: bool, device: str) -> list[Answer]:
+    def _of_sensor(
+        self, axes: Sequence[Block], cuts: list[stretches.Cut], explain: bool, device: str
+    ) -> list[Answer]:
         """One axis or several, of one row each, and of as many stretches as each other."""
 
-        def all_stretches() -> Iterator[tuple[Stretch, ...]]:
-            return zip(*(stretches.cut(axis).stretches for axis in axes), strict=True)
-
-        def judged(together: tuple[Stretch, ...], keep: bool = False) -> Verdict:
+        def judged(index: int, keep: bool = False) -> Verdict:
             rows = [
-                Rows.of(place(axis.samples[:, stretch.span], device), stretch, axis)
-                for axis, stretch in zip(axes, together, strict=True)
+                Rows.of(place(axis.samples[:, cut.spans[index]], device), cut.stretch(index), axis)
+                for axis, cut in zip(axes, cuts, strict=True)
             ]
             with stage("order_map", device):
                 return self.judge.together(rows, keep)
 
-        def outcome(together: tuple[Stretch, ...]) -> Outcome:
-            return stretches.outcome(judged(together).joint)
+        def outcome(index: int) -> Outcome:
+            return stretches.outcome(judged(index).joint)
 
-        cuts, outcomes, waiting = [stretches.cut(axis) for axis in axes], list[Outcome](), all_stretches()
-        while cuts[0].total > 1 and (some := list(itertools.islice(waiting, 4 * threads.thread_count()))):
-            outcomes += threads.each(outcome, some) if device == "cpu" else map(outcome, some)
+        total, outcomes = len(cuts[0].spans), []
+        if total > 1:
+            outcomes = (
+                threads.each(outcome, range(total)) if device == "cpu" else list(map(outcome, range(total)))
+            )
         index, agreeing = stretches.representative(outcomes) if outcomes else (0, 1)
-        chosen = next(itertools.islice(all_stretches(), index, None))
-        joint, decisions, spectra = judged(chosen, explain)
+        joint, decisions, spectra = judged(index, explain)
+        shared = {} if explain and len(axes) == 1 else self._worded(joint, None)
+        if len(axes) > 1:
+            shared["reason"] += wording.witnesses(joint, decisions)
         answers = []
-        for axis, cut, (span, _, _), own, overall in zip(axes, cuts, chosen, decisions, spectra, strict=True):
+        for axis, cut, own, overall in zip(axes, cuts, decisions, spectra, strict=True):
+            span = cut.spans[index]
             if joint.label == NORMAL and is_unheard(own):  # The other axes cannot clear what this one missed.
                 alone = fields_of(own) | self._worded(
                     own, axis.samples[0, span] if explain else None, span.start
@@ -212,14 +218,11 @@ class BuiltinModel(Model):
             fields["notes"] = cut.notes + wording.unheard(joint, own)
             if explain:
                 fields |= self._worded(joint.seen_from(own), axis.samples[0, span], span.start)
-            if not explain or len(axes) > 1:
-                fields |= self._worded(joint, None)
-            if len(axes) > 1:
-                fields["reason"] += wording.witnesses(joint, decisions)
+            fields |= shared
             if not outcomes:  # The levels of a long recording are those of all its stretches.
                 (fields["levels"],) = _levels(overall, axis, [fields])
             answers.append(answer_of(fields))
-        if not joint.faults or agreeing == cuts[0].total:
+        if not joint.faults or agreeing == total:
             return answers
         alike = [at for at, each in enumerate(outcomes) if each.label == joint.label]
         start = alike[0] / len(outcomes) * axes[0].samples.shape[1] / axes[0].fs

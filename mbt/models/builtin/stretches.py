@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from itertools import repeat
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +31,8 @@ class Stretch(NamedTuple):
 
 
 class Cut(NamedTuple):
-    stretches: Iterator[Stretch]
-    total: int
+    spans: list[slice]
+    stretch: Callable[[int], Stretch]  # of a span, by its number. Angles are large, so none is kept.
     notes: tuple[str, ...]
 
 
@@ -68,15 +67,16 @@ def _cut_by_tacho(block: Block, tacho: speeds.Tacho) -> Cut:
     if any(silent):
         notes.append("The tacho is silent for part of the recording, so the speed there is not measured.")
 
-    def stretch(span: slice, is_silent: bool) -> Stretch:
+    def stretch(index: int) -> Stretch:
+        span = spans[index]
         by_tacho = _by_angle(span, speeds.angle_between(tacho, span), fs, True)
-        if not is_silent or _starts_or_stops(by_tacho):
+        if not silent[index] or _starts_or_stops(by_tacho):
             return by_tacho
         # A guessed angle would smear a fault's lines. As with a stated speed, the vibration tells the rest.
         rough = speeds.usual_speed(tacho, span) * fs * 60
         return Stretch(span, Speed(rough, rough))
 
-    return Cut(map(stretch, spans, silent), len(spans), tuple(notes))
+    return Cut(spans, stretch, tuple(notes))
 
 
 def _starts_or_stops(stretch: Stretch) -> bool:
@@ -96,13 +96,16 @@ def cut(block: Block) -> Cut:
         notes = ("The tacho gives no regular pulses, so it is not used: check its channel.",)
     if isinstance(rpm, np.ndarray):
         spans = _spans(length, fs, float(rpm.mean()))
-        each = (_by_angle(span, speeds.angle_from_rpm(rpm[span], fs), fs, False) for span in spans)
-        return Cut(each, len(spans), notes)
+
+        def by_speeds(index: int) -> Stretch:
+            return _by_angle(spans[index], speeds.angle_from_rpm(rpm[spans[index]], fs), fs, False)
+
+        return Cut(spans, by_speeds, notes)
     speed = None
     if rpm is not None:
         speed = Speed(*rpm) if isinstance(rpm, tuple) else Speed(rpm, rpm)
     spans = _spans(length, fs, speed and speed.high)
-    return Cut(map(Stretch, spans, repeat(speed)), len(spans), notes)
+    return Cut(spans, lambda index: Stretch(spans[index], speed), notes)
 
 
 class Outcome(NamedTuple):

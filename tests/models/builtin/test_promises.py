@@ -98,7 +98,7 @@ def hum():
 
 def decided(make, fs=FS, rpm=RPM, bearing=BEARING, unit=None, mounting=None):
     block = Block(make()[None], fs, rpm, bearing, unit, mounting=mounting)
-    rows = Rows.of(block.samples, next(stretches.cut(block).stretches), block)
+    rows = Rows.of(block.samples, stretches.cut(block).stretch(0), block)
     return shipped().judge.apart(rows, False)[0][0]
 
 
