@@ -15,24 +15,28 @@ MANY = 3  # visible orders besides 1x and 2x, as a loose part makes them
 _OVER_NOISE, _SHARE_OF_BAND = 4.0, 0.3
 LOWEST_RING_HZ = 1000.0  # Below it, the shaft's own harmonics beat once a turn.
 _WHOLE = [order % 1 == 0 for order in ORDERS]  # Low-frequency noise can fill the half order.
-_ONCE, _TWICE = ORDERS.index(1), ORDERS.index(2)
+OTHERS = [order not in (1, 2) for order in ORDERS]
+ONCE, TWICE = ORDERS.index(1), ORDERS.index(2)
+
+
+def kind_of(shares: Sequence[float]) -> str | None:
+    """The pattern that holds most of the velocity, if one does. Every machine has one at some level."""
+    if sum(compress(shares, _WHOLE)) < LEAST_SHARE:
+        return None
+    once, twice = shares[ONCE], shares[TWICE]
+    visible = VISIBLE**2 * max(shares)
+    if len([share for share in compress(shares, OTHERS) if share >= visible]) >= MANY:
+        return "looseness"
+    if once + twice < LEAST_SHARE:
+        return None
+    return "misalignment" if twice >= SECOND_HARMONIC**2 * once else "unbalance"
 
 
 def pattern(levels: Levels, rpm: float | None) -> Finding | None:
-    """The pattern that holds most of the velocity, if one does. Every machine has one at some level."""
-    shares = levels.shares
-    if not rpm or sum(compress(shares, _WHOLE)) < LEAST_SHARE:
+    """`kind_of`, as a finding."""
+    if not rpm or not (kind := kind_of(levels.shares)):
         return None
-    once, twice = shares[_ONCE], shares[_TWICE]
-    visible = VISIBLE**2 * max(shares)
-    if sum(share >= visible for i, share in enumerate(shares) if i not in (_ONCE, _TWICE)) >= MANY:
-        kind, line = "looseness", _ONCE
-    elif once + twice < LEAST_SHARE:
-        return None
-    elif twice >= SECOND_HARMONIC**2 * once:
-        kind, line = "misalignment", _TWICE
-    else:
-        kind, line = "unbalance", _ONCE
+    line = TWICE if kind == "misalignment" else ONCE
     order = ORDERS[line]
     return Finding(
         kind=kind, rate=order * rpm / 60, order=order, amplitude=levels.harmonics[line], probability=None

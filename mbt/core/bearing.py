@@ -1,6 +1,7 @@
 """How often each part of a bearing is struck, per turn of the shaft, and how users name a bearing."""
 
 import functools
+import json
 import math
 import numbers
 import re
@@ -111,6 +112,11 @@ class Bearing:
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which `from_dict` reads back."""
         return {name: getattr(self, name) for name in (*ORDERS, "rotating_ring", "name")}
+
+    @functools.cached_property
+    def _json(self) -> str:
+        """`to_dict` as text, which a history keeps with every recording."""
+        return json.dumps(self.to_dict())
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Bearing":

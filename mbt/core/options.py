@@ -1,6 +1,7 @@
 """What a user may say about a recording, checked once and carried as one value."""
 
 import codecs
+import functools
 import numbers
 import operator
 import re
@@ -89,6 +90,7 @@ def checked(keywords: dict[str, Any]) -> dict[str, Any]:
     return {name: _CHECKS[name](name, value) for name, value in keywords.items() if value is not None}
 
 
+@functools.lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """Names of machines and points that differ only in letter case and spaces are one name."""
     return " ".join(name.casefold().split())

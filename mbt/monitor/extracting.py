@@ -3,15 +3,19 @@
 import functools
 import math
 from bisect import bisect
+from collections.abc import Sequence
+from itertools import compress
+from operator import truediv
 
 from mbt.analysis import patterns, shaft
 from mbt.core import answer
 from mbt.core import levels as iso
-from mbt.core.answer import INCONCLUSIVE, NORMAL, Finding
+from mbt.core.answer import INCONCLUSIVE, NORMAL
 from mbt.core.bearing import PARTS
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.levels import BAND_EDGES, ORDERS, Levels
 from mbt.core.machine import PATTERNS, TONE
+from mbt.monitor import carriers
 from mbt.monitor.records import (
     ABSENT,
     BAD,
@@ -34,8 +38,8 @@ from mbt.monitor.records import (
     Head,
     Line,
     Measured,
+    PackedLines,
     band_lines,
-    carrier_spans,
     extras,
     packed,
     rounded,
@@ -45,7 +49,6 @@ from mbt.monitor.records import (
 )
 from mbt.monitor.sources import (
     COMB_COUNT,
-    COMBS,
     FIRST_PATTERN,
     IMPACTS,
     NUMBERS,
@@ -54,16 +57,14 @@ from mbt.monitor.sources import (
 
 # The tone of a gear, a belt or a motor counts from this share of its band or of the velocity.
 _LEAST_TONE = 0.1
-_COMB_SOURCES = {part: NUMBERS[part] for part in PARTS} | {
-    "bearing": IMPACTS,
-    "impacts": IMPACTS,
-    "shaft": SHAFT_IMPACTS,
-}
 
 
-def measured(diagnosis: Diagnosis) -> Measured:
-    shaking = patterns.what_shakes(diagnosis)
-    details, levels = _details(diagnosis, shaking), diagnosis.levels
+def measured(diagnoses: Sequence[Diagnosis]) -> list[Measured]:
+    return list(map(_measured, diagnoses, carriers.lines_of(diagnoses)))
+
+
+def _measured(diagnosis: Diagnosis, comb_lines: PackedLines) -> Measured:
+    details, levels = details_of(diagnosis), diagnosis.levels
     if diagnosis.clipped_rms:
         loudness = {RMS_LINE: (to_si(diagnosis.unit) * diagnosis.clipped_rms, 0.0)}
         return packed(details, diagnosis.iso_class, Head(CLIPPED, diagnosis.rpm), loudness)
@@ -71,7 +72,7 @@ def measured(diagnosis: Diagnosis) -> Measured:
         return packed(details, diagnosis.iso_class, Head(BAD), {})
     findings, rates = _findings(diagnosis, levels)
     lines = patterns.believed(diagnosis)
-    pattern, velocity = shaft.pattern(levels, diagnosis.rpm), levels.velocity_rms
+    pattern, velocity = shaft.kind_of(levels.shares) if diagnosis.rpm else None, levels.velocity_rms
     zone_check = RAN if diagnosis.zone else NOT_RUN
     head = Head(
         state=STOPPED if diagnosis.stopped else RUNNING,
@@ -83,49 +84,49 @@ def measured(diagnosis: Diagnosis) -> Measured:
         zone_check=zone_check if diagnosis.iso_class else NOT_ASKED,
         zone=zone_of(velocity, diagnosis.iso_class),
         shaft_zone=zone_of(velocity and velocity * min(1, sum(levels.shares)) ** 0.5, diagnosis.iso_class),
-        pattern=_main_pattern(shaking, pattern),
+        pattern=_main_pattern(patterns.what_shakes(diagnosis), pattern),
         deep=sum(
             {1 << (NUMBERS[line.pattern] - FIRST_PATTERN) for line in lines if patterns.is_damaged(line)}
         ),
     )
-    amplitudes = _amplitudes(diagnosis, levels, pattern.kind if pattern else None, lines)
-    return packed(details, diagnosis.iso_class, head, amplitudes)._replace(spectra=diagnosis.packed_spectra)
+    amplitudes = _amplitudes(diagnosis, levels, pattern, lines)
+    return packed(details, diagnosis.iso_class, head, amplitudes, comb_lines, diagnosis.packed_spectra)
 
 
-def _main_pattern(shaking: answer.Line | None, of_shaft: Finding | None) -> int:
+def _main_pattern(shaking: answer.Line | None, of_shaft: str | None) -> int:
     """The source that holds most of the velocity."""
     if shaking:
         return NUMBERS[shaking.pattern]
-    return NUMBERS[of_shaft.kind] if of_shaft else 0
+    return NUMBERS[of_shaft] if of_shaft else 0
 
 
-def _extras_of(diagnosis: Diagnosis, shaking: answer.Line | None) -> str:
+def _extras_of(diagnosis: Diagnosis) -> str:
+    shaking, levels = patterns.what_shakes(diagnosis), diagnosis.levels
+    clear, quiet_rates = {}, {}
+    for line in diagnosis.lines:
+        if line.pattern != "noise" and line.stands_out:
+            clear[f"{line.pattern}/{line.shaft or ''}"] = line
+        elif line.pattern not in ("noise", "cage"):
+            quiet_rates[f"{line.pattern}/{line.shaft or ''}"] = round(line.rate, 2)
+    rates, rivals = {}, {}
+    for key, line in clear.items():
+        rates[key] = round(line.rate, 2)
+        if line.rival:
+            rivals[key] = patterns.RIVALS[line.rival]
     part = next((finding for finding in diagnosis.findings if finding.kind in PARTS), None)
-    levels = diagnosis.levels
-    clear = {
-        f"{line.pattern}/{line.shaft or ''}": line
-        for line in diagnosis.lines
-        if line.pattern != "noise" and line.stands_out
-    }
-    rivals = {key: patterns.RIVALS[line.rival] for key, line in clear.items() if line.rival}
     if part and part.rival:
         rivals[f"{part.kind}/{part.shaft}"] = part.rival
+    is_high = levels and iso.is_high(levels.velocity_rms, diagnosis.iso_class)
     return extras(
         bearing=part and part.bearing,
         shaft=part and part.shaft,
         shaking_shaft=shaking and shaking.shaft,
-        dominant=levels.dominant
-        if levels and iso.is_high(levels.velocity_rms, diagnosis.iso_class)
-        else None,
-        rates={key: round(line.rate, 2) for key, line in clear.items()},
+        dominant=levels.dominant if levels and is_high else None,
+        rates=rates,
         rivals=rivals,
         # These two are for a report to mark on the spectra.
-        orders=diagnosis.bearing and diagnosis.bearing.to_dict(),
-        quiet_rates={
-            f"{line.pattern}/{line.shaft or ''}": round(line.rate, 2)
-            for line in diagnosis.lines
-            if line.pattern not in ("noise", "cage") and not line.stands_out
-        },
+        orders=diagnosis.bearing,
+        quiet_rates=quiet_rates,
     )
 
 
@@ -134,7 +135,7 @@ def _number(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else float(value)
 
 
-def _details(diagnosis: Diagnosis, shaking: answer.Line | None) -> Details:
+def details_of(diagnosis: Diagnosis) -> Details:
     levels = diagnosis.levels
     rms, peak, velocity = levels[:3] if levels else (None, None, None)
     is_judged = diagnosis.faults or diagnosis.outcome == NORMAL
@@ -150,7 +151,7 @@ def _details(diagnosis: Diagnosis, shaking: answer.Line | None) -> Details:
         _number(rms),
         _number(peak),
         _number(velocity),
-        _extras_of(diagnosis, shaking),
+        _extras_of(diagnosis),
     )
 
 
@@ -172,7 +173,7 @@ def _findings(diagnosis: Diagnosis, levels: Levels) -> tuple[tuple[int, ...], tu
     findings, rates = [ABSENT] * COMB_COUNT, [math.nan] * COMB_COUNT
     # The clearest finding of a source comes last, and stays.
     for finding in sorted(diagnosis.findings, key=lambda one: (not one.faint, one.amplitude)):
-        if (source := _COMB_SOURCES.get(finding.kind)) is not None:
+        if (source := carriers.SOURCE_OF.get(finding.kind)) is not None:
             findings[source] = FAINT if finding.faint or finding.kind == "impacts" else NAMED
             rates[source] = finding.rate
             if finding.kind == "impacts" and (finding.depth is None or finding.depth >= answer.DEEP):
@@ -221,20 +222,6 @@ def _amplitudes(
             floor = max(floor, _least_tone(diagnosis, levels, known.rate))
         line = _line_of(known.pattern, known.rate if known.pattern == "noise" else 0.0, known.shaft)
         amplitudes[line] = gain * max(known.amplitude, floor), gain * floor
-    # Of the carriers and bearings of one line, the highest that stands out is kept, or else the highest.
-    best: dict[Line, tuple[bool, float, float]] = {}
-    for comb in diagnosis.combs:
-        source = _COMB_SOURCES[comb.kind]
-        clearance, sizes = COMBS[source].clearance, map(math.hypot, comb.amplitudes, comb.floors)
-        ranks = [
-            (size > clearance * floor, size, floor) for size, floor in zip(sizes, comb.floors, strict=True)
-        ]
-        for line, carriers in carrier_spans(source, comb.bands):
-            rank = max(ranks[carriers])
-            if line not in best or rank > best[line]:
-                best[line] = rank
-    for line, (_, size, floor) in best.items():
-        amplitudes[line] = gain * size, gain * floor
     return amplitudes
 
 
@@ -243,14 +230,22 @@ def _line_of(pattern: str, top: float, shaft: str | None) -> Line:
     return Line(pattern, rounded(top), shaft or "")
 
 
+@functools.cache
+def _order_gains(power: int) -> list[float]:
+    return [order**power for order in ORDERS]
+
+
 def _shaft_lines(levels: Levels, unit: str | None, pattern: str | None) -> list[tuple[float, float]]:
     """1x, 2x and the other orders together. The floor is the amplitude that would hold LEAST_SHARE."""
     power = iso.integrations(unit)  # Each order counts by its velocity.
-    as_once = {order: size / order**power for order, size in zip(ORDERS, levels.harmonics, strict=True)}
+    as_once = list(map(truediv, levels.harmonics, _order_gains(power)))
     share = sum(levels.shares)
-    floor = math.hypot(*as_once.values()) * math.sqrt(LEAST_SHARE / share) if share else math.inf
-    once, twice = as_once.pop(1), as_once.pop(2)
-    rest = math.hypot(*as_once.values())
+    floor = math.hypot(*as_once) * math.sqrt(LEAST_SHARE / share) if share else math.inf
+    once, twice, rest = (
+        as_once[shaft.ONCE],
+        as_once[shaft.TWICE],
+        math.hypot(*compress(as_once, shaft.OTHERS)),
+    )
     # Noise and vanes fill the other orders too, so they stand out only in the pattern of looseness.
     rest_floor = floor if pattern == "looseness" else max(floor, rest)
     return [(once, floor), (twice * 2**power, floor * 2**power), (rest, rest_floor)]

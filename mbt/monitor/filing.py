@@ -1,8 +1,11 @@
 """Adding recordings to a history: which axis each one is, and which earlier one it corrects."""
 
+import json
 import os
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -15,12 +18,14 @@ from mbt.monitor.tables import PointRow, Tables
 
 ANY_FOLDER = "*/"  # begins a home of which only the end is known
 _INSERT = f"INSERT INTO recordings VALUES ({', '.join('?' * (11 + len(Details._fields)))})"
-_OF_VISIT = """SELECT recordings.id, axis, path, channel, rms, peak, setup, offset, digest FROM recordings
-    JOIN setups ON setups.id = setup WHERE point = ? AND time = ? AND NOT replaced ORDER BY 1"""
+_OF_VISITS = """SELECT time, recordings.id, axis, path, channel, rms, peak, setup, offset, digest
+    FROM recordings JOIN setups ON setups.id = setup
+    WHERE point = ? AND time IN (SELECT value FROM json_each(?)) AND NOT replaced ORDER BY 2"""
 
 
-class Axis(NamedTuple):
-    """A recording that a visit holds."""
+@dataclass(slots=True)
+class Axis:
+    """A recording that a visit holds. A new one gets its id, name and setup as it is filed."""
 
     id: int
     name: str
@@ -35,6 +40,11 @@ class Axis(NamedTuple):
     @property
     def identity(self) -> tuple[object, ...]:
         return self.path, self.channel, self.rms, self.peak
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """Equal only for the very same recording, diagnosed in the same way."""
+        return *self.identity, self.setup, self.offset, self.digest
 
     @property
     def samples(self) -> str | None:
@@ -69,19 +79,20 @@ class Filing:
     def _add_to_point(
         self, tables: Tables, point: PointRow, recordings: list[tuple[Place, Measured]]
     ) -> None:
-        visits: dict[int, list[tuple[Place, Measured]]] = {}
+        visits, held = defaultdict(list), defaultdict(list)
         for place, one in recordings:
-            visits.setdefault(times.stamp(place.time)[0], []).append((place, one))
+            time, offset = times.stamp(place.time)
+            visits[time].append((_new_axis(place, one, offset), place, one))
         first_id, former = tables.next_id("recordings"), FormerAxes(tables, point.id)
+        for time, *row in tables.database.execute(_OF_VISITS, (point.id, json.dumps(list(visits)))):
+            held[time].append(Axis(*row))
         added, replaced = list[_Added](), list[tuple[int]]()
         new_spectra = {}  # by the ids of their recordings
         for time, axes in visits.items():
-            held = [Axis(*row) for row in tables.database.execute(_OF_VISIT, (point.id, time))]
-            named = self._named(axes, held, former)
-            for new, corrected, one in named:
+            for new, corrected, one in self._named(axes, held.get(time, []), former):
                 setup = Setup(former.stored_name(new.name), one.quantity, one.iso_class, one.lines)
-                new = new._replace(id=first_id + len(added), setup=tables.setup_id(setup))
-                is_held = corrected is not None and corrected[2:] == new[2:]  # the very same
+                new.id, new.setup = first_id + len(added), tables.setup_id(setup)
+                is_held = corrected is not None and corrected.content == new.content
                 if one.spectra:
                     new_spectra[corrected.id if corrected and is_held else new.id] = one.spectra
                 if is_held:
@@ -99,36 +110,31 @@ class Filing:
         tables.database.executemany(_INSERT, rows)
         tables.database.executemany("UPDATE recordings SET replaced = 1 WHERE id = ?", replaced)
         if new_spectra:
-            spectra.keep(tables, new_spectra.items())
-            spectra.thin(tables, point.id, visits)
+            spectra.keep(tables, point.id, visits, new_spectra)
         tables.renew(point, zlib.crc32(b"".join(records), point.checksum))
 
     def _named(
-        self, axes: list[tuple[Place, Measured]], held: list[Axis], former: FormerAxes
+        self, axes: list[tuple[Axis, Place, Measured]], held: list[Axis], former: FormerAxes
     ) -> list[tuple[Axis, Axis | None, Measured]]:
         """The new axes of one visit, each with its name and with the one among `held` that it corrects."""
-        held = [axis._replace(name=former.present_name(axis.name)) for axis in held]
+        for axis in held:
+            axis.name = former.present_name(axis.name)
         named: dict[tuple[object, ...], tuple[Axis, Axis | None, Measured]] = {}
-        for place, one in axes:
-            details = one.details
-            new = Axis(
-                0, place.axis or "", _path(details), details.channel, details.rms, details.peak, 0,
-                times.stamp(place.time)[1], zlib.crc32(one.packed),
-            )  # fmt: skip
-            if new.identity in named:  # The very same, given twice
-                earlier, corrected, _ = named[new.identity]
-                named[new.identity] = new._replace(name=earlier.name), corrected, one
-                continue
-            corrected = self._corrected(new, held, is_point_given=place.channel is None)
-            if corrected:
+        taken = [axis.name for axis in held]
+        for new, place, one in axes:
+            if (identity := new.identity) in named:  # The very same, given twice
+                earlier, corrected, _ = named[identity]
+                new.name = earlier.name
+            elif held and (corrected := self._corrected(new, held, is_point_given=place.channel is None)):
                 held.remove(corrected)
+                taken.remove(corrected.name)
                 self._own.add(corrected.id)
-            taken = {axis.name for axis in (*held, *(each[0] for each in named.values()))}
-            inherited = corrected.name if corrected and corrected.name not in former.unclaimed else None
-            new = new._replace(name=_free_name((new.name, inherited), taken))
-            if corrected:
+                inherited = None if corrected.name in former.unclaimed else corrected.name
+                new.name = _claimed_name((new.name, inherited), taken)
                 former.claim(new.name, corrected.name)
-            named[new.identity] = new, corrected, one
+            else:
+                corrected, new.name = None, _claimed_name((new.name,), taken)
+            named[identity] = new, corrected, one
         if former.unclaimed:
             former.claim_by_levels({new.name: one for new, _, one in named.values()})
         return list(named.values())
@@ -153,10 +159,12 @@ class Filing:
         return next((axis for axis in earlier if axis.name == new.name), None)
 
 
-def _path(details: Details) -> str:
-    if not places.is_file(details.source, details.channel):
-        return ""
-    return storable(os.path.abspath(details.source))  # noqa: PTH100 - it also resolves ".."
+def _new_axis(place: Place, one: Measured, offset: int) -> Axis:
+    details, path = one.details, ""
+    if places.is_file(details.source, details.channel):
+        path = storable(os.path.abspath(details.source))  # noqa: PTH100 - it also resolves ".."
+    digest = zlib.crc32(one.packed)
+    return Axis(0, place.axis or "", path, details.channel, details.rms, details.peak, 0, offset, digest)
 
 
 def _row(added: _Added, point: PointRow, where: tuple[int, int]) -> tuple[object, ...]:
@@ -177,9 +185,13 @@ def _row(added: _Added, point: PointRow, where: tuple[int, int]) -> tuple[object
     )
 
 
-def _free_name(wishes: Iterable[str | None], taken: set[str]) -> str:
-    """The first of the wishes that is free, or else the first number."""
-    return next(name for name in chain(wishes, map(str, count(1))) if name and name not in taken)
+def _claimed_name(wishes: Iterable[str | None], taken: list[str]) -> str:
+    """The first of the wishes that is free, or else the first number. It is then taken."""
+    for name in chain(wishes, map(str, count(1))):
+        if name and name not in taken:
+            taken.append(name)
+            return name
+    raise AssertionError("There is always another number.")
 
 
 def _continued(tables: Tables, place: Place) -> Place:

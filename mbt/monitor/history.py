@@ -96,7 +96,7 @@ class History:
         else:
             diagnoses = api.diagnose(batch, asset=asset, point=point, time=time, **options)
         usable, where = places.fileable(diagnoses)
-        measured = [extracting.measured(one) for one in usable]
+        measured = extracting.measured(usable)
         with self.store.open(write=True) as tables:
             for place in {place.home: place for place in where}.values():
                 settle_home(tables, place)

@@ -57,7 +57,7 @@ def of_visit(visit: Visit, judge: Judge) -> tuple[Reading, ...]:
 
 
 def of_diagnosis(diagnosis: Diagnosis) -> Reading:
-    return _reading(diagnosis.channel or "", extracting.measured(diagnosis).details)
+    return _reading(diagnosis.channel or "", extracting.details_of(diagnosis))
 
 
 def _reading(axis: str, details: Details) -> Reading:

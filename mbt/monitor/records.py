@@ -16,6 +16,7 @@ import numpy as np
 from mbt.analysis import shaft
 from mbt.core import levels as iso
 from mbt.core import units
+from mbt.core.bearing import Bearing
 from mbt.core.levels import BAND_EDGES
 from mbt.core.spectra import PackedSpectra
 from mbt.monitor.sources import (
@@ -126,6 +127,11 @@ class Head(NamedTuple):
     deep: int = 0
 
 
+class PackedLines(NamedTuple):
+    lines: tuple[Line, ...] = ()
+    numbers: bytes = b""  # `stored_numbers`: the amplitude and the floor of each
+
+
 Amplitudes = dict[Line, tuple[float, float]]  # the amplitude and the floor of each line
 
 
@@ -135,14 +141,18 @@ def checksum(row: tuple[object, ...]) -> int:
 
 def storable(text: str | None) -> str:
     """A file's name need not be valid Unicode."""
-    return (text or "").encode(errors="backslashreplace").decode()
+    if not text:
+        return ""
+    return text.encode(errors="backslashreplace").decode()
 
 
+@functools.lru_cache(maxsize=256)
 def to_si(unit: str | None) -> float:
     known = units.parse(unit)
     return known.to_si if known and known.to_si else 1.0
 
 
+@functools.lru_cache(maxsize=256)
 def quantity_of(unit: str | None) -> str:
     known = units.parse(unit)
     if known and (known.to_si or known.quantity == units.COUNTS):
@@ -178,43 +188,39 @@ def carrier_lines(source: int, centres: tuple[float, ...]) -> tuple[Line, ...]:
     return tuple(Line(name, rounded(centres[i - i % shared])) for i in range(len(centres)))
 
 
-@functools.lru_cache(maxsize=256)
-def carrier_spans(source: int, centres: tuple[float, ...]) -> list[tuple[Line, slice]]:
-    """Each of the `carrier_lines`, with the bands that count under it."""
-    lines = carrier_lines(source, centres)
-    return [
-        (line, slice(lines.index(line), lines.index(line) + lines.count(line)))
-        for line in dict.fromkeys(lines)
-    ]
-
-
 SHAFT_ORDERS = tuple(Line(source.name, 0.0) for source in SHAFT_LINES)
 VELOCITY_LINE, RMS_LINE = Line("velocity", 0.0), Line("rms", 0.0)
 
 
-def packed(details: Details, iso_class: str | None, head: Head, amplitudes: Amplitudes) -> Measured:
-    """`amplitudes` are in SI units, as far as the unit is known."""
-    rpm, velocity = (
-        math.nan if value is None else min(value, _LARGEST) for value in (head.rpm, head.velocity)
-    )
+def stored_numbers(values: np.ndarray) -> np.ndarray:
+    return np.minimum(values, _LARGEST).astype("<f4", order="C")
+
+
+def packed(
+    details: Details, iso_class: str | None, head: Head, amplitudes: Amplitudes,
+    more: PackedLines = PackedLines(), spectra: PackedSpectra | None = None,  # noqa: B008 - a tuple
+) -> Measured:  # fmt: skip
+    """`amplitudes` are in SI units, as far as the unit is known. `more` lines follow them."""
+    rpm = math.nan if head.rpm is None else min(head.rpm, _LARGEST)
+    velocity = math.nan if head.velocity is None else min(head.velocity, _LARGEST)
     measures = _MEASURES.pack(
-        details.checksum, rpm, velocity, *head.rates, *head.findings, head.state,
+        checksum(details), rpm, velocity, *head.rates, *head.findings, head.state,
         head.bearing_check, head.zone_check, head.zone, head.shaft_zone, head.pattern, bool(details.notes),
         head.deep,
     )  # fmt: skip
     values = list(chain.from_iterable(amplitudes.values()))
-    if max(values, default=0) > _LARGEST:
+    if values and max(values) > _LARGEST:
         values = [min(value, _LARGEST) for value in values]
-    quantity = quantity_of(details.unit)
-    return Measured(
-        details,
-        quantity,
-        iso_class or "",
-        tuple(amplitudes),
-        measures + struct.pack(f"<{len(values)}f", *values),
-    )
+    record = measures + struct.pack(f"<{len(values)}f", *values) + more.numbers
+    lines = (*amplitudes, *more.lines)
+    return Measured(details, quantity_of(details.unit), iso_class or "", lines, record, spectra)
 
 
 def extras(**values: object) -> str:
-    given = {name: value for name, value in values.items() if value}
-    return json.dumps(given) if given else "{}"
+    """As `json.dumps` writes those that are given. A `Bearing` stands for its `to_dict`."""
+    pairs = [
+        f'"{name}": {value._json if isinstance(value, Bearing) else json.dumps(value)}'
+        for name, value in values.items()
+        if value
+    ]
+    return "{" + ", ".join(pairs) + "}"

@@ -120,7 +120,7 @@ def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
     where = places.told_apart(places.places(diagnoses))
     filed, points = by_point(diagnoses, where), []
     with store.in_memory() as tables:
-        Filing().add(tables, zip(where, map(extracting.measured, diagnoses), strict=True))
+        Filing().add(tables, zip(where, extracting.measured(diagnoses), strict=True))
         for (asset, point), visits in filed.items():
             *earlier, latest = visits.values()
             was_faulty = any(one.faults for axes in earlier for one in axes)

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple, Self, cast
 
 from mbt.core.answer import BAD_DATA, INCONCLUSIVE, NORMAL
@@ -21,10 +22,12 @@ _KEPT_A_DAY = 3
 _CHECKSUM = 4  # bytes before the spectra
 _KEPT = "recordings JOIN spectra ON recording = recordings.id"
 _STATE_AT = cast(Any, HEAD.fields)["state"][1] + 1  # the byte of a record, as SQL counts
+# Those that have spectra, and those from some id on
 _OF_DAY = f"""SELECT recordings.id, time, substr(packed, start + {_STATE_AT}, 1) != X'{STOPPED:02x}',
-    verdict NOT IN ('{NORMAL}', '{INCONCLUSIVE}', '{BAD_DATA}'), coalesce(rms, 0)
-    FROM {_KEPT} JOIN chunks ON chunks.id = chunk
-    WHERE recordings.point = ? AND time >= ? AND time < ? AND NOT replaced ORDER BY time"""
+    verdict NOT IN ('{NORMAL}', '{INCONCLUSIVE}', '{BAD_DATA}'), coalesce(rms, 0), recording IS NOT NULL
+    FROM recordings LEFT JOIN spectra ON recording = recordings.id CROSS JOIN chunks ON chunks.id = chunk
+    WHERE recordings.point = ? AND time >= ? AND time < ? AND NOT replaced
+    AND (recording IS NOT NULL OR recordings.id >= ?) ORDER BY time"""
 
 
 class _Candidate(NamedTuple):
@@ -33,6 +36,7 @@ class _Candidate(NamedTuple):
     is_running: bool
     has_fault: bool
     rms: float
+    has_spectra: bool
 
 
 class _Row(NamedTuple):
@@ -49,23 +53,28 @@ def _checksum(recording: int, packed: bytes) -> bytes:
     return zlib.crc32(packed, recording & 0xFFFFFFFF).to_bytes(_CHECKSUM)
 
 
-def keep(tables: Tables, spectra: Iterable[tuple[int, PackedSpectra]]) -> None:
-    """By the ids of their recordings."""
-    rows = [(recording, _checksum(recording, packed) + packed) for recording, packed in spectra]
-    tables.database.executemany("REPLACE INTO spectra VALUES (?, ?)", rows)
-
-
-def thin(tables: Tables, point: int, stamps: Iterable[int]) -> None:
-    """On the days of some times. The worst visit is the loudest of those with a fault, or else of all."""
+def keep(tables: Tables, point: int, stamps: Iterable[int], new: dict[int, PackedSpectra]) -> None:
+    """Store spectra by the ids of their recordings, and thin out the days of their visits' `stamps`."""
+    first_new, dropped = min(new), set[int]()
     for day in {stamp // times.DAY for stamp in stamps}:
-        ends = day * times.DAY, (day + 1) * times.DAY
-        rows = list(map(_Candidate._make, tables.database.execute(_OF_DAY, (point, *ends))))
-        if len({row.time for row in rows}) > _KEPT_A_DAY:
-            running = [row for row in rows if row.is_running] or rows
-            worst = max(running, key=lambda row: (row.has_fault, row.rms))
-            kept = {running[0].time, running[-1].time, worst.time}
-            dropped = [(row.recording,) for row in rows if row.time not in kept]
-            tables.database.executemany("DELETE FROM spectra WHERE recording = ?", dropped)
+        rows = tables.database.execute(_OF_DAY, (point, day * times.DAY, (day + 1) * times.DAY, first_new))
+        candidates = [row for row in map(_Candidate._make, rows) if row.has_spectra or row.recording in new]
+        spare = _spare(candidates)
+        dropped.update([row.recording for row in spare])
+        stored = [(row.recording,) for row in spare if row.has_spectra]
+        tables.database.executemany("DELETE FROM spectra WHERE recording = ?", stored)
+    kept = [(number, _checksum(number, own) + own) for number, own in new.items() if number not in dropped]
+    tables.database.executemany("REPLACE INTO spectra VALUES (?, ?)", kept)
+
+
+def _spare(day: list[_Candidate]) -> list[_Candidate]:
+    """The worst visit is the loudest of those with a fault, or else of all."""
+    if len({row.time for row in day}) <= _KEPT_A_DAY:
+        return []
+    running = [row for row in day if row.is_running] or day
+    worst = max(running, key=attrgetter("has_fault", "rms"))
+    kept = {running[0].time, running[-1].time, worst.time}
+    return [row for row in day if row.time not in kept]
 
 
 class Kept(NamedTuple):

@@ -149,14 +149,14 @@ class Tables:
 
     def setup_id(self, setup: Setup) -> int:
         """Of a setup, which is added if it is new."""
-        if setup not in self._setup_ids:
+        if (number := self._setup_ids.get(setup)) is None:
             values = (*setup[:3], json.dumps(setup.lines))
             query = "SELECT id FROM setups WHERE (axis, quantity, iso_class, lines) = (?, ?, ?, ?)"
             if (row := self.database.execute(query, values).fetchone()) is None:
                 row = (self.next_id("setups"), *values)
                 self.put("setups", row)
-            self._setup_ids[setup] = row[0]
-        return self._setup_ids[setup]
+            number = self._setup_ids[setup] = row[0]
+        return number
 
     def details(self, recording: int, expected_checksum: int) -> Details:
         row = self.database.execute(

@@ -16,8 +16,10 @@ _CLOCK_ERROR = timedelta(minutes=10)
 
 def stamp(time: datetime) -> tuple[int, int]:
     """Microseconds since 1970, in UTC if the time has a zone, and the zone's seconds east of UTC."""
-    local, offset = (time.replace(tzinfo=None) - _EPOCH) // _MICROSECOND, time.utcoffset()
-    return (local, NAIVE) if offset is None else (local - offset // _MICROSECOND, int(offset.total_seconds()))
+    if (offset := time.utcoffset()) is None:
+        return (time - _EPOCH) // _MICROSECOND, NAIVE
+    local = (time.replace(tzinfo=None) - _EPOCH) // _MICROSECOND
+    return local - offset // _MICROSECOND, int(offset.total_seconds())
 
 
 def moment(time: int, offset: int) -> datetime:

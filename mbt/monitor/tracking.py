@@ -35,7 +35,7 @@ def track(history: History, entries: Sequence[Entry], runner: Runner) -> Tracked
     with contextlib.closing(runner.batches(entries, skip=held | doubtful.keys())) as batches:
         for batch in batches:
             with history.store.open(write=True) as tables:
-                accepted: list[tuple[places.Place, records.Measured]] = []
+                accepted, filed = [], []
                 for i, rows in sorted(batch.items()):
                     refusals |= dict.fromkeys(row.reason for row in rows if row.model is None)
                     try:
@@ -47,12 +47,13 @@ def track(history: History, entries: Sequence[Entry], runner: Runner) -> Tracked
                     except InputError as error:
                         refusals[str(error)] = None
                         continue
-                    accepted += zip(where, map(extracting.measured, usable), strict=True)
+                    accepted.extend(usable)
+                    filed.extend(where)
                     if any(row.model for row in rows):
                         stored.add(i)
                     if all(row.model for row in rows):  # Otherwise it may be readable next time.
                         tables.hold([files[i]])
-                filing.add(tables, accepted)
+                filing.add(tables, zip(filed, extracting.measured(accepted), strict=True))
     return Tracked(list(refusals), len(stored))
 
 

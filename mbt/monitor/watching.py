@@ -82,7 +82,8 @@ class Watch:
             was_current = tables.seals() == self._seals
             machines, unsettled = defaultdict[str, set[int]](set), set()
             filed = [pair for axes in visits for pair in zip(places.places(axes), axes, strict=True)]
-            Filing().add(tables, [(place, extracting.measured(axis)) for place, axis in filed])
+            measured = extracting.measured([axis for _, axis in filed])
+            Filing().add(tables, zip((place for place, _ in filed), measured, strict=True))
             for place, axis in filed:
                 machines[name_key(place.asset)].add(times.stamp(place.time)[0])
                 if axis.urgency != OK:
