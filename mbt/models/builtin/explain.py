@@ -114,7 +114,7 @@ def gather(
     band = loudest_band(measured, index, weights)
     envelope = envelopes.of_band(spectra, chosen.grid, chosen.length, band, rate or 0.0, measured.angle)
     # Of the band's three wavelets, the one in which the lines stand clearest
-    lines = measured.cells[index, order_map.COLUMN["line"] :: len(order_map.COLUMN), : bank.ENVELOPES]
+    lines = measured.cells[index][order_map.COLUMN["line"] :: len(order_map.COLUMN), : bank.ENVELOPES]
     view = int((lines[:, band :: bank.BANDS] + LINE).prod(axis=0).argmax())
     snr = spectra.snr[0, view * bank.BANDS + band]
     over_floor = np.sqrt(snr)

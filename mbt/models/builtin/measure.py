@@ -280,12 +280,15 @@ def loudest_band(measured: Measurement, index: int, weights: np.ndarray | None =
     Whitening makes strong impacts equally plain in every band, and their amplitude tells where they ring.
     """
     amplitudes = measured.amplitudes[index, 1]
-    return int((amplitudes if weights is None else amplitudes**2 * (weights + 0.1 * weights.mean())).argmax())
+    if weights is not None:
+        amplitudes = amplitudes**2 * (weights + 0.1 * weights.mean())
+    loudness = amplitudes.tolist()
+    return loudness.index(max(loudness))  # NumPy's argmax would hand the GIL to another thread.
 
 
 def lines_found(measured: Measurement, index: int, band: int) -> tuple[int, int]:
     """How many of a comb's harmonics, and of their sidebands, stand clear in any wavelet of a band."""
-    views = measured.cells[index, :, band : bank.ENVELOPES : bank.BANDS]
+    views = measured.cells[index][:, band : bank.ENVELOPES : bank.BANDS]
     is_clear = (np.maximum.reduce(views, axis=1) >= LINE).tolist()
     line, below, above = [sum(is_clear[cell :: len(COLUMN)]) for cell in _LINE_CELLS[_load(measured, index)]]
     return line, below + above
@@ -298,7 +301,7 @@ def _load(measured: Measurement, index: int) -> str:
 
 def is_smooth(measured: Measurement, index: int) -> bool:
     """Whether a comb is a swell's: its harmonics die away after the second, and it has no sidebands."""
-    cells = measured.cells[index, :, bank.WIDE].reshape(combs.HARMONICS, len(COLUMN), bank.BANDS)
+    cells = measured.cells[index][:, bank.WIDE].reshape(combs.HARMONICS, len(COLUMN), bank.BANDS)
     cells = cells[..., cells[0, COLUMN["line"]].argmax()]
     first, _, third, fourth = cells[:, COLUMN["line"]].tolist()
     load = _load(measured, index)

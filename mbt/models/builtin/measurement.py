@@ -65,7 +65,7 @@ class Measurement(NamedTuple):
     relief_db: float  # of the signal's noise floor: its largest rise, which only a resonance makes
     combs: tuple[MeasuredComb, ...]  # one for each candidate
     images: Array  # (candidates, *order_map.SHAPE); on a GPU if they were made there and no spectra are kept
-    cells: np.ndarray  # (candidates, harmonics times order_map.COLUMN, rows)
+    cells: np.ndarray | list[np.ndarray]  # for each candidate, (harmonics times order_map.COLUMN, rows)
     amplitudes: np.ndarray  # (candidates + 1, 3, bands), as order_map.Maps has them
     lines: tuple[Line, ...]  # of the machine's other parts
     angle: np.ndarray | None  # by which the envelopes were resampled, as `bank.warp` takes it

@@ -44,14 +44,14 @@ def together(decisions: Sequence[Decision]) -> Decision:
     probabilities = [_probability(index, best[index], voters) for index in range(most)]
     sources = [each.case.measured for each in best]
     heard = [each.case.measured for each in voters]
-    likeliest = best[int(np.argmax(probabilities))]
+    likeliest = best[probabilities.index(max(probabilities))]
     base = likeliest if any(likeliest is each for each in voters) else voters[0]
     measured = base.case.measured._replace(
         combs=tuple(
             source.combs[index]._replace(cover=_cover(index, heard)) for index, source in enumerate(sources)
         ),
         lines=tuple(line for source in heard for line in source.lines),
-        cells=np.array([source.cells[index] for index, source in enumerate(sources)]),
+        cells=[source.cells[index] for index, source in enumerate(sources)],
         amplitudes=np.array(
             [*(source.amplitudes[index] for index, source in enumerate(sources)), heard[0].amplitudes[-1]]
         ),

@@ -21,7 +21,7 @@ _LEAD = 2.0  # of one kind of sideband over the other
 def bear_out(measured: Measurement, index: int) -> bool:
     """Whether a comb has the sidebands of its candidate's part, in the band that shows it best."""
     part, bearing = measured.combs[index].candidate
-    cells = measured.cells[index, :, : bank.ENVELOPES].reshape(-1, len(COLUMN), bank.ENVELOPES)
+    cells = measured.cells[index][:, : bank.ENVELOPES].reshape(-1, len(COLUMN), bank.ENVELOPES)
     scores = np.log(np.maximum(1, cells / _NOISE_SNR)).sum(axis=0)  # (columns, rows)
     scores = scores[:, scores[COLUMN["line"]].argmax()]
     line = scores[COLUMN["line"]]
