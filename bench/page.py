@@ -30,6 +30,18 @@ CPU_ROWS = [
     ("shapley[svm-500-*", "SHAP for an SVM, 500 rows", "`shap`"),
     ("shapley[svm-1-*", "SHAP for an SVM, one row", "`shap`"),
 ]
+# The built-in model against itself: the gates, and what they compare
+COST_ROWS = [
+    ("builtin_on_a_route", "64 records, each with its own speed and length, against one array"),
+    ("builtin_on_sensors", "21 sensors of three axes, each at its own speed, against one array of 63"),
+    ("tracked_speed[*-1-*", "A speed that is tracked against a steady one, for 1 s"),
+    ("tracked_speed[*-10-*", "The same for 10 s"),
+    ("tacho[1-*", "A tacho against a steady speed, for 1 s"),
+    ("tacho[10-*", "The same for 10 s"),
+    ("builtin_evidence[*", "`explain=True` against the default"),
+    ("real_recordings[*", "Each rig's real recordings against simulated ones of their size"),
+    ("adding_256_arrays*", "`history.add` of 256 records against `diagnose`"),
+]
 README_ROWS = [row for row in CPU_ROWS if row[1].startswith(("`compact`", "SHAP"))]
 GPU_ROWS = [
     (
@@ -72,11 +84,16 @@ def figure(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def measured(results, pattern):
-    """The gate's row, or None if it was skipped or failed before it was timed."""
+def all_measured(results, pattern):
+    """The gates' rows, less those that were skipped or failed before they were timed."""
     expression = re.escape(pattern).replace(r"\*", ".*")
-    found = (row for name, row in results["gates"].items() if re.fullmatch(expression, name))
-    return next((row for row in found if "cold_ms" in row), None)
+    return [
+        row for name, row in results["gates"].items() if re.fullmatch(expression, name) and "cold_ms" in row
+    ]
+
+
+def measured(results, pattern):
+    return next(iter(all_measured(results, pattern)), None)
 
 
 def processor(machine):
@@ -149,6 +166,34 @@ def cpu_block(results):
     return [*tables, "", verdict(results), hardware(results["machine"])]
 
 
+def costs_block(results):
+    rows = []
+    for pattern, case in COST_ROWS:
+        if gates := sorted(all_measured(results, pattern), key=lambda row: -row["ratio"]):
+            costs = dict.fromkeys(figure(1 / row["ratio"]) for row in (gates[0], gates[-1]))
+            target = gates[-1]["target"]
+            rows.append(
+                [case, marked(" to ".join(costs), gates[-1]), figure(1 / target) if target else "none"]
+            )
+        else:
+            rows.append([case, "not measured", ""])
+    lines = table(("Case", "Times the cost:", "Target:"), rows)
+    if row := measured(results, "builtin_on_two_threads*"):
+        one, two = (row["peers_ms"][name] for name in row["shown"])
+        gain = marked(f"{figure(row['ratio'])} times as fast as one", row)
+        lines += [
+            "",
+            f"On 64 records, two threads are {gain}, against a target of {figure(row['target'])}.",
+            f"The envelope kernel alone, with no Python in it, gains {figure(one / two)} times here.",
+        ]
+    if first := results["gates"].get("builtin_first_call"):
+        seconds = marked(f"{figure(first['seconds'])} s", first)
+        lines.append(
+            f"The first call after installing compiles the kernels, and takes {seconds} of the 8 s allowed."
+        )
+    return lines
+
+
 def readme_block(results):
     lead = f"On {processor(results['machine'])}, beside each peer in the same run:"
     return [lead, "", *builtin_table(results), "", *others_table(results, README_ROWS)]
@@ -186,21 +231,25 @@ def chart(results):
     picture.savefig(PAGE.parent / "images/speed.png", dpi=100)
 
 
-BLOCKS = {"cpu": {PAGE: cpu_block, README: readme_block}, "gpu": {PAGE: gpu_block}}
+# For each device: the page, the name of a place in it, and what fills that
+BLOCKS = {
+    "cpu": [(PAGE, "cpu", cpu_block), (PAGE, "costs", costs_block), (README, "cpu", readme_block)],
+    "gpu": [(PAGE, "gpu", gpu_block)],
+}
 
 
-def with_block(text, device, lines):
-    before, start, rest = text.partition(f"<!-- {device} -->\n")
-    _, end, after = rest.partition(f"\n<!-- end of {device} -->")
-    assert end, f"the page has no place for the {device}'s timings"
+def with_block(text, place, lines):
+    before, start, rest = text.partition(f"<!-- {place} -->\n")
+    _, end, after = rest.partition(f"\n<!-- end of {place} -->")
+    assert end, f"the page has no place called {place}"
     return before + start + "\n".join(lines) + end + after
 
 
 def main():
     for device, blocks in BLOCKS.items():
         if results := read(latest(device)) or read(published(device)):
-            for path, block in blocks.items():
-                path.write_text(with_block(path.read_text(), device, block(results)))
+            for path, place, block in blocks:
+                path.write_text(with_block(path.read_text(), place, block(results)))
             write(published(device), results)
             if device == "cpu":
                 chart(results)

@@ -10,6 +10,8 @@ import pytest
 
 import mbt
 from bench import envelope_peer
+from mbt_kernels._cpu import threads
+from mbt_kernels.envelope import bank, cpu
 
 FAULTS = ("outer", "normal", "inner", "normal")
 
@@ -52,11 +54,27 @@ def test_builtin_diagnosis(race, count, seconds, fs, target):
 def test_builtin_on_two_threads_against_one(race):
     labels, samples, options = simulated(64, 1, 25_600)
 
-    def on(threads):
-        with mock.patch.dict(os.environ, OMP_NUM_THREADS=threads):
-            return mbt.diagnose(samples, **options)
+    grid = bank.Grid.of(25_600, 25_600.0, 30, 700)
 
-    race(lambda: on("2"), {"one thread": lambda: on("1")}, check=labelled(*labels), target=1.8)
+    def diagnoses():
+        return mbt.diagnose(samples, **options)
+
+    def spectra():
+        """What the machine's second core is worth with nothing to share. A virtual one may be half a core."""
+        return threads.each(lambda rows: cpu.spectra(rows, grid).means, np.split(samples, 8))
+
+    def on(count, job):
+        with mock.patch.dict(os.environ, OMP_NUM_THREADS=count):
+            return job()
+
+    race(
+        lambda: on("2", diagnoses),
+        {"one thread": lambda: on("1", diagnoses)},
+        shown={"spectra on one thread": lambda: on("1", spectra), "spectra on two": lambda: on("2", spectra)},
+        check=labelled(*labels),
+        target=1.8,
+        rounds=5,
+    )
 
 
 def test_builtin_on_a_route(race):
@@ -72,6 +90,22 @@ def test_builtin_on_a_route(race):
     ]
     alike = {"one array": lambda: mbt.diagnose(samples, **options)}
     race(lambda: mbt.diagnose(route, device="cpu"), alike, check=labelled(*labels), target=1 / 1.3)
+
+
+def test_builtin_on_sensors(race):
+    """Three axes are searched for their speed, and then two again at the speed of the third."""
+    (_, samples, options), rng = simulated(63, 1, 25_600), np.random.default_rng(0)
+    labels, axes = [], []
+    for sensor, rpm in enumerate(rng.uniform(1_400, 2_144, 21)):
+        label = FAULTS[sensor % len(FAULTS)]
+        shaking = mbt.simulate(label, fs=25_600, rpm=rpm, seconds=1, seed=sensor).samples
+        for axis in "xyz":
+            heard = np.float32(shaking + rng.normal(0, shaking.std() / 4, len(shaking)))
+            names = {"asset": f"pump {sensor}", "point": "DE", "channel": axis}
+            axes.append(mbt.Recording(heard, 25_600, rpm=rpm, bearing="6205", **names))
+            labels.append(label)
+    alike = {"one array": lambda: mbt.diagnose(samples, **options)}
+    race(lambda: mbt.diagnose(axes, device="cpu"), alike, check=labelled(*labels))
 
 
 @pytest.mark.parametrize(("fs", "seconds"), [(20_480, 1), (12_000, 10)])
