@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from mbt.core.evidence import Envelope
-from mbt_kernels.envelope import bank, cpu
+from mbt_kernels.envelope import bank, by_angle, cpu
 from mbt_kernels.envelope.peaks import LINE
 
 _HALF_BAND = 2**0.6  # The widest wavelet passes half its power over 1.2 octaves.
@@ -27,9 +27,8 @@ def of_band(
     angle: np.ndarray | None = None,
 ) -> Envelope:
     """From the first stretch of `spectra`. At most one impact is found in each period of `rate_hz`."""
-    real, imaginary = spectra.lines[0, bank.PLAIN.start + band]
-    lines = real + 1j * imaginary
-    amplitudes = 2 * np.abs(lines) * spectra.mean_envelopes(length)[0, band]
+    lines = spectra.lines[0, bank.PLAIN.start + band]
+    amplitudes = np.sqrt(lines[0] ** 2 + lines[1] ** 2) * (2 * spectra.mean_envelopes(length)[0, band])
     amplitudes[:_MEAN_LOBE] = 0
     low, high = band_edges(grid.fs)[band].tolist()
     times = _impacts(lines, length / grid.size, rate_hz * grid.size / grid.fs) if rate_hz else np.empty(0)
@@ -39,21 +38,36 @@ def of_band(
     return Envelope((low, high), frequencies, amplitudes, times * (grid.size / grid.fs))
 
 
-def _impacts(lines: np.ndarray, filled: float, rate: float) -> np.ndarray:
-    """Where an envelope peaks clear of its noise, as shares of the transform. `rate` is in bins."""
-    import scipy.fft
-    from scipy.ndimage import maximum_filter1d
-
-    points = scipy.fft.next_fast_len(6 * len(lines), real=True)
-    count = int(points * filled)
+@functools.lru_cache(maxsize=8)
+def _untapering(count: int) -> np.ndarray:
     taper = np.sin(np.arange(0.5, count, dtype=np.float32) * np.float32(np.pi / count))
-    envelope = scipy.fft.irfft(lines, points)[:count] / np.maximum(taper, 0.1)
-    summits = np.flatnonzero(envelope == maximum_filter1d(envelope, 2 * int(0.55 * points / rate) + 1))
-    some = envelope[:: max(1, count // 2000)]
-    low, middle = np.partition(some, (len(some) // 6, len(some) // 2))[[len(some) // 6, len(some) // 2]]
+    return 1 / np.maximum(taper, 0.1)
+
+
+def _highest_within(values: np.ndarray, reach: int) -> np.ndarray:
+    """The highest of `values` up to `reach` from each. Every pass doubles the span that is covered."""
+    edge = np.full(reach, -np.inf, values.dtype)
+    highest, span = np.concatenate([edge, values, edge]), 1
+    while step := min(span, 2 * reach + 1 - span):
+        highest, span = np.maximum(highest[:-step], highest[step:]), span + step
+    return highest
+
+
+def _impacts(lines: np.ndarray, filled: float, rate: float) -> np.ndarray:
+    """Where an envelope peaks clear of its noise, as shares of the transform.
+
+    lines: (2, bins). rate: in bins.
+    """
+    (tapered,) = by_angle.series_of(lines[None], 6 * lines.shape[1])
+    points = len(tapered)
+    count = int(points * filled)
+    envelope = tapered[:count] * _untapering(count)
+    (summits,) = (envelope == _highest_within(envelope, int(0.55 * points / rate))).nonzero()
+    some, heights = np.sort(envelope[:: max(1, count // 2000)]), envelope[summits]
+    low, middle = some[len(some) // 6], some[len(some) // 2]
     # Where the ringing fills the gaps no noise is to be seen, and the summits set their own scale.
-    typical = np.sort(envelope[summits])[len(summits) // 2]
-    return summits[envelope[summits] >= min(middle + 4 * (middle - low), 0.9 * typical)] / points
+    typical = np.sort(heights)[len(summits) // 2]
+    return summits[heights >= min(middle + 4 * (middle - low), 0.9 * typical)] / points
 
 
 def best_envelope(samples: np.ndarray, fs: float, highest_hz: float) -> Envelope:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from mbt.analysis.speed import knots_of, through
-from mbt_kernels.envelope.by_angle import quick_size
 from mbt_kernels.tracking import cpu
 from mbt_kernels.tracking.axis import APART, HOPS, LOWEST_ORDER, PADDING, STEP, STRIDE, Axis, frame_count
 
@@ -49,6 +48,12 @@ def likely_gain(series: np.ndarray, lines: np.ndarray, revolutions: float) -> fl
     return float(((1 + shorter * excess) / _peakiness(lines, int(_BESIDE * shorter))).max())
 
 
+def _quick_size(least: float) -> int:
+    """The next of four sizes in each octave, so that few plans serve and each has one odd pass at most."""
+    unit = 1 << max(4, math.ceil(least).bit_length() - 3)
+    return unit * math.ceil(least / unit)
+
+
 def track(series: np.ndarray, revolutions: float, top_order: float) -> np.ndarray:
     """The shaft's angle, from 0 to 1, at even times through `series`: (rows, points), 4 to a top cycle.
 
@@ -57,7 +62,7 @@ def track(series: np.ndarray, revolutions: float, top_order: float) -> np.ndarra
     that angle, which sharpens their lines, and are aligned once more.
     """
     turns = min(_FRAME_TURNS, revolutions / 4)
-    width = max(64, quick_size(_POINTS_PER_CYCLE * top_order * turns))
+    width = max(64, _quick_size(_POINTS_PER_CYCLE * top_order * turns))
     strides = math.ceil(revolutions / turns * width / STRIDE)
     share = width / (strides * STRIDE)  # of the whole that a frame covers
     axis = Axis.of(width, share * revolutions, int(top_order * share * revolutions * PADDING))

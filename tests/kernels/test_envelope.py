@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mbt.models.builtin.known import sought
-from mbt_kernels.envelope import bank, combs, cpu, order_map, reference, speed
+from mbt_kernels.envelope import bank, by_angle, combs, cpu, order_map, reference, speed
 from mbt_kernels.survey import Sought
 from mbt_kernels.survey import cpu as survey
 
@@ -30,20 +30,39 @@ def error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("by_angle", [False, True])
+@pytest.mark.parametrize("is_by_angle", [False, True])
 @pytest.mark.parametrize(("length", "top_hz"), [(257, 3000), (5_003, 800), (20_480, 6000), (37_001, 500)])
-def test_a_batch_matches_the_reference(length, top_hz, by_angle):
+def test_a_batch_matches_the_reference(length, top_hz, is_by_angle):
     samples = np.stack([impacts(length, 400 - 90 * seed, seed) * 10.0**seed + seed for seed in range(3)])
     grid = bank.Grid.of(length, FS, 30, top_hz)
-    angle = np.cumsum(np.linspace(0.9, 1.1, length)) if by_angle else None
+    angle = np.cumsum(np.linspace(0.9, 1.1, length)) if is_by_angle else None
     found, expected = cpu.spectra(samples, grid, angle), reference.spectra(samples, grid, angle)
     # A magnitude is not band-limited, so at a band's own width a little of it folds back.
     bounds = {"lines": 0.02, "snr": 0.15, "floors": 0.05, "means": 2e-3}
     for name, ours, theirs in zip(found._fields, found, expected, strict=True):
         assert ours.shape == theirs.shape
         assert error(ours, theirs) < bounds.get(name, 1e-4), name
-    if not by_angle:
+    if not is_by_angle:
         assert error(found.lines[:, bank.WIDE], expected.lines[:, bank.WIDE]) < 1e-5
+
+
+@pytest.mark.parametrize("slowest", [0.0, 0.1, 0.7])
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_low_lines_are_resampled_closely_even_where_the_shaft_stands(slowest, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    samples, grid = modulated(40_000, 20)[None], bank.Grid.of(40_000, FS, 30, 1500)
+    angle = np.cumsum(np.maximum(1 + 2 * np.sin(np.linspace(-1, 9, 77)), slowest))
+    found, expected = (each.spectra(samples, grid, angle).lines for each in (cpu, reference))
+    assert error(found[0, bank.PLAIN][5, :, :200], expected[0, bank.PLAIN][5, :, :200]) < 2e-3
+
+
+@pytest.mark.parametrize(("rows", "bins", "least"), [(1, 16, 96), (2, 304, 1216), (3, 2000, 4100)])
+def test_series_are_the_inverse_transforms_of_their_lines(rows, bins, least):
+    lines = np.random.default_rng(bins).standard_normal((rows, 2, bins), np.float32)
+    lines[:, 1, 0] = 0
+    series = by_angle.series_of(lines, least)
+    expected = np.fft.irfft(lines[:, 0] + 1j * lines[:, 1], series.shape[1], norm="ortho")
+    assert series.shape[1] >= least and error(series, expected) < 1e-5
 
 
 def test_steady_spectra_are_resampled_as_if_made_by_angle_and_stay_as_they_were():

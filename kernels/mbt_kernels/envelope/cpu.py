@@ -39,6 +39,7 @@ from mbt_kernels.envelope.long_fft import BLOCK, FACTORS, PLACES, RADICES, first
 
 Floats = np.ndarray
 _SAMPLES_PER_THREAD = 16_000  # With fewer, one more thread costs more than it saves.
+_POINTS_PER_THREAD = 4000  # The same, of a series that is resampled
 _RAMP = np.arange(LANES, dtype=np.float32) + np.float32(0.5)
 _CEILINGS = np.array([view.ceiling for view in bank.VIEWS.values()], np.float32)
 _SQUARED = np.array([view.squared for view in bank.VIEWS.values()])
@@ -119,8 +120,7 @@ def spectra(samples: np.ndarray, grid: bank.Grid, angle: np.ndarray | None = Non
     operands, counters, seats, out = prepared(samples, grid, angle is None)
     jobs.together(_of_all, (len(samples), operands), counters, seats)
     if angle is not None:
-        by_angle.resample(out.lines, grid, samples.shape[1], angle)
-        _all_over_floors(out.lines, bank.limits(grid.size, grid.fs).least, grid.block, out.snr, out.floors)
+        _resample(out.lines, grid, samples.shape[1], angle, out)
     return out
 
 
@@ -128,10 +128,23 @@ def resampled(steady: bank.Spectra, grid: bank.Grid, length: int, angle: np.ndar
     """What `spectra` gives with an `angle`, from what it gave without. `steady` stays as it is."""
     lines = workspace.floats("resampled lines", *steady.lines.shape)
     snr, floors = workspace.floats("resampled snr", *steady.snr.shape), np.empty_like(steady.floors)
-    lines[:] = steady.lines
-    by_angle.resample(lines, grid, length, angle)
-    _all_over_floors(lines, bank.limits(grid.size, grid.fs).least, grid.block, snr, floors)
-    return steady._replace(lines=lines, snr=snr, floors=floors)
+    out = steady._replace(lines=lines, snr=snr, floors=floors)
+    _resample(np.ascontiguousarray(steady.lines), grid, length, angle, out)
+    return out
+
+
+def _resample(lines: Floats, grid: bank.Grid, length: int, angle: np.ndarray, out: bank.Spectra) -> None:
+    """Fill the lines, SNRs and floors of `out`, from `lines` that were taken by time."""
+    plan = by_angle.plan(grid.bins)
+    points = len(plan.gains)
+    team = jobs.team_size(min(_PAIRS // 3, 1 + points // _POINTS_PER_THREAD))
+    operands = (
+        lines, read_only(angle, np.float64), (length - 1) * points / grid.size, plan,
+        np.empty(points // LANES, np.intp), workspace.floats("offsets", points),
+        *by_angle.work_arrays(points, team), bank.limits(grid.size, grid.fs).least, grid.block,
+        out.lines, out.snr, out.floors,
+    )  # fmt: skip
+    jobs.together(_all_by_angle, operands, jobs.counters(0), range(team))
 
 
 @in_place
@@ -382,9 +395,32 @@ def _over_floors(parts: Floats, least: float, block: int, snr: Floats, edges: Fl
         store(snr, k, (re * re + im * im) * load(snr, k))
 
 
+_warp, _resample_pair = linked(by_angle.warp), linked(by_angle.resample)
+
+
 @in_place
-def _all_over_floors(lines: Floats, least: Floats, block: int, snr: Floats, floors: Floats) -> None:
+def _all_by_angle(
+    by_time: Floats, angle: np.ndarray, last: float, plan: by_angle.Plan, bases: np.ndarray, offsets: Floats,
+    works: Floats, series: Floats, least: Floats, block: int, lines: Floats, snr: Floats, floors: Floats,
+    counters: np.ndarray, bell: np.ndarray, seat: int,
+) -> None:  # fmt: skip
+    """The first job finds the times. The signal's row goes alone, since its rounding would drown another."""
     keep_small()
-    for item in range(len(lines)):
-        for row in range(ROWS):
-            _over_floors(lines[item, row], least[row], block, snr[item, row], floors[item, row])
+    jobs.enter(counters, bell, seat)
+    job, total_jobs = jobs.count(counters, 0), 1 + len(lines) * _JOBS
+    while job < total_jobs:
+        if job == 0:
+            _warp(angle, last, bases, offsets)
+        else:
+            jobs.wait_for(counters, np.intp(1))
+            item, one = (job - 1) // _JOBS, (job - 1) % _JOBS * 2
+            other = min(one + 1, SIGNAL)
+            _resample_pair(
+                by_time[item], one, other, plan, bases, offsets, works[seat], series[seat], lines[item]
+            )
+            for row in range(one, other + 1):
+                _over_floors(lines[item, row], least[row], block, snr[item, row], floors[item, row])
+        jobs.count(counters, jobs.DONE)
+        job = jobs.count(counters, 0)
+    if seat == 0:
+        jobs.wait_for(counters, total_jobs)

@@ -5,14 +5,33 @@ import math
 
 import numpy as np
 
-from mbt_kernels._cpu import fft, workspace
+from mbt_kernels._cpu import fft, jobs, workspace
 from mbt_kernels._cpu.fft import POINT
 from mbt_kernels._cpu.jit import helper
-from mbt_kernels._cpu.simd import LANES, full, keep_small, load, log, sqrt, store, total, transpose_tile
+from mbt_kernels._cpu.picking import floor, pick
+from mbt_kernels._cpu.simd import (
+    LANES,
+    full,
+    keep_small,
+    largest,
+    load,
+    log,
+    maximum,
+    minimum,
+    smallest,
+    sqrt,
+    store,
+    total,
+    transpose_tile,
+)
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.tracking.axis import APART, FARTHEST_COST, HOPS, KEENNESS, PADDING, STRIDE, Axis, frame_count
 
 Floats = np.ndarray
+_RAMP = np.arange(STRIDE, dtype=np.float32)
+_FRAMES_PER_THREAD = 64  # With fewer, one more thread costs more than it saves.
+_LAGS = 12  # that are scored together
+_LEAST_SHARE = 0.1  # of the best score. To the power of KEENNESS, less would be a subnormal number.
 
 
 @functools.lru_cache(maxsize=16)
@@ -26,28 +45,35 @@ def _plan(width: int) -> tuple[fft.Plan, np.ndarray, Floats]:
 def log_spectra(series: Floats, times: np.ndarray, axis: Axis) -> Floats:
     """As the reference. The result lies in this thread's workspace until its next call."""
     count, hop = frame_count(len(times), axis.width), axis.width // HOPS
-    padded = count + -count % POINT
-    warped = workspace.floats("warped", len(series), (padded + HOPS) * hop)
-    spectra = workspace.floats("log spectra", padded, len(axis.places))
-    work = workspace.floats("frames", 3, PADDING * axis.width * POINT)
-    _log_spectra(series, times, axis, *_plan(axis.width), warped, work, spectra)
+    rows, points = series.shape
+    source = workspace.floats("tracked series", rows, points + 2 * LANES)  # A last vector reaches past them.
+    source[:, :points] = series
+    team = jobs.team_size(1 + count // _FRAMES_PER_THREAD)
+    warped = workspace.floats("warped", team, STRIDE * math.ceil((POINT + HOPS) * hop / STRIDE))
+    work = workspace.floats("frames", team, 3, PADDING * axis.width * POINT)
+    spectra = workspace.floats("log spectra", count + -count % POINT, len(axis.places))
+    operands = (source, times, axis, *_plan(axis.width), warped, work, spectra)
+    jobs.together(_log_spectra, operands, jobs.counters(0), range(team))
     return spectra[:count]
 
 
 @helper
-def _read(series: Floats, times: np.ndarray, warped: Floats) -> None:
+def _read(source: Floats, times: np.ndarray, out: Floats) -> None:
+    """Past the last of `times` come zeros."""
     keep_small()
-    for row in range(len(series)):
-        source, out = series[row], warped[row]
-        for knot in range(len(times) - 1):
-            time, step = times[knot], (times[knot + 1] - times[knot]) / STRIDE
-            for i in range(knot * STRIDE, (knot + 1) * STRIDE):
-                point = np.uint32(np.int32(time))
-                left = source[point]
-                out[np.uint32(i)] = left + np.float32(time - point) * (source[point + np.uint32(1)] - left)
-                time += step
-        for i in range((len(times) - 1) * STRIDE, len(out)):
-            out[i] = 0
+    for at in range(0, len(out), LANES):
+        knot, value = at // STRIDE, full(out, 0)
+        if knot < len(times) - 1:
+            step = (times[knot + 1] - times[knot]) / STRIDE
+            time = times[knot] + at % STRIDE * step
+            offsets = load(_RAMP, 0) * step + (time - int(time))
+            places = floor(offsets)
+            fractions = offsets - places
+            for start in range(int(time), int(time) + int(largest(places)) + 1, LANES):
+                left = pick(load(source, start), places)
+                value += left + (pick(load(source, start + 1), places) - left) * fractions
+                places -= LANES
+        store(out, at, value)
 
 
 @helper
@@ -94,23 +120,29 @@ def _onto_axis(heights: Floats, axis: Axis, sums: Floats, tile: Floats, spectra:
 @in_place
 def _log_spectra(
     series: Floats, times: np.ndarray, axis: Axis, plan: fft.Plan, places: np.ndarray, window: Floats,
-    warped: Floats, work: Floats, spectra: Floats,
+    all_warped: Floats, works: Floats, spectra: Floats, counters: np.ndarray, bell: np.ndarray, seat: int,
 ) -> None:  # fmt: skip
+    """A job is POINT frames."""
     keep_small()
-    frames, spare, heights, hop = work[0], work[1], work[2], axis.width // HOPS
-    _read(series, times, warped)
-    for first in range(0, len(spectra), POINT):
+    frames, spare, heights, warped = works[seat, 0], works[seat, 1], works[seat, 2], all_warped[seat]
+    jobs.enter(counters, bell, seat)
+    hop, first = axis.width // HOPS, POINT * jobs.count(counters, 0)
+    while first < len(spectra):
         for at in range(0, axis.top * POINT, LANES):
-            store(heights, at, full(work, 1))
+            store(heights, at, full(frames, 1))
         for row in range(len(series)):
+            _read(series[row], times[first * hop // STRIDE :], warped)
             for at in range(0, len(frames), LANES):
-                store(frames, at, full(work, 0))
+                store(frames, at, full(frames, 0))
             for part in range(0, POINT, LANES):
                 for i in range(0, axis.width, LANES):
-                    transpose_tile(warped[row], (first + part) * hop + i, hop, frames, part, places[i:])
+                    transpose_tile(warped, part * hop + i, hop, frames, part, places[i:])
             fft.inverse(frames, window, plan, frames, np.bool_(False))
             _raise_by_lines(frames, axis.top, spare, heights)
         _onto_axis(heights, axis, spare, frames, spectra[first:])
+        jobs.count(counters, jobs.DONE)
+        first = POINT * jobs.count(counters, 0)
+    jobs.leave(counters, bell, seat, len(spectra) // POINT)
 
 
 def neighbour_lags(spectra: Floats, reach: int) -> np.ndarray:
@@ -123,79 +155,108 @@ def common_lags(spectra: Floats, shifts: np.ndarray, reach: int) -> np.ndarray:
     return _lags(spectra, shifts, reach, 0)
 
 
+@functools.lru_cache(maxsize=16)
+def _lag_table(reach: int) -> Floats:
+    """(2, scores): each lag, and the share of its score that it keeps. Both are 0 for the spare scores."""
+    lags = np.arange(-reach, reach + 1)
+    spare = _LAGS + -(len(lags) + _LAGS) % LANES
+    return np.pad([lags, 1 - FARTHEST_COST * (lags / reach) ** 2], ((0, 0), (0, spare))).astype(np.float32)
+
+
 def _lags(spectra: Floats, shifts: np.ndarray, reach: int, apart: int) -> np.ndarray:
     """apart: frames from each to the one that it is held against; 0 for all the others."""
-    count, steps = spectra.shape
-    # A row has two margins of zeros on either side: one that shifts move heights into, and one to read past.
-    margin = 16 * ((int(np.abs(shifts).max()) + reach) // 16 + 2)
-    moved = workspace.floats("moved", count + 3, steps + 4 * margin)
-    scores, lags = workspace.floats("scores", count - apart + 1, 2 * reach + 4), np.empty(count - apart)
-    _align(spectra, shifts, margin, apart, moved, scores, lags)
+    (count, steps), table = spectra.shape, _lag_table(reach)
+    # On either side of a row lie zeros, that shifts move heights into and that lags read past.
+    margin = 16 * ((int(np.abs(shifts).max()) + reach) // 16 + 3)
+    moved = workspace.floats("moved", count + 1, steps + 2 * margin)
+    padded = workspace.floats("padded", steps + 4 * margin)
+    scores, lags = workspace.floats("scores", count - apart + 1, table.shape[1]), np.empty(count - apart)
+    _align(spectra, shifts, reach, apart, table, padded, moved, scores, lags)
     return lags
 
 
 @helper
-def _correlate(own: Floats, other: Floats, start: int, stop: int, scores: Floats) -> None:
-    """Four lags at a time, which share the loads of `other`. The last three `scores` are spare."""
+def _correlate(own: Floats, other: Floats, start: int, stop: int, reach: int, scores: Floats) -> None:
+    """Four shifts of `own` meet three of `other`, so that seven loads serve _LAGS products.
+
+    `own` is 0 outside of `start` + 3 to `stop`. The spare `scores` repeat the first.
+    """
     keep_small()
-    reach = len(scores) // 2 - 2
-    for lag in range(-reach, reach + 1, 4):
-        a = b = c = d = full(own, 0)
+    for lag in range(-reach, reach + 1, _LAGS):
+        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = full(own, 0)
         for at in range(start, stop, LANES):
-            height = load(other, at)
-            a += height * load(own, at + lag)
-            b += height * load(own, at + lag + 1)
-            c += height * load(own, at + lag + 2)
-            d += height * load(own, at + lag + 3)
-        at = lag + reach
-        scores[at], scores[at + 1], scores[at + 2], scores[at + 3] = total(a), total(b), total(c), total(d)
+            a, b, c = load(other, at - lag), load(other, at - lag - 4), load(other, at - lag - 8)
+            a0, b0, c0 = a0 + a * load(own, at), b0 + b * load(own, at), c0 + c * load(own, at)
+            a1, b1, c1 = a1 + a * load(own, at + 1), b1 + b * load(own, at + 1), c1 + c * load(own, at + 1)
+            a2, b2, c2 = a2 + a * load(own, at + 2), b2 + b * load(own, at + 2), c2 + c * load(own, at + 2)
+            a3, b3, c3 = a3 + a * load(own, at + 3), b3 + b * load(own, at + 3), c3 + c * load(own, at + 3)
+        out = scores[lag + reach :]
+        out[0], out[1], out[2], out[3] = total(a0), total(a1), total(a2), total(a3)
+        out[4], out[5], out[6], out[7] = total(b0), total(b1), total(b2), total(b3)
+        out[8], out[9], out[10], out[11] = total(c0), total(c1), total(c2), total(c3)
+    for at in range(2 * reach + 1, len(scores)):
+        scores[at] = scores[0]
 
 
 @helper
-def _best_lag(scores: Floats, frame: int) -> float:
+def _best_lag(scores: Floats, frame: int, table: Floats) -> float:
     """The last row of `scores` is spare."""
     keep_small()
-    smooth, reach, least, most = scores[-1], scores.shape[1] // 2 - 2, math.inf, -math.inf
-    for at in range(2 * reach + 1):
-        smooth[at] = scores[frame, at]
+    smooth, least, most = scores[-1], full(scores, math.inf), full(scores, -math.inf)
+    for at in range(0, len(smooth), LANES):
+        score = load(scores, (frame, at))
         if 0 < frame < len(scores) - 2:
-            smooth[at] += (scores[frame - 1, at] + scores[frame + 1, at]) / 2
-        least, most = min(least, smooth[at]), max(most, smooth[at])
-    moment, weights = 0.0, 1e-30
-    for lag in range(-reach, reach + 1):
-        weight = (smooth[lag + reach] - least) / (most - least + 1e-30)
-        weight = (weight * (1 - FARTHEST_COST * lag * lag / (reach * reach))) ** KEENNESS
-        moment, weights = moment + weight * lag, weights + weight
-    return moment / weights
+            score += (load(scores, (frame - 1, at)) + load(scores, (frame + 1, at))) * 0.5
+        least, most = minimum(least, score), maximum(most, score)
+        store(smooth, at, score)
+    low, scale = smallest(least), 1 / (largest(most) - smallest(least) + 1e-30)
+    moments = weights = full(scores, 0)
+    for at in range(0, len(smooth), LANES):
+        weight = share = maximum((load(smooth, at) - low) * scale * load(table, (1, at)), _LEAST_SHARE)
+        for _ in range(KEENNESS - 1):
+            weight *= share
+        moments, weights = moments + weight * load(table, (0, at)), weights + weight
+    return total(moments) / total(weights)
+
+
+@helper
+def _add(sums: Floats, row: Floats, sign: float) -> None:
+    keep_small()
+    for at in range(0, len(sums), LANES):
+        store(sums, at, load(sums, at) + load(row, at) * sign)
 
 
 @in_place
 def _align(
-    spectra: Floats, shifts: np.ndarray, margin: int, apart: int, moved: Floats, scores: Floats,
-    lags: np.ndarray,
+    spectra: Floats, shifts: np.ndarray, reach: int, apart: int, table: Floats, padded: Floats, moved: Floats,
+    scores: Floats, lags: np.ndarray,
 ) -> None:  # fmt: skip
     keep_small()
-    count, steps = spectra.shape
-    length, padded, whole, others = moved.shape[1], moved[count], moved[count + 1], moved[count + 2]
-    for at in range(0, moved.size, LANES):
-        store(moved, at, full(moved, 0))
+    (count, steps), others = spectra.shape, moved[-1]
+    margin = (len(others) - steps) // 2
+    for at in range(0, len(padded), LANES):
+        store(padded, at, full(moved, 0))
+    for at in range(0, len(others), LANES):
+        store(others, at, full(moved, 0))
     for frame in range(count):
         for at in range(0, steps, LANES):
-            store(padded, 2 * margin + at, load(spectra, frame * steps + at))
+            store(padded, 2 * margin + at, load(spectra, (frame, at)))
         shift = math.floor(shifts[frame])
-        for at in range(margin, length - margin, LANES):
-            left = load(padded, at + shift)
-            height = left + (load(padded, at + shift + 1) - left) * (shifts[frame] - shift)
-            store(moved, frame * length + at, height)
-            store(whole, at, load(whole, at) + height)
+        for at in range(0, len(others), LANES):
+            left, right = load(padded, margin + at + shift), load(padded, margin + at + shift + 1)
+            store(moved, (frame, at), left + (right - left) * (shifts[frame] - shift))
+        if not apart and frame >= APART - 1:
+            _add(others, moved[frame], 1.0)
     for frame in range(apart, count):
-        if not apart:
-            for at in range(margin, length - margin, LANES):
-                rest = load(whole, at)
-                for near in range(max(frame + 1 - APART, 0), min(frame + APART, count)):
-                    rest -= load(moved, near * length + at)
-                store(others, at, rest)
+        # From one frame to the next, one more of the others is too near and one no longer is.
+        if not apart and frame + APART - 1 < count:
+            _add(others, moved[frame + APART - 1], -1.0)
+        if not apart and frame >= APART:
+            _add(others, moved[frame - APART], 1.0)
+        first = margin - math.floor(shifts[frame])
         other = moved[frame - apart] if apart else others
-        _correlate(moved[frame], other, margin, length - margin, scores[frame - apart])
+        _correlate(
+            moved[frame], other, (first - 4) // LANES * LANES, first + steps, reach, scores[frame - apart]
+        )
     for frame in range(len(lags)):
-        lags[frame] = _best_lag(scores, frame)
+        lags[frame] = _best_lag(scores, frame, table)

@@ -2,7 +2,30 @@
 
 import numpy as np
 
+from mbt_kernels.envelope import bank
 from mbt_kernels.tracking.axis import APART, FARTHEST_COST, HOPS, KEENNESS, PADDING, STRIDE, Axis
+
+
+def liveliest(lines: np.ndarray, snr: np.ndarray, gaussian: np.ndarray, first: int) -> np.ndarray:
+    """Of each whitened view the envelope that most exceeds noise, and the signal's own, from the bin `first`.
+
+    The arguments are of one stretch, as in `bank.Spectra` and `bank.Limits`.
+    """
+    bins = lines.shape[2]
+    lower_half = lines[bank.WHITENED, :, first : bins // 2]
+    excess = np.abs(lower_half).sum(axis=(1, 2)) ** 2 / gaussian[bank.WHITENED]
+    rows = [view.start + int(excess[view].argmax()) for view in (bank.ROBUST, bank.WIDE)]
+    chosen = lines[[*rows, bank.SIGNAL]].astype(float)
+    # The signal's is whitened, which its SNR has already done.
+    chosen[-1] *= np.sqrt(snr[bank.SIGNAL] / (np.square(chosen[-1]).sum(axis=0) + 1e-30))
+    chosen[..., :first] = 0
+    return chosen
+
+
+def focus(lines: np.ndarray, gaussian: np.ndarray, first: int) -> float:
+    """How much of the envelopes' power lies in sharp lines: it grows as they gather in fewer bins."""
+    power = np.square(lines[bank.WHITENED, :, first:], dtype=float).sum(axis=1)
+    return float(np.square((1 / gaussian[bank.WHITENED]) @ power).sum())
 
 
 def log_spectra(series: np.ndarray, times: np.ndarray, axis: Axis) -> np.ndarray:

@@ -69,10 +69,11 @@ def _order_map(
     shaft, step = shaft_hz / hertz, 2 * _WINDOW_ORDERS / (_COLUMNS - 1)
     offsets = (np.arange(_COLUMNS + 1) - _COLUMNS / 2) * (step * shaft)
     edges = measured.combs[index].rate_hz / hertz * _MULTIPLES[:, None] + offsets
-    highest = np.maximum.reduceat(
-        snr, np.clip(edges + 0.5, 3, snr.shape[1] - 1).astype(np.intp).ravel(), axis=1
-    )
-    highest = highest.reshape(len(bank.VIEWS), bank.BANDS, HARMONICS, -1)[..., :-1]
+    bins = np.minimum(np.maximum(edges + 0.5, 3), snr.shape[1] - 1).astype(np.intp)
+    firsts, lasts = bins[:, :-1], np.maximum(bins[:, :-1], bins[:, 1:] - 1)
+    # A column that is narrower than the widest repeats its last bin.
+    within = np.minimum(firsts + np.arange((lasts - firsts).max() + 1)[:, None, None], lasts)
+    highest = snr.take(within, axis=1).max(axis=1)
     first = index - index % len(PARTS)
     return OrderMap(
         image=10 * np.log10(np.maximum(highest, 1)).reshape(len(bank.VIEWS), bank.BANDS, -1),

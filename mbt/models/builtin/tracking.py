@@ -10,8 +10,9 @@ from mbt.analysis import speed as speeds
 from mbt.analysis import tracker
 from mbt.models.builtin.measurement import SMEARED, Measurement
 from mbt.models.builtin.setting import Setting
-from mbt_kernels.envelope import bank, combs
+from mbt_kernels.envelope import bank, by_angle, combs
 from mbt_kernels.envelope import speed as shaft_speed
+from mbt_kernels.tracking import rows
 from mbt_kernels.tracking.axis import LOWEST_ORDER
 
 # A speed is worth tracking if the envelopes hold more than noise, and yet not in sharp lines.
@@ -81,45 +82,21 @@ def _tracked(spectra: bank.Spectra, item: int, measured: Measurement) -> Tracked
     order = revolutions * grid.size / chosen.length  # in bins
     if revolutions < tracker.LEAST_REVOLUTIONS or grid.bins < tracker.LEAST_ORDERS * order:
         return None
-    lines = _liveliest(spectra, item, chosen)
-    series = _in_time(lines, chosen)
+    gaussian, first = bank.limits(grid.size, grid.fs).gaussian, int(_LOWEST_TRACKED * chosen.shaft.low)
+    lines = rows.liveliest(spectra.lines[item], spectra.snr[item], gaussian, first)
+    series = by_angle.series_of(lines, 4 * grid.bins)  # twice what they need, to be read between points
+    series = series[:, : series.shape[1] * chosen.length // grid.size]  # without the zeros
     if not _is_plainly_smeared(measured):
-        envelopes = lines[:-1, int(LOWEST_ORDER * order) :]
-        if tracker.likely_gain(series[:-1, ::2], envelopes, revolutions) < _PROMISING:
+        parts = lines[:-1, :, int(LOWEST_ORDER * order) :]
+        if tracker.likely_gain(series[:-1, ::2], parts[:, 0] + 1j * parts[:, 1], revolutions) < _PROMISING:
             return None
-    angle = tracker.track(np.ascontiguousarray(series), revolutions, grid.bins / order)
+    angle = tracker.track(series, revolutions, grid.bins / order)
     shares = (angle[1:] - angle[:-1]) * (len(angle) - 1)
     if not _LEAST_SWING <= shares.max() - shares.min() <= _MOST_SWING:
         return None
     return Tracked(angle, speeds.swing(shares), _focus(spectra, item, chosen))
 
 
-def _liveliest(spectra: bank.Spectra, item: int, chosen: Setting) -> np.ndarray:
-    """(3, bins) complex: of each whitened view the envelope that most exceeds noise, and the signal's own."""
-    grid, first = chosen.grid, int(_LOWEST_TRACKED * chosen.shaft.low)
-    gaussian = bank.limits(grid.size, grid.fs).gaussian[bank.WHITENED]
-    lower_half = spectra.lines[item, bank.WHITENED, :, first : grid.bins // 2]
-    excess = np.abs(lower_half).sum(axis=(1, 2)) ** 2 / gaussian
-    rows = [view.start + int(excess[view].argmax()) for view in (bank.ROBUST, bank.WIDE)]
-    parts = spectra.lines[item, [*rows, bank.SIGNAL]]
-    # The signal's is whitened, which its SNR has already done.
-    parts[-1] *= np.sqrt(spectra.snr[item, bank.SIGNAL] / (np.square(parts[-1]).sum(axis=0) + 1e-30))
-    lines = np.zeros((len(parts), grid.bins), np.complex64)
-    lines.real[:, first:], lines.imag[:, first:] = parts[:, 0, first:], parts[:, 1, first:]
-    return lines
-
-
-def _in_time(lines: np.ndarray, chosen: Setting) -> np.ndarray:
-    """At twice the rate that they need, so that they can be read between points. The zeros are cut off."""
-    import scipy.fft
-
-    points = scipy.fft.next_fast_len(4 * chosen.grid.bins, real=True)
-    return scipy.fft.irfft(lines, points, norm="ortho")[:, : points * chosen.length // chosen.grid.size]
-
-
 def _focus(spectra: bank.Spectra, item: int, chosen: Setting) -> float:
-    """How much of the envelopes' power lies in sharp lines: it grows as they gather in fewer bins."""
-    lines = spectra.lines[item, bank.WHITENED, :, int(LOWEST_ORDER * chosen.shaft.low) :]
-    gaussian = bank.limits(chosen.grid.size, chosen.grid.fs).gaussian[bank.WHITENED]
-    power = (1 / gaussian).astype(np.float32) @ np.einsum("rpk,rpk->rk", lines, lines)
-    return float(np.square(power, dtype=float).sum())
+    gaussian = bank.limits(chosen.grid.size, chosen.grid.fs).gaussian
+    return rows.focus(spectra.lines[item], gaussian, int(LOWEST_ORDER * chosen.shaft.low))
