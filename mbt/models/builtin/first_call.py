@@ -57,24 +57,33 @@ def shared_compiling() -> Iterator[None]:
 
 
 def _compile_later_stages() -> None:
-    """The first process begins with the spectra."""
+    """The first process begins with the spectra and the speed, and needs these next."""
     from mbt.analysis import levels
     from mbt.models.builtin import shipped
     from mbt.models.builtin.setting import kinematics, setting
     from mbt_kernels.encoder.cpu import classify
-    from mbt_kernels.envelope import bank, order_map
-    from mbt_kernels.survey import cpu as survey
+    from mbt_kernels.envelope import bank, combs, order_map, speed
 
-    def ones(*shape: int) -> np.ndarray:
-        return np.ones((1, *shape), np.float32)
+    def ones(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+        return np.ones((1, *shape), dtype)
 
-    chosen = setting(4096, 4096.0, None, kinematics(()))
-    grid, power = chosen.grid, ones(chosen.grid.size // 2)
+    grid, length, shaft, _, _, orders, sidebands, kinds = setting(4096, 4096.0, None, kinematics(())).sought
     snr, floors = ones(bank.ROWS, grid.bins), ones(bank.ROWS, grid.bins // grid.block + 1)
-    spectra = bank.Spectra(np.empty(0), snr, floors, ones(bank.ENVELOPES), power, power, np.ones((1, 3)))
-    classify(shipped().weights, ones(*order_map.SHAPE), ones(len(bank.VIEWS)))
-    survey.of_spectra(spectra, chosen.sought, shipped().judge.networks.on_host)
-    levels.from_spectra(levels.Spectra(power, spectra.scales, 1.0, 1.0, 1.0), "g", [None])
+    scales, images = ones(3, dtype=float), ones(1, *order_map.SHAPE)
+    searched = combs.Combs(
+        ones(len(speed.COLUMNS), dtype=float),
+        ones(1, len(combs.COLUMNS), dtype=float),
+        ones(1, len(order_map.CELLS), bank.ROWS),
+    )
+    work = combs.work_arrays(grid.bins, floors.shape[2])
+    combs.find_all(snr, floors, shaft, orders, sidebands, order_map.CELLS, *work, *searched)
+    maps = images, ones(1, len(order_map.Measures._fields), dtype=float), ones(2, 3, bank.BANDS, dtype=float)
+    constants, means = order_map.constants_of(grid.size, grid.fs, length), ones(bank.ENVELOPES)
+    order_map.map_all(
+        means, scales, length, *searched, shaft, kinds, constants, order_map.work_array(), *maps
+    )
+    classify(shipped().weights, images[0], ones(len(bank.VIEWS)))
+    levels.from_spectra(levels.Spectra(ones(grid.size // 2), scales, 1.0, 1.0, 1.0), "g", [None])
 
 
 if __name__ == "__main__":

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import mbt
-from mbt.models.builtin import model, shipped
+from mbt.models.builtin import first_call, model, shipped
 from mbt.models.builtin.measure import Wanted, measure
 from mbt.models.builtin.setting import Speed, kinematics
 from mbt_kernels.encoder import cpu as encoder
+from mbt_kernels.envelope import combs, order_map
 
 FAULTS = ("normal", "inner", "outer", "ball")
 
@@ -69,3 +70,9 @@ def test_combs_are_plain_tuples_however_a_diagnosis_is_copied():
     assert all(other == one and other.combs == one.combs and vars(other) is not vars(one) for other in copies)
     with pytest.raises(dataclasses.FrozenInstanceError):
         one.combs = ()
+
+
+def test_the_second_process_of_a_first_call_compiles_what_the_first_will_ask_for():
+    first_call._compile_later_stages()
+    mbt.diagnose(mbt.simulate("outer", seconds=1))
+    assert [len(kernel.overloads) for kernel in (combs.find_all, order_map.map_all)] == [1, 1]
