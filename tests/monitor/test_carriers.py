@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+import mbt
 from mbt.core.answer import Comb
 from mbt.monitor import carriers, records
 from mbt.monitor.sources import COMBS
@@ -37,3 +38,10 @@ def test_a_line_keeps_the_highest_band_that_stands_out_or_else_the_highest(seed)
     rng = np.random.default_rng(seed)
     visits = [random_visit(rng) for _ in range(200)]
     assert carriers.lines_of(visits) == list(map(one_by_one, visits))
+
+
+def test_packed_combs_give_the_lines_of_their_unpacked_ones():
+    record = mbt.simulate("outer", seconds=1)
+    known = [{"rpm": record.rpm, "bearing": ["6205", "6310"]}, {"rpm": record.rpm}, {}]
+    diagnoses = [mbt.diagnose(record.samples, fs=record.fs, unit="g", **each)[0] for each in known]
+    assert carriers.lines_of(diagnoses) == list(map(one_by_one, diagnoses))
