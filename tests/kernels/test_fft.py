@@ -19,7 +19,9 @@ def complex_noise(*shape):
 
 
 @pytest.mark.parametrize("low", [False, True])
-@pytest.mark.parametrize("size", [2, 8, 24, 32, 105, 128, 600, 1280, 2048, 3 * 4096, 16 * 49])
+@pytest.mark.parametrize(
+    "size", [2, 6, 8, 9, 10, 12, 15, 24, 32, 81, 105, 128, 600, 1280, 2048, 3 * 4096, 16 * 49]
+)
 def test_inverse_equals_numpy(size, low):
     bins, factors, plan = complex_noise(size, LANES), complex_noise(size), fft.plan(size)
     bins[size // 4 :] *= not low

@@ -7,16 +7,20 @@ in time: its input lies in `Plan.order` and its output in natural order.
 import cmath
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 
 from mbt_kernels._cpu.jit import helper, spliced
+from mbt_kernels._cpu.linking import linked
 from mbt_kernels._cpu.simd import (
     LANES,
     emit_load,
+    emit_prefetch,
     emit_splat,
     emit_store,
     full,
@@ -28,8 +32,8 @@ from mbt_kernels._cpu.simd import (
 )
 
 POINT = 2 * LANES
-_LARGEST_BITS = 4 if LANES == 16 else 3  # of a radix: wider vectors come with twice the registers
-_ODD = 3, 5, 7
+# Those whose points fit in the registers: wider vectors come with twice as many. Powers of two go first.
+_RADICES = (16, 8, 4, 2, 15, 12, 10, 9, 7, 6, 5, 3) if LANES == 16 else (8, 4, 2, 7, 6, 5, 3)
 _TILE = 256  # points whose passes all fit in the L1 cache
 
 
@@ -48,16 +52,14 @@ class RealPlan(NamedTuple):
     places: np.ndarray  # (size,) where each bin of `plan(size).order` ends up in the work array
 
 
+@functools.lru_cache(maxsize=1024)
 def radices_of(size: int) -> tuple[int, ...] | None:
-    """As few passes as will do, or None where `size` has a prime factor above 7."""
-    bits, odd = (size & -size).bit_length() - 1, []
-    size >>= bits
-    for radix in _ODD:
-        while size % radix == 0:
-            odd.append(radix)
-            size //= radix
-    passes = -(-bits // _LARGEST_BITS)
-    return (*(1 << (bits + i) // passes for i in reversed(range(passes))), *odd) if size == 1 else None
+    """As few and as even passes as will do, or None where `size` has a prime factor above 7."""
+    if size == 1:
+        return ()
+    rests = {radix: radices_of(size // radix) for radix in _RADICES if size % radix == 0}
+    ways = [(radix, *rest) for radix, rest in rests.items() if rest is not None]
+    return min(ways, key=lambda way: (len(way), sum(way)), default=None)
 
 
 @functools.lru_cache(maxsize=64)
@@ -107,11 +109,17 @@ class Complex:
         return self._each("fsub", other.re, other.im)
 
     def __mul__(self, other: "Complex") -> "Complex":
-        return self._each("fmul", other.re, other.re) + self._each("fmul", other.im, other.im).times_i()
+        return self.times(other.re) + self.times(other.im).times_i()
+
+    def times(self, real: Any) -> "Complex":
+        return self._each("fmul", real, real)
 
     def scaled(self, number: float) -> "Complex":
-        constant = self.re.type([number] * LANES)
-        return self._each("fmul", constant, constant)
+        return self.times(self.re.type([number] * LANES))
+
+    def power(self) -> Any:
+        squares = self._each("fmul", self.re, self.im)
+        return self._emit("fadd", squares.re, squares.im)
 
     def times_i(self) -> "Complex":
         return Complex(self.builder, self.builder.fneg(self.im), self.re)
@@ -123,12 +131,86 @@ class Complex:
         return self.scaled(root.real) + self.scaled(root.imag).times_i()
 
 
+@dataclass(frozen=True)
+class Flat:
+    """A kernel's array, from some index on, for an intrinsic to read and write."""
+
+    context: Any
+    builder: Any
+    kind: Any
+    array: Any
+    start: Any
+
+    def at(self, count: Any, step: Any = 1) -> "Flat":
+        """`count` times `step` further on. Each is an int, or a value of LLVM's."""
+        count, step = (self.start.type(each) if isinstance(each, int) else each for each in (count, step))
+        return replace(self, start=self.builder.add(self.start, self.builder.mul(count, step)))
+
+    def _emit(self, emit: Callable[..., Any], *values: Any) -> Any:
+        return emit(self.context, self.builder, self.kind, self.array, self.start, *values)
+
+    def vector(self) -> Any:
+        return self._emit(emit_load)
+
+    def point(self) -> Complex:
+        return Complex(self.builder, self.vector(), self.at(LANES).vector())
+
+    def number(self, apart: int = 1) -> Complex:
+        """One complex number in every lane, whose parts lie `apart`."""
+        return Complex(self.builder, self._emit(emit_splat), self.at(apart)._emit(emit_splat))
+
+    def prefetch(self) -> None:
+        self._emit(emit_prefetch)
+
+    def put_vector(self, vector: Any) -> None:
+        self._emit(emit_store, vector)
+
+    def put(self, point: Complex) -> None:
+        self.put_vector(point.re)
+        self.at(LANES).put_vector(point.im)
+
+
+def flats(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """An intrinsic's arguments, with each array as a `Flat`."""
+    zero = context.get_constant(types.intp, 0)
+    return [
+        Flat(context, builder, kind, value, zero) if isinstance(kind, types.Array) else value
+        for kind, value in zip(signature.args, args, strict=True)
+    ]
+
+
+def emit_steps(size: int, value: Callable[[int], Complex]) -> Iterator[tuple[int, Complex]]:
+    """Each output of a DFT, with its number. All inputs are asked for before the first is given.
+
+    LLVM keeps the order of the code, so a value that is made late and used at once is spared the stack.
+    """
+    outer = next((factor for factor in (4, 3, 2) if size % factor == 0 and size > factor), 1)
+    inner = size // outer
+    if outer == 1:
+        yield from enumerate(_emit_prime([value(j) for j in range(size)]))
+    elif math.gcd(outer, inner) == 1:  # Good's order of the inputs and the outputs needs no twiddles.
+        parts = [
+            emit_dft([value((inner * r + outer * j) % size) for j in range(inner)]) for r in range(outer)
+        ]
+        for k in range(inner):
+            outputs = emit_dft([part[k] for part in parts])
+            yield from ((n, outputs[n % outer]) for n in range(k, size, inner))
+    else:
+        parts = [emit_dft([value(j) for j in range(r, size, outer)]) for r in range(outer)]
+        for k in range(inner):
+            outputs = emit_dft([part[k].turned(r * k / size) for r, part in enumerate(parts)])
+            yield from zip(range(k, size, inner), outputs, strict=True)
+
+
 def emit_dft(values: list[Complex]) -> list[Complex]:
+    outputs = dict(emit_steps(len(values), values.__getitem__))
+    return [outputs[k] for k in range(len(values))]
+
+
+def _emit_prime(values: list[Complex]) -> list[Complex]:
     size = len(values)
-    if size % 2 == 0:
-        odd = [value.turned(k / size) for k, value in enumerate(emit_dft(values[1::2]))]
-        pairs = list(zip(emit_dft(values[::2]), odd, strict=True))
-        return [a + b for a, b in pairs] + [a - b for a, b in pairs]
+    if size == 2:
+        return [values[0] + values[1], values[0] - values[1]]
     # Mirrored inputs meet the same cosine and opposite sines, and so do mirrored outputs.
     lags = range(1, size // 2 + 1)
     sums, differences = [values[j] + values[-j] for j in lags], [values[j] - values[-j] for j in lags]
@@ -142,57 +224,55 @@ def emit_dft(values: list[Complex]) -> list[Complex]:
     return outputs
 
 
+def _emit_butterfly(size: int, count: int, source: Flat, work: Flat, gap: Any, factors: Flat) -> None:
+    """Multiply `count` points of `source`, `gap` apart, by as many `factors`. Their DFT goes to `work`."""
+
+    def value(j: int) -> Complex:
+        if j < count:
+            return source.at(j, gap).point() * factors.at(2 * j).number()
+        zero = source.vector().type(None)  # LLVM drops the additions of it.
+        return Complex(source.builder, zero, zero)
+
+    for k, point in emit_steps(size, value):
+        work.at(k, gap).put(point)
+
+
 @intrinsic
-def _butterfly(
-    _: Any, radix: Any, source: Any, work: Any, at: Any, gap: Any, factors: Any, first: Any
+def _butterflies(
+    _: Any, radix: Any, span: Any, source: Any, work: Any, at: Any, factors: Any, first: Any
 ) -> Any:
-    """Multiply `radix` points of `source`, `gap` apart, by as many `factors`, and put their DFT in `work`.
+    """The `span` that join one run of transforms, from the point `at` and the `first` factor on.
 
     A negative radix says that only the first quarter of the points is not zero.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        radix, read, written, at, gap, numbers, first = args
-
-        def offset(start: Any, count: int, step: Any = None) -> Any:
-            return builder.add(start, builder.mul(step, gap.type(count)) if step else gap.type(count))
-
-        def emit(size: int, read_count: int) -> None:
-            places = [[offset(offset(at, j, gap), part) for part in (0, LANES)] for j in range(size)]
-            values = []
-            for j, place in enumerate(places[:read_count]):
-                point = (emit_load(context, builder, source, read, each) for each in place)
-                by = (
-                    emit_splat(context, builder, factors, numbers, offset(first, 2 * j + i)) for i in (0, 1)
-                )
-                values.append(Complex(builder, *point) * Complex(builder, *by))
-            zero = values[0].re.type(None)  # LLVM drops the additions of it.
-            values += [Complex(builder, zero, zero)] * (size - read_count)
-            for value, (re, im) in zip(emit_dft(values), places, strict=True):
-                emit_store(context, builder, work, written, re, value.re)
-                emit_store(context, builder, work, written, im, value.im)
-
-        even = [2 << bits for bits in range(_LARGEST_BITS)]
-        for case in (*even, *_ODD, *(-size for size in even if size >= 8)):
-            with builder.if_then(builder.icmp_signed("==", radix, radix.type(case))):
-                emit(abs(case), case if case > 0 else -case // 4)
+        radix, span, source, work, at, factors, first = flats(context, builder, signature, args)
+        gap = builder.mul(span, span.type(POINT))
+        for case in (*_RADICES, *(-size for size in _RADICES if size % 8 == 0)):
+            size, count = abs(case), case if case > 0 else -case // 4
+            is_case = builder.icmp_signed("==", radix, radix.type(case))
+            with builder.if_then(is_case), cgutils.for_range(builder, span) as k:
+                read, written = (each.at(builder.add(at, k.index), POINT) for each in (source, work))
+                _emit_butterfly(size, count, read, written, gap, factors.at(first).at(k.index, 2 * size))
 
     index = types.intp
-    return types.void(index, source, work, index, index, factors, index), build
+    return types.void(index, index, source, work, index, factors, index), build
 
 
 @helper
-def _pass(
+def _one_pass(
     radix: int, span: int, source: np.ndarray, work: np.ndarray, start: int, stop: int, factors: np.ndarray,
     first: int, advance: int,
 ) -> None:  # fmt: skip
     """Join transforms of `span` points, `radix` at a time. Their factors lie `advance` apart."""
-    for block in range(start, stop, abs(radix) * span):
-        for k in range(span):
-            _butterfly(
-                radix, source, work, (block + k) * POINT, span * POINT, factors, first + 2 * abs(radix) * k
-            )
-        first += advance
+    keep_small()
+    while start < stop:
+        _butterflies(radix, span, source, work, start, factors, first)
+        start, first = start + abs(radix) * span, first + advance
+
+
+_pass = linked(_one_pass)  # Most of a transform's code, which is thus compiled once
 
 
 @helper
@@ -215,7 +295,7 @@ def later_passes(radices: np.ndarray, twiddles: np.ndarray, work: np.ndarray, st
     for radix in radices[1:]:
         if stop % (span * radix):
             break
-        _pass(radix, span, work, work, min(start, stop - span * radix), stop, twiddles, table, np.intp(0))
+        _pass(radix, span, work, work, min(start, stop - span * radix), stop, twiddles, table, 0)
         span *= radix
         table += 2 * span
 
@@ -231,7 +311,7 @@ def inverse(source: np.ndarray, factors: np.ndarray, plan: Plan, work: np.ndarra
     tile, span = tile_of(radices), radices[0]
     leading = -span if low and span >= 8 else span
     for start in range(0, len(order), tile):
-        _pass(leading, np.intp(1), source, work, start, start + tile, factors, 2 * start, 2 * span)
+        _pass(leading, 1, source, work, start, start + tile, factors, 2 * start, 2 * span)
         later_passes(radices, twiddles, work, start, start + tile)
 
 
@@ -255,8 +335,7 @@ def spectrum(samples: np.ndarray, plan: RealPlan, work: np.ndarray, factors: np.
     for at in range(0, rows * POINT, LANES * POINT):
         transpose_tile(work, at, POINT, joined, at, POINT)
         transpose_tile(work, at + LANES, POINT, joined, at + LANES, POINT)
-    zero, one = np.intp(0), np.intp(1)  # Literals would each compile a version of their own.
-    _pass(np.intp(LANES), one, joined, joined, zero, rows, plan.ones, zero, zero)
+    _pass(LANES, 1, joined, joined, 0, rows, plan.ones, 0, 0)
     for point in range(len(plan.places)):
         at = plan.places[point]
         factors[np.uint32(2 * point)], factors[np.uint32(2 * point + 1)] = (

@@ -103,6 +103,14 @@ def emit_splat(context: Any, builder: Any, kind: Any, array: Any, index: Any) ->
     return emit_repeat(builder, builder.load(_element(context, builder, kind, array, index)), LANES)
 
 
+def emit_prefetch(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> None:
+    """Ask for a cache line that will soon be read. It may lie outside the array."""
+    address = builder.bitcast(_element(context, builder, kind, array, index), cgutils.voidptr_t)
+    shape = ir.FunctionType(ir.VoidType(), [address.type, *[_INDEX] * 3])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    builder.call(function, [address, *map(_INDEX, (0, 3, 1))])  # to be read, into every cache, as data
+
+
 def makers(vector_of: Callable[[Any], Vector]) -> tuple[Any, Any]:
     """`load` and `full`, for the vector that `vector_of` gives each type of number."""
 
@@ -151,6 +159,14 @@ def splat(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emit_prefetch(context, builder, array, *args)
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
 def keep_small(_: Any) -> Any:
     """Keep LLVM from unrolling the function that calls this, or copying it into its callers.
 
@@ -163,19 +179,32 @@ def keep_small(_: Any) -> Any:
     return types.void(), build
 
 
+def _emit_shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INDEX, LANES)(lanes))
+
+
+def emit_within_quads(builder: Any, rows: list[Any]) -> list[Any]:
+    """Half of a transposition: of four rows, the square that each four lanes make. x86 has these shuffles."""
+    for picks in (0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1):
+        low, high = ([quad + pick + by for quad in range(0, LANES, 4) for pick in picks] for by in (0, 2))
+        pairs = (rows[:2], rows[2:]) if picks[1] == LANES else (rows[::2], rows[1::2])
+        rows = [_emit_shuffled(builder, a, b, lanes) for a, b in pairs for lanes in (low, high)]
+    return rows
+
+
+def emit_across_quads(builder: Any, rows: list[Any]) -> list[Any]:
+    """The other half: the square of LANES / 4 rows, where four lanes count as one."""
+    even, odd = ([lane for lane in range(2 * LANES) if lane & 4 == half] for half in (0, 4))
+    for _ in range(len(rows) // 2):
+        pairs = list(zip(rows[::2], rows[1::2], strict=True))
+        rows = [_emit_shuffled(builder, a, b, lanes) for lanes in (even, odd) for a, b in pairs]
+    return rows
+
+
 def emit_transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Each round swaps one bit of the row number with one of the lane number, in a single x86 shuffle."""
-    for step in (1 << bit for bit in range(LANES.bit_length() - 1)):
-        low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
-        # x86 interleaves halves of four lanes, not alternate lanes. The last line makes up for it.
-        if step == 1:
-            low = [(lane & ~3) + (lane & 2) // 2 + (lane & 1) * LANES for lane in range(LANES)]
-        orders = [ir.VectorType(_INDEX, LANES)([lane + by for lane in low]) for by in (0, max(step, 2))]
-        rows = [
-            builder.shuffle_vector(rows[i & ~step], rows[i | step], orders[i & step > 0])
-            for i in range(LANES)
-        ]
-    return [rows[(i & ~3) + (0, 2, 1, 3)[i & 3]] for i in range(LANES)]
+    quads = [emit_within_quads(builder, rows[first : first + 4]) for first in range(0, LANES, 4)]
+    fourths = [emit_across_quads(builder, list(each)) for each in zip(*quads, strict=True)]
+    return [fourths[lane % 4][lane // 4] for lane in range(LANES)]
 
 
 @intrinsic
@@ -262,6 +291,14 @@ absolute = lanewise("fabs")
 sqrt = lanewise("sqrt")
 minimum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+# A bit for each lane in which the two are equal, with the first lane lowest
+equal_lanes = binary(
+    lambda builder, a, b: builder.zext(
+        builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(a.type.count)), ir.IntType(64)
+    ),
+    types.int64,
+)
+bit_count = unary(lambda builder, bits: builder.ctpop(bits))
 
 # The first lane of one vector, and then the other's last lanes backwards: from bin -k down, as a DFT wraps.
 mirrored = binary(

@@ -34,8 +34,9 @@ from mbt_kernels._cpu.simd import (
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.arrays import read_only
 from mbt_kernels.envelope import bank, by_angle, long_fft
+from mbt_kernels.envelope.bands import filtered_first_pass, join_ends, join_envelope
 from mbt_kernels.envelope.bank import BANDS, CLIP, CLIPPED_MEAN, ENVELOPES, FOURTH_ROOT_MEAN, ROWS, SIGNAL
-from mbt_kernels.envelope.long_fft import BLOCK, FACTORS, PLACES, RADICES, first_pass, join, middle_passes
+from mbt_kernels.envelope.long_fft import BLOCK, FACTORS, PLACES, RADICES, first_pass, middle_passes
 
 Floats = np.ndarray
 _SAMPLES_PER_THREAD = 16_000  # With fewer, one more thread costs more than it saves.
@@ -179,7 +180,9 @@ def _job(
         _signal(centred, length, own_radices, places, own_factors, work, carriers, scales)
         _carriers(carriers, block, work, lines[SIGNAL], power, power_floors)
     else:
-        _envelopes(pairs[pair], own_radices, places, own_factors, gains, carriers, work, means)
+        _envelopes(
+            pairs[pair], own_radices, places, own_factors, gains, carriers, lines.shape[2], work, means
+        )
         _split(work, len(places), pairs[pair, 0, 0], pairs[pair, 1, 0], empty, lines, means)
     for member in range(2 if is_steady and pair >= 0 else 1 if is_steady else 0):
         row = pairs[pair, member, 0] if pair >= 0 else SIGNAL
@@ -252,7 +255,7 @@ def _signal(
     scales[2] *= gain
     spectrum, scale = carriers[-1], np.float32(1 / gain)
     for index in range(blocks):
-        join(work, index, factors, spare, np.intp(0), np.intp(POINT))
+        join_ends(work, index, factors, spare, 0, POINT, LANES // 2, 0)
         for point in range(LANES // 2):
             at = (index + blocks * point) * POINT
             store(spectrum, at, load(spare, point * POINT) * scale)
@@ -318,45 +321,35 @@ def _carriers(
 @spliced
 def _envelopes(
     members: np.ndarray, radices: np.ndarray, places: np.ndarray, factors: Floats,
-    gains: Floats, carriers: Floats, work: Floats, means: Floats,
+    gains: Floats, carriers: Floats, bins: int, work: Floats, means: Floats,
 ) -> None:  # fmt: skip
-    """At the start of `work`, the transform of one band's envelope plus i times another's.
+    """At the start of `work`, the transform of one band's envelope plus i times another's, to +-`bins`.
 
     Each is divided by what `means` gets, which brings it to about 1, so neither's rounding drowns the other.
     """
     keep_small()
-    blocks, zero = len(places), full(work, 0)
-    both, spare = work[blocks * BLOCK :], work[2 * blocks * BLOCK :]
+    blocks = len(places)
+    both = work[blocks * BLOCK :]
     for member in range(2):
         row, own = members[member, 0], gains[members[member, 2] : members[member, 3]]
         carrier, is_squared = carriers[row // BANDS, 2 * members[member, 1] :], _SQUARED[row // BANDS]
-        sums = others = zero
+        sums = full(work, 0)
         for index in range(blocks):
-            k, to = index * LANES, places[index] * BLOCK
-            for at in range(to, to + BLOCK, POINT):
-                re = im = zero
-                if k < len(own):
-                    re, im = load(carrier, 2 * k) * load(own, k), load(carrier, 2 * k + LANES) * load(own, k)
-                    sums, others = sums + re * re, others + im * im
-                store(work, at, re)
-                store(work, at + LANES, im)
-                k += blocks * LANES
-            first_pass(work, to)
+            gathered = index * LANES, blocks * LANES, len(own)
+            sums += filtered_first_pass(carrier, own, gathered, work, places[index] * BLOCK)
         middle_passes(work, blocks, radices, factors)
-        mean_square = total(sums + others) + np.float32(1e-20)
-        means[row], scale = mean_square if is_squared else math.sqrt(mean_square), np.float32(1) / mean_square
+        mean_square = total(sums) + np.float32(1e-20)
+        means[row], scale = mean_square if is_squared else math.sqrt(mean_square), full(work, 1 / mean_square)
         for index in range(blocks):
-            join(work, index, factors, spare, np.intp(0), np.intp(POINT))
-            to = places[index] * BLOCK + member * LANES
-            for at in range(0, BLOCK, POINT):
-                re, im = load(spare, at), load(spare, at + LANES)
-                squared = (re * re + im * im) * scale
-                store(both, to + at, squared if is_squared else sqrt(squared))
+            join_envelope(
+                work, index, factors, scale, is_squared, both, places[index] * BLOCK + member * LANES
+            )
             if member:
                 first_pass(both, places[index] * BLOCK)
     middle_passes(both, blocks, radices, factors)
+    kept = bins // (blocks * LANES) + 1
     for index in range(blocks):
-        join(both, index, factors, work, index * POINT, blocks * POINT)
+        join_ends(both, index, factors, work, index * POINT, blocks * POINT, kept, kept)
 
 
 @helper

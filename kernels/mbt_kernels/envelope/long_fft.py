@@ -7,22 +7,21 @@ block while that is in the cache: the points `index + blocks * k` of the input, 
 
 import functools
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 
 from mbt_kernels._cpu import fft
-from mbt_kernels._cpu.fft import POINT, Complex, emit_dft
+from mbt_kernels._cpu.fft import POINT, Complex, Flat, emit_steps, flats
 from mbt_kernels._cpu.jit import helper, spliced
 from mbt_kernels._cpu.simd import (
     LANES,
     aligned,
-    emit_load,
-    emit_splat,
-    emit_store,
-    emit_transposed,
+    emit_across_quads,
+    emit_within_quads,
     intrinsic,
     keep_small,
 )
@@ -108,28 +107,50 @@ def plans(sizes: Sequence[int]) -> Plans:
     return Plans(starts, np.concatenate(radices), np.concatenate(places), joined)
 
 
-def _emit_points(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> list[Complex]:
-    """The points of a block."""
-    parts = [
-        emit_load(context, builder, kind, array, builder.add(at, at.type(i))) for i in range(0, BLOCK, LANES)
-    ]
-    return [Complex(builder, re, im) for re, im in zip(parts[::2], parts[1::2], strict=True)]
+def emit_first_pass(block: Flat, value: Callable[[int], Complex]) -> None:
+    for k, point in emit_steps(LANES, value):
+        block.at(k * POINT).put(point)
 
 
-def _emit_transform(
-    context: Any, builder: Any, kind: Any, array: Any, at: Any, gap: Any, points: list[Complex]
-) -> None:
-    for k, point in enumerate(emit_dft(points)):
-        place = builder.add(at, builder.mul(gap, gap.type(k)))
-        emit_store(context, builder, kind, array, place, point.re)
-        emit_store(context, builder, kind, array, builder.add(place, place.type(LANES)), point.im)
+def _emit_shuffled(
+    shuffle: Callable[[Any, list[Any]], list[Any]], points: Sequence[Complex]
+) -> list[Complex]:
+    builder = points[0].builder
+    re, im = shuffle(builder, [each.re for each in points]), shuffle(builder, [each.im for each in points])
+    return [Complex(builder, *parts) for parts in zip(re, im, strict=True)]
+
+
+def emit_join(work: Flat, index: Any, factors: Flat) -> Iterator[tuple[int, Complex]]:
+    """Each point of the last pass for one index, with its number. It overwrites that block of `work`."""
+    block, between = work.at(index, BLOCK), factors.at(BLOCK).at(index, POINT)
+    # As one run of code with the rest, LLVM would spill every point twice.
+    with cgutils.for_range(work.builder, index.type(LANES // 4)) as quad:
+        points, within = (
+            [each.at(quad.index, 4 * POINT).at(k * POINT) for k in range(4)] for each in (block, factors)
+        )
+        twiddled = [point.point() * factor.point() for point, factor in zip(points, within, strict=True)]
+        for point, value in zip(points, _emit_shuffled(emit_within_quads, twiddled), strict=True):
+            point.put(value)
+
+    @functools.cache
+    def every_fourth(first: int) -> list[Complex]:
+        return _emit_shuffled(
+            emit_across_quads, [block.at(k * POINT).point() for k in range(first, LANES, 4)]
+        )
+
+    def transposed(lane: int) -> Complex:
+        point = every_fourth(lane % 4)[lane // 4]
+        return point * between.at(lane).number(LANES) if lane else point
+
+    return emit_steps(LANES, transposed)
 
 
 @intrinsic
 def _first_pass(_: Any, work: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        points = _emit_points(context, builder, work, *args)
-        _emit_transform(context, builder, work, args[0], args[1], args[1].type(POINT), points)
+        whole, at = flats(context, builder, signature, args)
+        block = whole.at(at)
+        emit_first_pass(block, lambda k: block.at(k * POINT).point())
 
     return types.void(work, types.intp), build
 
@@ -137,21 +158,9 @@ def _first_pass(_: Any, work: Any, at: Any) -> Any:
 @intrinsic
 def _join(_: Any, work: Any, index: Any, factors: Any, out: Any, to: Any, gap: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        read, number, table, written, to, gap = args
-        points = _emit_points(context, builder, work, read, builder.mul(number, number.type(BLOCK)))
-        within = _emit_points(context, builder, factors, table, number.type(0))
-        points[1:] = [point * factor for point, factor in zip(points[1:], within[1:], strict=True)]
-        parts = (
-            emit_transposed(builder, [getattr(point, part) for point in points]) for part in ("re", "im")
-        )
-        points = [Complex(builder, re, im) for re, im in zip(*parts, strict=True)]
-        first = builder.add(builder.mul(number, number.type(POINT)), number.type(BLOCK))
-        for lane in range(1, LANES):
-            places = (builder.add(first, first.type(lane + part)) for part in (0, LANES))
-            points[lane] *= Complex(
-                builder, *(emit_splat(context, builder, factors, table, at) for at in places)
-            )
-        _emit_transform(context, builder, out, written, to, gap, points)
+        read, index, table, written, to, gap = flats(context, builder, signature, args)
+        for k, point in emit_join(read, index, table):
+            written.at(to).at(k, gap).put(point)
 
     return types.void(work, types.intp, factors, out, types.intp, types.intp), build
 

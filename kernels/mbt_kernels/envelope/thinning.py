@@ -125,7 +125,7 @@ def _if_over(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 @spliced
 def _peaks(power: np.ndarray, starts: np.ndarray, widths: Any, tiles: np.ndarray) -> Any:
     """Of LANES lines, the power of each one's highest bin."""
-    widest, zero = np.intp(largest(widths)), full(tiles, 0)
+    widest, zero = int(largest(widths)), full(tiles, 0)
     top, peak = full(tiles, -1), zero
     for done in range(0, widest, LANES - 2):  # A tile also holds a neighbour on either side.
         for lane in range(LANES):
