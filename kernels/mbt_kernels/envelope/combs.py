@@ -17,6 +17,7 @@ from mbt_kernels._cpu.simd import (
     keep_small,
     largest,
     load,
+    log,
     maximum,
     minimum,
     sqrt,
@@ -61,6 +62,10 @@ CLOSEST = 4.0  # bins between lines that can be told apart
 
 _WHITENED = PLAIN.start
 _LAST = ROWS - LANES  # The last vector of a bin overlaps the one before it.
+_TOPS, _RUN = 2, 8  # A third plane holds the highest clean SNR in each run of so many bins.
+# The work rows. Of the envelopes at each bin: the highest as they are, and when clean; the whitened ones'
+# mean excess over the floor, capped; the height; and the excess so far, which takes three with its margins.
+_RAW_TALLEST, _TALLEST, _CAPPED, _HEIGHTS, _EXCESS = range(5)
 
 # A cell's place and reach are sums of these, each times a coefficient.
 BASIS = ("rate", "shaft", "cage", "load", "masked", "trough", "bin")
@@ -83,8 +88,8 @@ class Combs(NamedTuple):
 def work_arrays(bins: int, edges: int) -> tuple[np.ndarray, ...]:
     """edges: of the floors."""
     return (
-        workspace.floats("planes", 2, bins, ROWS),
-        workspace.floats("comb rows", 4, max(bins, 32)),
+        workspace.floats("planes", 3, bins, ROWS),
+        workspace.floats("comb rows", _EXCESS + 3, bins),
         workspace.floats("reciprocal floors", edges, ROWS),
     )
 
@@ -104,7 +109,8 @@ def find_all(
     """
     keep_small()
     for item in range(len(snr)):
-        _clean(snr[item], shaft, shafts[item], planes)
+        _clean(snr[item], shaft, shafts[item], planes, rows)
+        _heights(rows, shafts[item, SPEED])
         _search(planes, shaft, shafts[item], orders, rows, combs[item])
         for edge in range(len(reciprocals)):
             for row in range(ROWS):
@@ -113,14 +119,7 @@ def find_all(
 
 
 @helper
-def _highest(plane: np.ndarray, k: int) -> float:
-    """Of the envelopes at one bin."""
-    plain = load(plane, k * ROWS + ENVELOPES - LANES) * PLAIN_SHARE
-    return largest(maximum(maximum(load(plane, k * ROWS), load(plane, k * ROWS + _WHITENED - LANES)), plain))
-
-
-@helper
-def _erase(planes: np.ndarray, spacing: float, error: float) -> None:
+def _erase(planes: np.ndarray, rows: np.ndarray, spacing: float, error: float) -> None:
     """Take the taper's lobe off at each multiple, at the height found there. A line nearby survives."""
     keep_small()
     raw, clean, bins = planes[RAW], planes[CLEAN], planes.shape[1]
@@ -142,29 +141,65 @@ def _erase(planes: np.ndarray, spacing: float, error: float) -> None:
             lobe = max(1 / (1 + square * (LOBE_SQUARE + LOBE_FOURTH * square)), SKIRT / (square + 1))
             rest = maximum(sqrt(load_rows(raw, k * ROWS)) - heights * lobe, 1)
             store_rows(clean, k * ROWS, minimum(load_rows(clean, k * ROWS), rest * rest))
+            tallest, capped = load(clean, k * ROWS + ENVELOPES - LANES) * PLAIN_SHARE, full(clean, 0)
+            for row in range(0, _WHITENED, LANES):
+                whitened = load(clean, k * ROWS + row)
+                tallest, capped = maximum(tallest, whitened), capped + minimum(whitened, HUMP_CAP)
+            rows[_TALLEST, k], rows[_CAPPED, k] = largest(tallest), total(capped) / _WHITENED - 1
 
 
 @spliced
-def _clean(snr: np.ndarray, shaft: Shaft, speeds: np.ndarray, planes: np.ndarray) -> None:
-    """Fill `planes`, (RAW and CLEAN, bins, ROWS)."""
+def _clean(snr: np.ndarray, shaft: Shaft, speeds: np.ndarray, planes: np.ndarray, rows: np.ndarray) -> None:
+    """Fill `planes`, (RAW, CLEAN and _TOPS, bins, ROWS), and the first three `rows`."""
     keep_small()
     bins = snr.shape[1]
     for k in range(0, bins, LANES):
+        tallest = capped = full(snr, 0)
+        for row in range(_WHITENED, ENVELOPES):
+            tallest = maximum(tallest, load(snr, row * bins + k) * PLAIN_SHARE)
+        for row in range(_WHITENED):
+            whitened = load(snr, row * bins + k)
+            tallest, capped = maximum(tallest, whitened), capped + minimum(whitened, HUMP_CAP)
+        store(rows, (_RAW_TALLEST, k), tallest)
+        store(rows, (_TALLEST, k), tallest)
+        store(rows, (_CAPPED, k), capped * (1 / _WHITENED) - 1)
         for first in range(0, ROWS, LANES):
             row = min(first, _LAST)
             transpose_tile(snr, row * bins + k, bins, planes, k * ROWS + row, ROWS)
-    for at in range(0, bins * ROWS, LANES):
-        store(planes, bins * ROWS + at, load(planes, at))
+        for at in range(k * ROWS, (k + LANES) * ROWS, LANES):
+            store(planes, bins * ROWS + at, load(planes, at))
     if speeds[SUPPORT] or (shaft.certainty == 0 and shaft.low == shaft.high):
-        _erase(planes, speeds[SPEED], min(2 * speeds[ERROR], MOST_SLACK) + LEAST_SLACK)
+        _erase(planes, rows, speeds[SPEED], min(2 * speeds[ERROR], MOST_SLACK) + LEAST_SLACK)
     for hz in MAINS_HZ:
         hum = 0.0
         for multiple in HUM_MULTIPLES:
             k = int(multiple * hz * shaft.hertz + 0.5)
             if 0 < k < bins:
-                hum = max(hum, max(snr[SIGNAL, k], _highest(planes[RAW], k) / HUM_IN_ENVELOPES))
+                hum = max(hum, max(snr[SIGNAL, k], rows[_RAW_TALLEST, k] / HUM_IN_ENVELOPES))
         if hum > LINE:
-            _erase(planes, hz * shaft.hertz, MAINS_TOLERANCE)
+            _erase(planes, rows, hz * shaft.hertz, MAINS_TOLERANCE)
+    for run in range(bins // _RUN):
+        tops = full_rows(snr, 0)
+        for k in range(run * _RUN, (run + 1) * _RUN):
+            tops = maximum(tops, load_rows(planes, (CLEAN * bins + k) * ROWS))
+        store_rows(planes, (_TOPS * bins + run) * ROWS, tops)
+
+
+@spliced
+def _heights(rows: np.ndarray, speed: float) -> None:
+    bins, running, half = rows.shape[1], 0.0, int(HUMP_REACH * speed)
+    per_bin, half = 1 / math.sqrt(2 * half + 1), min(half, bins - 1)
+    excess = rows[_EXCESS + 1]  # The rows to either side repeat its ends.
+    for k in range(bins):
+        running += rows[_CAPPED, k]
+        excess[k] = running
+    for k in range(0, half + 1, LANES):
+        store(excess, -k - LANES, full(rows, excess[0]))
+        store(excess, bins + k, full(rows, running))
+    for k in range(0, bins, LANES):
+        hump = (load(excess, k + half) - load(excess, k - half - 1)) * per_bin
+        line = minimum(load(rows, (_TALLEST, k)), TOWERING) * (1 / HEIGHTLESS)
+        store(rows, (_HEIGHTS, k), log(maximum(line, 1) * maximum(hump, 1)))
 
 
 @helper
@@ -219,6 +254,31 @@ def _divisor(raw: np.ndarray, rate: float, turn: float) -> int:
     return 1
 
 
+@helper
+def _best_rate(
+    heights: np.ndarray, first: float, last: float, free: bool, ranges: np.ndarray, low: float, high: float,
+    cost: float,
+) -> tuple[float, float]:  # fmt: skip
+    """With its score."""
+    keep_small()
+    best, rate, step = -1.0, first, 0
+    while step <= (last - first) * STEPS:
+        trial = first + step / STEPS
+        step, k = step + 1, int(trial + 0.5)
+        if free and heights[k] < FIRST_LINE:
+            while k + 1 < len(heights) and heights[k + 1] < FIRST_LINE:
+                k += 1
+            step = max(step, int((k + 0.5 - first) * STEPS))
+            continue
+        score = _score(heights, trial) + LEAST_SCORE
+        if score > best:
+            beyond = max(0.0, _misfit(trial, ranges, low, high) / SLIP - FREE_SLIP)
+            score /= 1 + beyond * beyond * cost
+            if score > best:
+                best, rate = score, trial
+    return rate, best
+
+
 @spliced
 def _search(
     planes: np.ndarray,
@@ -229,21 +289,7 @@ def _search(
     combs: np.ndarray,
 ) -> None:
     keep_small()
-    clean, bins, tallest, heights, excess = planes[CLEAN], planes.shape[1], rows[0], rows[1], rows[2]
-    running, half = 0.0, int(HUMP_REACH * speeds[SPEED])
-    for k in range(bins):
-        tallest[k] = _highest(clean, k)
-        capped = full(clean, 0)
-        for row in range(0, _WHITENED, LANES):
-            capped += minimum(load(clean, k * ROWS + row), HUMP_CAP)
-        running += total(capped) / _WHITENED - 1
-        excess[k] = running
-    per_bin = 1 / math.sqrt(2 * half + 1)
-    for k in range(bins):
-        hump = (excess[min(bins - 1, k + half)] - excess[max(0, k - half - 1)]) * per_bin
-        height = max(1.0, min(tallest[k], TOWERING) / HEIGHTLESS) * max(1.0, hump)
-        heights[k] = math.log(height) if height > 1 else 0
-
+    bins, raw_tallest, tallest, heights = planes.shape[1], rows[_RAW_TALLEST], rows[_TALLEST], rows[_HEIGHTS]
     low, high = (speeds[SPEED], speeds[SPEED]) if speeds[SUPPORT] else (shaft.low, shaft.high)
     # In a range of speeds, what was taken for the shaft's line and erased may be a fault's.
     slowest, fastest = (shaft.low, shaft.high) if shaft.low < shaft.high else (low, high)
@@ -253,17 +299,7 @@ def _search(
         # The range round the stated speed stays open, because a neighbour's 1x can pass for this shaft's.
         first = ranges[0, 0] * min(shaft.slowest, low * (1 - SLIP))
         last = min(bins - 1.0, ranges[-1, 1] * max(shaft.fastest, high * (1 + SLIP)))
-        best, rate = -1.0, first
-        for step in range(math.floor((last - first) * STEPS) + 1):
-            trial = first + step / STEPS
-            if free and heights[int(trial + 0.5)] < FIRST_LINE:
-                continue
-            score = _score(heights, trial) + LEAST_SCORE
-            if score > best:
-                beyond = max(0.0, _misfit(trial, ranges, low, high) / SLIP - FREE_SLIP)
-                score /= 1 + beyond * beyond * cost
-                if score > best:
-                    best, rate = score, trial
+        rate, best = _best_rate(heights, first, last, free, ranges, low, high, cost)
         for divisor in range(MOST_DIVISOR if free else 1, 1, -1):
             if rate / divisor >= first and _score(heights, rate / divisor) > NEARLY_AS_WELL * best:
                 rate /= divisor
@@ -276,13 +312,11 @@ def _search(
                     moment, inertia = moment + weight * summit(tallest, k), inertia + weight * harmonic
         rate, masked, most = moment / inertia, 0.0, ERASED_NOISE
         for k in range(max(1, int(first)), int(last) + 1):
-            erased = _highest(planes[RAW], k) - tallest[k]
+            erased = raw_tallest[k] - tallest[k]
             if erased > most and _misfit(float(k), ranges, slowest, fastest) < SLIP + 1 / k:
                 masked, most = k, erased
         if 1 <= masked < bins - 1:
-            for k in range(int(masked) - 1, int(masked) + 2):
-                rows[3, k] = _highest(planes[RAW], k)
-            masked = summit(rows[3], int(masked))
+            masked = summit(raw_tallest, int(masked))
         comb = combs[candidate]
         comb[RATE], comb[MASKED], comb[TURN] = rate, masked, speeds[SPEED]
         comb[MISFIT] = _misfit(rate, ranges, low, high)
@@ -317,8 +351,11 @@ def _pool(
             plane, kind, count = planes[int(cells[cell, -2])], int(cells[cell, -1]), max(0, stop - start)
             value = full_rows(plane, 0)
             if kind == HIGHEST:
-                for k in range(start, stop):
-                    value = maximum(value, load_rows(plane, k * ROWS))
+                k = start
+                while k < stop:
+                    is_run = k % _RUN == 0 and k + _RUN <= stop and cells[cell, -2] == CLEAN
+                    at = (_TOPS - CLEAN) * bins + k // _RUN if is_run else k
+                    value, k = maximum(value, load_rows(plane, at * ROWS)), k + (_RUN if is_run else 1)
             elif kind == NOISE:
                 value += max(count, 1)
             else:

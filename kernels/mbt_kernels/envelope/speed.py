@@ -74,7 +74,7 @@ def find(snr: np.ndarray, shaft: Shaft) -> np.ndarray:
 
 
 def work_array(bins: int) -> np.ndarray:
-    return workspace.floats("speed rows", 6, bins + 2 * ORDERS + 1)
+    return workspace.floats("speed rows", 7, bins + 2 * ORDERS + 1)
 
 
 @brief
@@ -138,7 +138,7 @@ def _smear(snr: np.ndarray, speed: float) -> float:
 
 @spliced
 def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, out: np.ndarray) -> None:
-    """work: the peaks' weights in the signal and in the envelopes, their places, and two spare rows."""
+    """work: the peaks' weights in the signal and in the envelopes, their places, and three spare rows."""
     keep_small()
     reach, shares = min(snr.shape[1], int((ORDERS + 0.5) * shaft.fastest * RIVALS)), work[5]
     _tallest_envelope(snr, reach, work[4])
@@ -148,18 +148,26 @@ def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, out: np.ndarray) -> N
     for k in range(reach):
         ceilings[k] = work[0, k] + work[1, k]
     ceilings[reach] = 0
+    rises, rise = work[6], math.inf  # for each bin, the place where the next begins whose ceiling is higher
+    for k in range(reach, -1, -1):
+        rises[k] = rise
+        if k and ceilings[k] > ceilings[k - 1]:
+            rise = k - 0.5
 
     assumed = math.sqrt(shaft.low * shaft.high)
     out[SPEED] = assumed
     out[SUPPORT] = out[RIVAL] = out[RIVAL_SUPPORT] = out[SMEAR] = out[ERROR] = 0
     best, second, speed = 0.0, 0.0, shaft.slowest / RIVALS
-    while speed < min(shaft.fastest * RIVALS, reach) and shaft.certainty >= 0:
-        support = ceiling = 0.0
+    last = min(shaft.fastest * RIVALS, reach)
+    while speed < last and shaft.certainty >= 0:
+        support, ceiling, next_rise = 0.0, 0.0, last
         for order in range(1, ORDERS + 1):
-            ceiling += ceilings[min(int(order * speed + 0.5), reach)] * _ORDER_WEIGHTS[order]
+            k = min(int(order * speed + 0.5), reach)
+            ceiling += ceilings[k] * _ORDER_WEIGHTS[order]
+            next_rise = min(next_rise, rises[k] / order)
         for order in range(1, ORDERS + 1 if ceiling > MEASURED else 0):
             k, weights, places = int(order * speed + 0.5), 0.0, 0.0
-            for source in range(2 if k < reach else 0):
+            for source in range(2 if ceilings[min(k, reach)] else 0):
                 if work[source, k]:
                     tolerance = MISS + MISS_IF_FAINT / work[source, k] + MISS_PER_BIN * k
                     miss = (work[2 + source, k] - order * speed) / (tolerance + MISS_PER_ORDER * order)
@@ -197,6 +205,8 @@ def _find(snr: np.ndarray, shaft: Shaft, work: np.ndarray, out: np.ndarray) -> N
                     best, out[ERROR] = merit, PLACE_ERROR / math.sqrt(inertia) / speed
                     out[SPEED], out[SUPPORT] = moment / inertia, support
         speed += STEP + STEP_SHARE * speed
+        while ceiling <= MEASURED and speed + STEP < next_rise:
+            speed += STEP + STEP_SHARE * speed
 
     if shaft.low < shaft.high and second > CLOSE_SECOND * best:
         out[SPEED], out[SUPPORT] = assumed, 0
