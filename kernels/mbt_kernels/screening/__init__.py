@@ -6,12 +6,24 @@ The loops are few and plain, so the kernel's own Python is its reference.
 import numpy as np
 
 from mbt_kernels._cpu import threads
-from mbt_kernels._cpu.simd import LANES, largest, load, maximum, minimum, smallest, total
+from mbt_kernels._cpu.simd import (
+    LANES,
+    bit_count,
+    equal_lanes,
+    keep_small,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    total,
+)
 from mbt_kernels._cpu.workspace import in_place
 from mbt_kernels.arrays import read_only
 
 SHORTEST = 16  # samples: the widest vector
 _SAMPLES_PER_THREAD = 1 << 19
+_EVERY_FOURTH = 0x1111  # of the lanes
 
 # The columns of a result: the highest and the lowest sample, or NaN if any is not finite; how many samples
 # are one of those two; and how many aligned blocks of four samples end as they begin.
@@ -30,6 +42,7 @@ def screen(samples: np.ndarray) -> np.ndarray:
 
 @in_place
 def _screen(rows: np.ndarray, counts: np.ndarray) -> None:
+    keep_small()
     for item in range(len(rows)):
         x = rows[item]
         tops = bottoms = load(x, len(x) - LANES)
@@ -38,10 +51,14 @@ def _screen(rows: np.ndarray, counts: np.ndarray) -> None:
             values = load(x, i)
             tops, bottoms, zeros = maximum(tops, values), minimum(bottoms, values), zeros + values * 0
         top, bottom, on_rails, still = largest(tops), smallest(bottoms), 0, 0
-        for i in range(len(x)):
+        whole = (len(x) - 3) // LANES * LANES
+        for i in range(0, whole, LANES):
+            values = load(x, i)
+            on_rails += bit_count(equal_lanes(values, top) | equal_lanes(values, bottom))
+            still += bit_count(equal_lanes(values, load(x, i + 3)) & _EVERY_FOURTH)
+        for i in range(whole, len(x)):
             on_rails += (x[i] == top) | (x[i] == bottom)
-        for block in range(len(x) // 4):
-            still += x[4 * block] == x[4 * block + 3]
+            still += i % 4 == 3 and x[i - 3] == x[i]
         is_finite = total(zeros) == 0
         counts[item, TOP], counts[item, BOTTOM] = (top, bottom) if is_finite else (np.nan, np.nan)
         counts[item, ON_RAILS], counts[item, STILL] = on_rails, still
