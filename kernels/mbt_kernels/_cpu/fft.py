@@ -309,7 +309,7 @@ def inverse(source: np.ndarray, factors: np.ndarray, plan: Plan, work: np.ndarra
     """
     radices, order, twiddles = plan
     tile, span = tile_of(radices), radices[0]
-    leading = -span if low and span >= 8 else span
+    leading = -span if low and span % 8 == 0 else span
     for start in range(0, len(order), tile):
         _pass(leading, 1, source, work, start, start + tile, factors, 2 * start, 2 * span)
         later_passes(radices, twiddles, work, start, start + tile)
