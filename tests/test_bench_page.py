@@ -21,7 +21,7 @@ def gate(file="test_cwt.py", **changes):
     )
 
 
-@pytest.mark.parametrize(("path", "block"), page.BLOCKS["cpu"].items())
+@pytest.mark.parametrize(("path", "block"), [(page.PAGE, page.cpu_block), (page.README, page.readme_block)])
 def test_a_page_keeps_each_miss_and_says_which_time_is_an_estimate(path, block):
     eight = {"peers_ms": {"best": 8.0, "slow": 7.0, "fast": 1.0}, "shown": ["slow", "fast"]}
     gates = {
@@ -45,6 +45,15 @@ def test_a_miss_that_has_no_row_is_counted_in_words():
     )
 
 
+def test_a_row_of_costs_gives_its_range_and_is_missed_if_its_dearest_gate_is():
+    gates = {
+        "real_recordings[a]": gate(ratio=0.5, target=1 / 1.5, passed=False),
+        "real_recordings[b]": gate(ratio=1.0, target=1 / 1.5),
+    }
+    text = "\n".join(page.costs_block({"gates": gates}))
+    assert "of their size | 1 to 2 **(missed)** | 1.5 |" in text and "10 s | not measured |" in text
+
+
 def test_the_share_of_reruns_stands_beside_its_figure():
     found = {"machine": MACHINE, "gates": {"signal_to_class[paper-int8-1.5-32]": gate(reruns=1 / 16)}}
     assert any(
@@ -61,5 +70,5 @@ def test_a_file_that_runs_again_replaces_its_own_gates_on_the_same_hardware_alon
 
 @pytest.mark.parametrize("kept", sorted(results.published("cpu").parent.glob("*.json")))
 def test_the_pages_show_the_published_results(kept):
-    for path, block in page.BLOCKS[kept.stem].items():
-        assert page.with_block(path.read_text(), kept.stem, block(results.read(kept))) == path.read_text()
+    for path, place, block in page.BLOCKS[kept.stem]:
+        assert page.with_block(path.read_text(), place, block(results.read(kept))) == path.read_text()
