@@ -6,46 +6,13 @@ import numpy as np
 
 from mbt.analysis.speed import knots_of, through
 from mbt_kernels.tracking import cpu
-from mbt_kernels.tracking.axis import APART, HOPS, LOWEST_ORDER, PADDING, STEP, STRIDE, Axis, frame_count
+from mbt_kernels.tracking.axis import APART, HOPS, PADDING, STEP, STRIDE, Axis, frame_count
 
 LEAST_REVOLUTIONS, LEAST_ORDERS = 8, 2  # that a series must hold
 _FRAME_TURNS = 8
 _POINTS_PER_CYCLE = 2.05  # in a frame, at the highest order
 # The largest change of speed between frames that do not overlap, and what is left of it once they are aligned
 _FAR, _NEAR = round(0.07 / STEP), round(0.02 / STEP)
-_MOST_HOP_TURNS = 6  # in `likely_gain`. In longer frames a speed that hunts would smear the lines too.
-_BESIDE = 3  # bins from a line in a short spectrum to the floor beside it
-
-
-def _peakiness(lines: np.ndarray, beside: int) -> np.ndarray:
-    """Of each spectrum along the last axis: 1 for noise of any gentle slope, and more if it holds lines."""
-    power = np.square(np.abs(lines))
-    lowest = power[..., :beside]
-    floor = 2 * np.vecdot(power[..., beside:], power[..., :-beside]) + np.vecdot(lowest, lowest)
-    return (np.vecdot(power, power) + 1e-30) / (floor + 1e-30)
-
-
-def likely_gain(series: np.ndarray, lines: np.ndarray, revolutions: float) -> float:
-    """How many times the sum of the squared powers might grow at a steady speed, in the best row.
-
-    series: (rows, points). lines: (rows, bins), their spectra from LOWEST_ORDER up.
-
-    In frames that are n times shorter than the whole, a steady line adds n times less to the peakiness. So
-    where the frames hold more than that, their lines move. It needs no kernel, so it compiles nothing.
-    """
-    import scipy.fft
-
-    rows, points = series.shape
-    hops = max(4, math.sqrt(revolutions), revolutions / _MOST_HOP_TURNS)
-    hop = scipy.fft.next_fast_len(int(points / hops), real=True)
-    halves = series[:, : points // hop * hop].reshape(rows, -1, hop)
-    frames = np.concatenate([halves[:, :-1], halves[:, 1:]], axis=2)
-    frames *= np.sin(np.arange(0.5, 2 * hop, dtype=np.float32) * (np.pi / 2 / hop))
-    shorter = points / (2 * hop)
-    short = scipy.fft.rfft(frames)[..., int(LOWEST_ORDER * revolutions / shorter) + 1 :]
-    # A knock makes a frame's spectrum flatter than noise, which must not cancel the lines of other frames.
-    excess = np.maximum(_peakiness(short, _BESIDE) - 1, 0).sum(axis=1) / frames.shape[1]
-    return float(((1 + shorter * excess) / _peakiness(lines, int(_BESIDE * shorter))).max())
 
 
 def _quick_size(least: float) -> int:

@@ -7,18 +7,11 @@ PER_TURN = 100  # points
 TOP = PER_TURN // 4
 
 
-def series_of(course, rng, height=1.0):
+def series_of(course, rng):
     """Two rows of noise, with a comb of lines that follows the speed."""
     turns = np.cumsum(course / course.mean()) / PER_TURN
     lines = sum(np.cos(2 * np.pi * order * 3.58 * turns) for order in range(1, 5))
-    return (height * lines + rng.standard_normal((2, len(turns)))).astype(np.float32)
-
-
-def gain(series):
-    revolutions = series.shape[1] // PER_TURN
-    lines = np.fft.rfft(series * np.sin(np.linspace(0, np.pi, series.shape[1])))[:, : TOP * revolutions]
-    narrow = np.fft.irfft(lines).astype(np.float32)
-    return tracker.likely_gain(narrow, lines[:, int(0.7 * revolutions) :], revolutions)
+    return (lines + rng.standard_normal((2, len(turns)))).astype(np.float32)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -34,16 +27,6 @@ def test_a_changing_speed_is_tracked_and_a_steady_one_is_left(seed):
     assert np.ptp(steady) / steady.mean() < 0.005
 
 
-@pytest.mark.parametrize("revolutions", [30, 100, 400])
-@pytest.mark.parametrize("seed", range(5))
-def test_only_lines_that_move_promise_a_gain(revolutions, seed):
-    rng, steady = np.random.default_rng(seed), np.ones(revolutions * PER_TURN)
-    assert gain(series_of(np.linspace(0.9, 1.1, len(steady)), rng)) > 2
-    assert gain(series_of(steady, rng)) < 1.35
-    if revolutions == 30:
-        assert gain(series_of(steady, rng, height=0)) < 1.35
-
-
 @pytest.mark.parametrize("revolutions", [tracker.LEAST_REVOLUTIONS, 11, 620])
 @pytest.mark.parametrize("top", [tracker.LEAST_ORDERS, 7.3, 200])
 @pytest.mark.parametrize("level", [0, 1])
@@ -51,4 +34,3 @@ def test_noise_or_silence_of_any_size_gives_an_angle_that_rises(revolutions, top
     series = level * np.random.default_rng(0).standard_normal((3, int(4 * top * revolutions)), np.float32)
     angle = tracker.track(series, revolutions, top)
     assert (angle[0], angle[-1]) == (0, 1) and (np.diff(angle) > 0).all()
-    assert np.isfinite(tracker.likely_gain(series, np.fft.rfft(series), revolutions))

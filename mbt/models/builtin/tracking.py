@@ -21,10 +21,9 @@ _SHARP_SCORE, _SHARP = 8.0, 0.85  # a comb that needs no tracking, and its sharp
 _BLUNT_SCORE, _BLUNT, _BLUNT_DEPTH = 3.5, 0.6, 0.12  # and one that does
 _STEADY_SUPPORT = 2.5 * combs.SURE_SUPPORT  # Beside so many sharp shaft lines, slip has made it blunt.
 _ROUGH_IF_STEADY = 2.3  # roughness, where sharp shaft lines make a change of speed unlikely
-_ROUGH, _ROUGH_NOISE = 0.9, 5.0  # and elsewhere. The second is divided by the root of the revolutions.
+_ROUGH, _ROUGH_NOISE = 0.9, 3.0  # and elsewhere. The second is divided by the root of the revolutions.
 _LEAST_SWING, _MOST_SWING = 0.005, 1.5  # of a tracked speed that is believed, as a share of its mean
 _SHARPER = 1.5  # times the focus that tracking must give
-_PROMISING = 1.35  # and that short spectra must promise, before it is tried
 _LOWEST_TRACKED = 0.5  # order. Below it lie changes of load.
 
 
@@ -56,17 +55,12 @@ def shafts_if_sharper(resampled: bank.Spectra, chosen: Setting, tracked: Tracked
     return shafts
 
 
-def _is_plainly_smeared(measured: Measurement) -> bool:
-    """The other signs come from knocks and rough running too."""
-    return measured.smear > SMEARED or measured.hump > _HUMP
-
-
 def _smeared(measured: Measurement) -> bool:
     """Whether the shaft's lines or the envelopes hold more than noise, and yet not in sharp lines."""
     best = max(comb.lines for comb in measured.combs)  # by score
     if best.score > _SHARP_SCORE and best.sharpness > _SHARP:
         return False
-    if _is_plainly_smeared(measured):
+    if measured.smear > SMEARED or measured.hump > _HUMP:
         return True
     is_blunt = best.score > _BLUNT_SCORE and best.sharpness < _BLUNT and best.depth > _BLUNT_DEPTH
     if is_blunt and measured.support < _STEADY_SUPPORT:
@@ -86,10 +80,6 @@ def _tracked(spectra: bank.Spectra, item: int, measured: Measurement) -> Tracked
     lines = rows.liveliest(spectra.lines[item], spectra.snr[item], gaussian, first)
     series = by_angle.series_of(lines, 4 * grid.bins)  # twice what they need, to be read between points
     series = series[:, : series.shape[1] * chosen.length // grid.size]  # without the zeros
-    if not _is_plainly_smeared(measured):
-        parts = lines[:-1, :, int(LOWEST_ORDER * order) :]
-        if tracker.likely_gain(series[:-1, ::2], parts[:, 0] + 1j * parts[:, 1], revolutions) < _PROMISING:
-            return None
     angle = tracker.track(series, revolutions, grid.bins / order)
     shares = (angle[1:] - angle[:-1]) * (len(angle) - 1)
     if not _LEAST_SWING <= shares.max() - shares.min() <= _MOST_SWING:
