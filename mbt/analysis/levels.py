@@ -88,7 +88,7 @@ def spectra(samples: Array, fs: float, piece: int = _PIECE) -> Spectra:
     for start in range(0, pieces * length, length):
         # Divided by the peak, samples of any gain have squares that float32 can hold.
         centred = samples[:, start : start + length] - mean
-        centred *= 1 / peak
+        centred /= peak
         centred = centred.astype(np.float32, copy=False)
         square += xp.square(centred).mean(axis=1)
         centred *= taper

@@ -55,7 +55,9 @@ def test_a_slow_machine_is_measured_from_2_hz():
     assert [measured(x, rpm=rpm).velocity_rms for rpm in (300, 3000)] == pytest.approx([5, 3], rel=0.01)
 
 
-@pytest.mark.parametrize(("gain", "dtype"), [(1e-25, "f4"), (1e25, "f4"), (1e4, "i2"), (1, "f2")])
+@pytest.mark.parametrize(
+    ("gain", "dtype"), [(1e-41, "f4"), (1e-25, "f4"), (1e25, "f4"), (1e4, "i2"), (1, "f2")]
+)
 def test_any_gain_and_number_type(gain, dtype):
     x = shaking({30: 20.0})
     found, plain = measured((x * gain).astype(dtype)), measured(x)
