@@ -39,6 +39,12 @@ def read_only(x: np.ndarray, dtype: Any) -> np.ndarray:
     return view
 
 
+def read_only_floats(x: np.ndarray) -> np.ndarray:
+    """`read_only`, in float32 if that holds every value of its type, and else in float64."""
+    is_narrow = x.itemsize <= 2 or x.dtype == np.float32
+    return read_only(x, np.float32 if is_narrow else np.float64)
+
+
 def from_tensor(tensor: Any) -> Array:
     """A NumPy or CuPy view of a torch tensor."""
     tensor = tensor.detach()

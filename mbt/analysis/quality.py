@@ -14,13 +14,14 @@ CLIPPED = "The signal is clipped"  # how the sentence on such a recording begins
 CLIPPED_SHARE = 0.005  # Real faults touch the rail on fewer samples than this.
 CLIPPED_SAMPLES = 8  # Fewer can share the extreme value by chance.
 PILE_UP = 3.0  # A tone's crest holds at most 2.4 times the samples of the level beneath it.
-DROPOUT_RUN = 8
+DROPOUT_RUN = screening.RUN
 DROPOUT_SHARE = 0.001
 DROPOUT_SAMPLES = 24
 # Of the largest sample. No sensor goes beyond these, and there its square would not fit a float64.
 SMALLEST, LARGEST = 1e-140, 1e140
 _HOST_TILE = 1 << 18  # samples; stays in cache over the passes
 _GPU_TILE = 1 << 25
+_MOST_COPIED = 1 << 21  # samples
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -29,8 +30,7 @@ def defects(samples: Array) -> list[str | None]:
     count, length = samples.shape
     if length == 0:
         return ["The recording is empty."] * count
-    is_native = isinstance(samples, np.ndarray) and samples.flags.c_contiguous and samples.dtype in _FLOATS
-    if not is_native or length < screening.SHORTEST:
+    if not _suits_kernel(samples):
         return _defects(samples)
     suspects = _suspects(screening.screen(samples), length)
     sentences: list[str | None] = [None] * count
@@ -39,6 +39,13 @@ def defects(samples: Array) -> list[str | None]:
     for row in suspects:
         (sentences[row],) = _judge(samples[row : row + 1])
     return sentences
+
+
+def _suits_kernel(samples: Array) -> bool:
+    """Other rows than contiguous floats are copied for it, so long ones are judged in tiles."""
+    if on_gpu(samples) or samples.shape[1] < screening.SHORTEST or samples.itemsize > 8:
+        return False
+    return samples.size <= _MOST_COPIED or (samples.flags.c_contiguous and samples.dtype in _FLOATS)
 
 
 def _suspects(screened: np.ndarray, length: int) -> list[int]:

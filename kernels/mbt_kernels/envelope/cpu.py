@@ -32,7 +32,7 @@ from mbt_kernels._cpu.simd import (
     total,
 )
 from mbt_kernels._cpu.workspace import in_place
-from mbt_kernels.arrays import read_only
+from mbt_kernels.arrays import read_only, read_only_floats
 from mbt_kernels.envelope import bank, by_angle, long_fft
 from mbt_kernels.envelope.bands import filtered_first_pass, join_ends, join_envelope
 from mbt_kernels.envelope.bank import BANDS, CLIP, CLIPPED_MEAN, ENVELOPES, FOURTH_ROOT_MEAN, ROWS, SIGNAL
@@ -111,8 +111,7 @@ def prepared(samples: np.ndarray, grid: bank.Grid, is_steady: bool) -> Call:
         np.empty((count, math.ceil(size // 2 / block) + 1), np.float32),
         np.empty((count, 3)),
     )
-    rows = read_only(samples, np.float32 if samples.dtype == np.float32 else np.float64)
-    operands = (rows, centred, block, is_steady, *tables, carriers, works, *out)
+    operands = (read_only_floats(samples), centred, block, is_steady, *tables, carriers, works, *out)
     return Call(operands, jobs.counters(0, _COUNTERS * count), range(team), out)
 
 

@@ -19,20 +19,20 @@ from mbt_kernels._cpu.simd import (
     total,
 )
 from mbt_kernels._cpu.workspace import in_place
-from mbt_kernels.arrays import read_only
+from mbt_kernels.arrays import read_only_floats
 
 SHORTEST = 16  # samples: the widest vector
 _SAMPLES_PER_THREAD = 1 << 19
-_EVERY_FOURTH = 0x1111  # of the lanes
+RUN = 8  # equal samples in a row
 
 # The columns of a result: the highest and the lowest sample, or NaN if any is not finite; how many samples
-# are one of those two; and how many aligned blocks of four samples end as they begin.
+# are one of those two; and how many begin a RUN.
 TOP, BOTTOM, ON_RAILS, STILL = COLUMNS = range(4)
 
 
 def screen(samples: np.ndarray) -> np.ndarray:
-    """(n, COLUMNS), from float32 or float64 rows of at least SHORTEST samples."""
-    counts, rows = np.empty((len(samples), len(COLUMNS))), read_only(samples, samples.dtype)
+    """(n, COLUMNS), from rows of at least SHORTEST samples."""
+    counts, rows = np.empty((len(samples), len(COLUMNS))), read_only_floats(samples)
     if rows.size < 2 * _SAMPLES_PER_THREAD:
         _screen(rows, counts)
     else:
@@ -51,14 +51,21 @@ def _screen(rows: np.ndarray, counts: np.ndarray) -> None:
             values = load(x, i)
             tops, bottoms, zeros = maximum(tops, values), minimum(bottoms, values), zeros + values * 0
         top, bottom, on_rails, still = largest(tops), smallest(bottoms), 0, 0
-        whole = (len(x) - 3) // LANES * LANES
+        whole = (len(x) - RUN + 1) // LANES * LANES
         for i in range(0, whole, LANES):
             values = load(x, i)
             on_rails += bit_count(equal_lanes(values, top) | equal_lanes(values, bottom))
-            still += bit_count(equal_lanes(values, load(x, i + 3)) & _EVERY_FOURTH)
+            runs = equal_lanes(values, load(x, i + RUN - 1))
+            if runs:
+                for lag in range(1, RUN - 1):
+                    runs &= equal_lanes(values, load(x, i + lag))
+                still += bit_count(runs)
+        run, held = 0, top
         for i in range(whole, len(x)):
             on_rails += (x[i] == top) | (x[i] == bottom)
-            still += i % 4 == 3 and x[i - 3] == x[i]
+            run = run + 1 if x[i] == held else 1
+            held = x[i]
+            still += run >= RUN
         is_finite = total(zeros) == 0
         counts[item, TOP], counts[item, BOTTOM] = (top, bottom) if is_finite else (np.nan, np.nan)
         counts[item, ON_RAILS], counts[item, STILL] = on_rails, still
