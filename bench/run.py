@@ -1,6 +1,7 @@
 """Run the gates, going on past failures, and leave the results from which `bench.page` writes the page."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def main():
     asked = parser.parse_args()
     if asked.only and asked.device == "gpu":
         parser.error("the GPU's gates are one file, which runs whole")
+    for package in "mbt", "kernels":  # as pip has done for the peers, whatever PYTHONDONTWRITEBYTECODE says
+        compileall.compile_dir(ROOT / package, quiet=1)
     latest = results.latest(asked.device)
     earlier = results.read(latest) or results.read(results.published(asked.device))
     if asked.only and earlier:
