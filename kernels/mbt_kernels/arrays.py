@@ -11,6 +11,7 @@ import numpy as np
 from mbt_kernels.ranges import NO_CONTEXT
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
+_UNTHREADED = 1 << 18  # multiplications in a matrix product, up to which OpenBLAS uses one thread
 
 
 def is_tensor(x: object) -> bool:
@@ -43,6 +44,17 @@ def read_only_floats(x: np.ndarray) -> np.ndarray:
     """`read_only`, in float32 if that holds every value of its type, and else in float64."""
     is_narrow = x.itemsize <= 2 or x.dtype == np.float32
     return read_only(x, np.float32 if is_narrow else np.float64)
+
+
+def product(rows: Array, matrix: Array) -> Array:
+    """`rows @ matrix`, on a host in blocks that BLAS keeps on one thread.
+
+    Once woken, its other threads spin for a tenth of a second on the cores that the kernels need next.
+    """
+    step = max(1, _UNTHREADED // max(1, matrix.size))
+    if len(rows) <= step or on_gpu(rows):
+        return rows @ matrix
+    return np.concatenate([rows[first : first + step] @ matrix for first in range(0, len(rows), step)])
 
 
 def from_tensor(tensor: Any) -> Array:

@@ -115,7 +115,7 @@ def _fitted(rows: np.ndarray, stamps: np.ndarray, gaps: np.ndarray) -> tuple[flo
     counts = np.bincount(stretch)[stretch]
     x, y = rows[some].astype(float), (stamps[some] - stamps[0]).astype(float)
     x, y = (values - np.bincount(stretch, values)[stretch] / counts for values in (x, y))
-    step = float(x @ y / (x @ x))
+    step = float((x * y).sum() / (x * x).sum())  # BLAS would wake its threads, which go on spinning.
     longest = np.diff(np.r_[0, rows[gaps + 1], rows[-1] + 1]).max()
     return step, float(np.ptp(y - step * x)), int(longest)
 

@@ -47,6 +47,10 @@ class Model(ABC):
         """The size of the blocks that threads should take in turn. None if it shares one out itself."""
         return None
 
+    def runs_torch(self) -> bool:
+        """Whether its answers on a CPU may call into torch."""
+        return False
+
     def compiling(self) -> contextlib.AbstractContextManager[None]:
         """A context for each diagnosis, in which a model can hasten the compiling that the first needs."""
         return contextlib.nullcontext()

@@ -41,7 +41,7 @@ def of_pieces(pieces: Iterable[Piece], model: Model, explain: bool, device: str)
         return list(chain.from_iterable(map(of_piece, pieces)))
     results: list[Diagnosis] = []
     for group in _groups(_cut(pieces, model.samples_at_once())):
-        for own in threads.each(of_piece, group):
+        for own in threads.each(of_piece, group, runs_torch=model.runs_torch()):
             results += own
     return results
 

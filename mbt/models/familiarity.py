@@ -20,7 +20,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mbt.analysis.noise import add_noise
-from mbt_kernels.arrays import Array, namespace, to_host
+from mbt_kernels.arrays import Array, namespace, product, to_host
 
 _FRAME = 1024
 _TOP = 0.42  # of the sampling rate. Above it, anti-alias filters differ more than machines do.
@@ -84,7 +84,7 @@ def _powers(samples: Array, frame: int) -> np.ndarray:
 
 def _levels(spectra: np.ndarray, bins_per_line: int = 1) -> np.ndarray:
     """Log band powers of spectra with a mean of 1. Bands average fourth roots, so no tone rules its band."""
-    return 4 * np.log(np.sqrt(np.sqrt(spectra + _FLOOR)) @ _bands(spectra.shape[-1], bins_per_line))
+    return 4 * np.log(product(np.sqrt(np.sqrt(spectra + _FLOOR)), _bands(spectra.shape[-1], bins_per_line)))
 
 
 class _Templates(NamedTuple):
@@ -137,8 +137,10 @@ class _Templates(NamedTuple):
 
         A contrast is how far the row leans from white noise toward a spectrum.
         """
-        count, linear = len(self.constant), levels @ self.linear
-        misfits = (levels * levels) @ self.weights - linear[:, :count] ** 2 + linear[:, count : 2 * count]
+        count, linear = len(self.constant), product(levels, self.linear)
+        misfits = (
+            product(levels * levels, self.weights) - linear[:, :count] ** 2 + linear[:, count : 2 * count]
+        )
         return misfits + self.constant, linear[:, 2 * count :]
 
     def match(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from mbt_kernels.arrays import Array, namespace, to_host
+from mbt_kernels.arrays import Array, namespace, product, to_host
 
 _FRAME, _SHORTEST = 0.5, 0.9  # seconds: three frames, which may overlap
 _MOST_FRAMES = 8
@@ -43,7 +43,7 @@ def _line_patterns(samples: Array, fs: float) -> np.ndarray:
     frames = xp.stack([samples[:, start : start + length] for start in starts], axis=1)
     # Differences favour the ringing over the shaft's tones.
     changes = xp.subtract(frames[..., 1:], frames[..., :-1], dtype=xp.result_type(frames.dtype, xp.float32))
-    sums = xp.abs(changes, out=changes).reshape(-1, step) @ xp.ones(step, changes.dtype)
+    sums = product(xp.abs(changes, out=changes).reshape(-1, step), xp.ones(step, changes.dtype))
     envelopes = to_host(sums).astype(np.float64).reshape(len(samples), count, points)
     envelopes -= envelopes.mean(axis=2, keepdims=True)
     spacing = fs / step / points
@@ -52,7 +52,7 @@ def _line_patterns(samples: Array, fs: float) -> np.ndarray:
     powers = (spectra * spectra.conj()).real.sum(axis=1).reshape(len(samples), -1, _FLOOR_LINES)
     floors = np.sort(powers)[..., _FLOOR_LINES // 2, None] + 1e-300
     heights = np.log(np.maximum(1, powers / (_OVER_FLOOR * floors)))
-    patterns = heights.reshape(-1, lines) @ _pooling(lines, spacing)
+    patterns = product(heights.reshape(-1, lines), _pooling(lines, spacing))
     return patterns / (1 + np.linalg.norm(patterns, axis=1, keepdims=True))
 
 
@@ -85,7 +85,7 @@ class StrikeRates:
         step = max(1, _SAMPLES // samples.shape[1])
         for first in range(0, len(samples), step):
             patterns = _line_patterns(samples[first : first + step], fs)
-            correlations = patterns @ self.patterns.T
+            correlations = product(patterns, self.patterns.T)
             same = predicted[first : first + step, None] == self.targets
             lead = correlations.max(axis=1) - (correlations * same).max(axis=1)
             for row in np.flatnonzero((lead > _LEAD) & same.any(axis=1)).tolist():

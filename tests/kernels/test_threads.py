@@ -1,7 +1,9 @@
 import sys
+import threading
 import time
 import types
 
+import numpy as np
 import pytest
 
 from mbt_kernels import arrays
@@ -57,4 +59,25 @@ def test_each_keeps_the_order_and_begins_no_more_after_an_error(monkeypatch):
 def test_a_library_that_another_thread_is_still_importing_stops_no_work(name, monkeypatch):
     monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
     monkeypatch.setenv("OMP_NUM_THREADS", "7")  # a pool of its own, whose threads have not yet met torch
-    assert each(lambda x: arrays.is_tensor(x) or arrays.on_gpu(x), [0, 1]) == [False, False]
+    assert each(lambda x: arrays.is_tensor(x) or arrays.on_gpu(x), [0, 1], runs_torch=True) == [False, False]
+
+
+@pytest.mark.parametrize("runs_torch", [False, True])
+def test_the_caller_takes_items_unless_they_run_torch(runs_torch, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    both = threading.Barrier(2, timeout=30)
+
+    def work(_):
+        both.wait()
+        return threading.current_thread()
+
+    for _ in range(2):  # The second call would hang if the caller were still marked as a share.
+        assert (threading.current_thread() in each(work, [0, 1], runs_torch=runs_torch)) != runs_torch
+
+
+@pytest.mark.parametrize("shape", [(300,), (300, 7), (300, 1000)])
+@pytest.mark.parametrize("count", [0, 1, 1001])
+def test_a_product_in_blocks_is_the_whole_product(count, shape):
+    rng = np.random.default_rng(0)
+    rows, matrix = rng.standard_normal((count, 300)), rng.standard_normal(shape)
+    np.testing.assert_allclose(arrays.product(rows, matrix), rows @ matrix, atol=1e-12)

@@ -39,10 +39,10 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none
     os.register_at_fork(after_in_child=cores.cache_clear)  # It may be pinned to fewer, too.
 
 
-def _run_share(work: Callable[[int, int], object], start: int, stop: int) -> None:
+def _run_share(work: Callable[..., object], *edges: int) -> None:
     _inside.share = True
     try:
-        work(start, stop)
+        work(*edges)
     finally:
         _inside.share = False
 
@@ -83,11 +83,14 @@ def _keep_torch_on_this_thread() -> None:
         restore.join()
 
 
-def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def each(work: Callable[[Item], Result], items: Sequence[Item], *, runs_torch: bool = False) -> list[Result]:
     """`work` on every item, an item to a thread, with kernels and torch inside it kept to that thread.
 
     A pipeline of small steps runs far faster so than with each step threaded: nothing waits at the end of a
     step, data stays in one core's cache, and OpenMP's idle threads do not spin against the kernels.
+
+    The caller is one of the threads, since two that it woke would often start on one core. If the work
+    `runs_torch`, it only waits, because its own setting of torch's threads must stay.
     """
     if len(items) <= 1 or thread_count() <= 1 or getattr(_inside, "share", False):
         return [work(item) for item in items]
@@ -95,19 +98,26 @@ def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     waiting, results = collections.deque(enumerate(items)), dict[int, Result]()
 
     def drain() -> None:  # A task for each item would wake the caller, which then competes for the GIL.
-        _keep_torch_on_this_thread()
-        _inside.share = True  # Whatever a pool thread runs is a share of something.
+        if runs_torch:
+            _keep_torch_on_this_thread()
         while True:
             try:
                 index, item = waiting.popleft()
             except IndexError:
                 return
-            results[index] = work(item)
+            try:
+                results[index] = work(item)
+            except BaseException:  # No more is begun.
+                waiting.clear()
+                raise
 
-    tasks = [_pool(thread_count()).submit(drain) for _ in range(min(len(items), thread_count()))]
+    team = min(len(items), thread_count())
+    tasks = [_pool(thread_count()).submit(_run_share, drain) for _ in range(team if runs_torch else team - 1)]
     try:
+        if not runs_torch:
+            _run_share(drain)
         for task in as_completed(tasks):
             task.result()
     finally:
-        waiting.clear()  # After an error or Ctrl-C, no more is begun.
+        waiting.clear()  # for Ctrl-C while waiting
     return [results[index] for index in range(len(items))]

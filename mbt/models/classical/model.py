@@ -14,7 +14,7 @@ from mbt.core.recording import Block
 from mbt.models.classical.evidence import FeatureEvidence
 from mbt.models.segments import at_rate, disagreement, likeness, softmax, unusable
 from mbt.models.trained import TrainedModel
-from mbt_kernels.arrays import to_host
+from mbt_kernels.arrays import product, to_host
 from mbt_kernels.features import cpu
 from mbt_kernels.shapley import links, reference, solve
 from mbt_kernels.shapley.neighbours import Neighbours
@@ -24,6 +24,7 @@ RMS = NAMES.index("p4 RMS")
 _LEVEL_MARGIN = 2.0  # times louder or quieter than any training segment of the class
 _DISTANCES = 1 << 20  # held at once
 _SAMPLES = 1 << 23  # resampled at once
+_AT_ONCE = 1 << 18  # samples that one thread takes
 
 
 def measure(signals: np.ndarray, fs: float, length: int) -> np.ndarray:
@@ -70,7 +71,7 @@ class ClassicalModel(TrainedModel):
             if isinstance(self._game, Machine):
                 kernel = np.exp(-self._game.gamma * squares[:, self._support])
                 scores[part] = reference.class_scores(
-                    kernel @ self._game.weights.T + self.intercepts, classes
+                    product(kernel, self._game.weights.T) + self.intercepts, classes
                 )
             else:
                 voters = np.argpartition(squares, self._game.k - 1, axis=1)[:, : self._game.k]
@@ -88,6 +89,9 @@ class ClassicalModel(TrainedModel):
             return Neighbours(self.points, self.targets, int(self.parameters["k"]), False, link)
         vectors, weights = self.points[self._support], self.weights[:, self._support]
         return Machine(vectors, weights, self.intercepts, self.parameters["gamma"], link, per_class=True)
+
+    def samples_at_once(self) -> int:
+        return _AT_ONCE
 
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Answer]:
         if refused := unusable(block, self.fs, self.length):

@@ -93,7 +93,7 @@ class Inference:
         return self.architecture.dim >= 256
 
     @functools.cached_property
-    def _suits_kernels(self) -> bool:
+    def suits_kernels(self) -> bool:
         # Beyond x86, torch's matrix library serves a wide network better than the kernel's products.
         torch_is_faster = self.is_wide and not AVAILABLE and extras.installed("torch")
         return self.architecture.for_kernel.fits and not torch_is_faster
@@ -111,7 +111,7 @@ class Inference:
 
     def _new_runner(self, device: str) -> AnyRunner:
         blank = self.mean_image.astype(np.float32)[..., None].repeat(SIDE, 2)
-        if device == "cpu" and self._suits_kernels:
+        if device == "cpu" and self.suits_kernels:
             return FusedRunner(self.architecture, self.weights, self.wavelets, blank, self.calibration)
         if not extras.installed("torch"):
             from mbt.nn.plain import PlainRunner
@@ -162,5 +162,7 @@ class Inference:
     ) -> list[Result]:
         if count == 1:
             return [work(slice(0, 1))]
-        parts = chunks(count, device, few=self._suits_kernels or self.is_wide, on_gpu=on_gpu)
-        return threads.each(work, parts) if device == "cpu" else [work(part) for part in parts]
+        parts = chunks(count, device, few=self.suits_kernels or self.is_wide, on_gpu=on_gpu)
+        if device != "cpu":
+            return [work(part) for part in parts]
+        return threads.each(work, parts, runs_torch=not self.suits_kernels)

@@ -78,6 +78,9 @@ class ScalogramModel(TrainedModel):
         with torch_stream(device):
             return segments.softmax(self.inference.classify(windows, np.zeros(1, np.int64), device)[:, 0])
 
+    def runs_torch(self) -> bool:
+        return not self.inference.suits_kernels
+
     def answer(self, block: Block, *, explain: bool, device: str) -> list[Answer]:
         if refused := segments.unusable(block, self.fs, WINDOW):
             return refused
