@@ -57,8 +57,9 @@ def timeline(times: np.ndarray, name: str, resolution: float | None = None) -> T
     else:  # Long strides survive rounding, and their median survives a few gaps.
         stride = max(1, len(steps) // 16)
         pace = float(np.median(np.diff(stamps[::stride]) / np.diff(rows[::stride])))
-    excess, slack = steps - pace * spans, pace * float(np.median(spans[some])) / 2
-    if np.count_nonzero(np.abs(excess) > slack) > max(3, MISSING_SHARE * len(steps)):
+    excess, slack = -pace * spans, pace * float(np.median(spans[some])) / 2
+    excess += steps  # Fresh arrays of this size cost more than the arithmetic.
+    if np.count_nonzero((excess > slack) | (excess < -slack)) > max(3, MISSING_SHARE * len(steps)):
         slack = max(slack, 1.05 * min(rounding, pace))  # Rounding makes many odd steps, and losses a few.
     gaps, early = np.flatnonzero(excess > slack), np.flatnonzero(excess < -slack)
     if len(early):
@@ -106,9 +107,10 @@ def _new_stamps(times: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _fitted(rows: np.ndarray, stamps: np.ndarray, gaps: np.ndarray) -> tuple[float, float, int]:
     """The step that the stretches between gaps share, how far stamps stray from it, and the most rows."""
-    some = np.arange(len(rows))
     if len(rows) > _PIECE:
         some = np.random.default_rng(0).integers(len(rows), size=_PIECE)
+    else:
+        some = np.arange(len(rows))
     if len(gaps) < len(rows) / 8:  # A gap may take the first rows of a stamp with it.
         some = some[~np.isin(some, gaps + 1)]
     stretch = np.searchsorted(gaps, some)
