@@ -81,3 +81,26 @@ def test_a_product_in_blocks_is_the_whole_product(count, shape):
     rng = np.random.default_rng(0)
     rows, matrix = rng.standard_normal((count, 300)), rng.standard_normal(shape)
     np.testing.assert_allclose(arrays.product(rows, matrix), rows @ matrix, atol=1e-12)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no timer signal.")
+def test_ctrl_c_at_any_moment_leaves_the_threads_usable(fresh_python):
+    script = """
+        import faulthandler, random, signal
+        from mbt_kernels._cpu.threads import each, spread
+
+        faulthandler.dump_traceback_later(60, exit=True)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        each(abs, range(3))
+        for _ in range(3000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-4))
+                while True:
+                    spread(range, 3)
+                    each(abs, range(3))
+            except KeyboardInterrupt:
+                assert each(abs, [-1, -2, -3]) == [1, 2, 3]
+        print("usable")
+    """
+    assert fresh_python(script, OMP_NUM_THREADS="3") == "usable\n"

@@ -4,14 +4,10 @@ Waking a thread takes as long as a tenth of such a call, so the caller starts al
 thread that has taken no job.
 """
 
-import atexit
-import contextlib
 import functools
 import itertools
 import os
-import threading
 from collections.abc import Callable, Sequence
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -34,28 +30,6 @@ def counters(steps: int, more: int = 0) -> np.ndarray:
     return np.zeros(_SIDES + 2 * steps + more, np.int64)
 
 
-@functools.cache
-def _inbox(member: int) -> SimpleQueue:
-    """Of a member's thread. An executor's futures would cost each call a tenth of a window's transform."""
-    inbox: SimpleQueue = SimpleQueue()
-    thread = threading.Thread(target=_serve, args=(inbox,), name="mbt", daemon=True)
-    thread.start()
-    atexit.register(thread.join)  # It must have left its kernel before the interpreter frees the arrays.
-    atexit.register(inbox.put, None)
-    return inbox
-
-
-def _serve(inbox: SimpleQueue) -> None:
-    while call := inbox.get():
-        with contextlib.suppress(Exception):  # The caller runs the same kernel, and raises for itself.
-            call()
-        del call  # and with it the caller's arrays
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_inbox.cache_clear)
-
-
 def team_size(most: int) -> int:
     """Up to `most` threads, or one where the caller is a share of other work already."""
     return 1 if most <= 1 or getattr(threads._inside, "share", False) else min(most, threads.thread_count())
@@ -68,8 +42,9 @@ def together(
     if len(seats) > 1:
         progress[_TURN] = next(_turns)
     try:
-        for member in range(1, len(seats)):
-            _inbox(member).put(functools.partial(kernel, *operands, progress, _bell, seats[member]))
+        for member in range(1, len(seats)):  # The caller runs the same kernel, and raises for itself.
+            call = functools.partial(kernel, *operands, progress, _bell, seats[member])
+            threads.inbox("team", member).put(call)
         kernel(*operands, progress, _bell, seats[0])
     except BaseException:  # After Ctrl-C in a compile, the others still do the jobs, during a later call.
         workspace.abandon()

@@ -1,12 +1,15 @@
 """One thread pool for every CPU kernel."""
 
+import atexit
 import collections
+import contextlib
 import functools
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from itertools import pairwise
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -30,21 +33,56 @@ def thread_count() -> int:
 
 
 @functools.cache
-def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="mbt")
+def inbox(name: str, member: int) -> SimpleQueue:
+    """For calls that a thread of its own makes in turn. What they raise is dropped.
+
+    An executor's futures would cost each call a tenth of a window's transform, and Ctrl-C can leave its
+    locks held for good.
+    """
+    calls: SimpleQueue = SimpleQueue()
+    thread = threading.Thread(target=_serve, args=(calls,), name=f"mbt {name} {member}", daemon=True)
+    thread.start()
+    atexit.register(thread.join)  # It must have left its kernel before the interpreter frees the arrays.
+    atexit.register(calls.put, None)
+    atexit.register(inbox.cache_clear)
+    return calls
 
 
-if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _serve(calls: SimpleQueue) -> None:
+    while call := calls.get():
+        with contextlib.suppress(Exception):
+            call()
+        del call  # and with it the caller's arrays
+
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the inboxes but none of their threads.
+    os.register_at_fork(after_in_child=inbox.cache_clear)
     os.register_at_fork(after_in_child=cores.cache_clear)  # It may be pinned to fewer, too.
 
 
-def _run_share(work: Callable[..., object], *edges: int) -> None:
-    _inside.share = True
+def _run_share(share: Callable[[], object], errors: SimpleQueue) -> None:
+    """It leaves its error in `errors`, or else None."""
+    error = None
     try:
-        work(*edges)
+        _inside.share = True
+        share()
+    except BaseException as raised:
+        error = raised
     finally:
         _inside.share = False
+    errors.put(error)
+
+
+def _run_shares(shares: Sequence[Callable[[], object]], *, takes_first: bool = True) -> None:
+    """Each on a thread. Unless Ctrl-C ends the wait, all have ended when it returns or raises."""
+    errors: SimpleQueue = SimpleQueue()
+    for member in range(1 if takes_first else 0, len(shares)):
+        inbox("pool", member).put(functools.partial(_run_share, shares[member], errors))
+    if takes_first:
+        _run_share(shares[0], errors)
+    for error in [errors.get() for _ in shares]:
+        if error is not None:
+            raise error
 
 
 def spread(work: Callable[[int, int], object], count: int, *, grain: int = 1) -> None:
@@ -59,15 +97,7 @@ def spread(work: Callable[[int, int], object], count: int, *, grain: int = 1) ->
         return
     # Rounding up gives the caller, which has no need to wake, the larger share.
     edges = [-(-count * share // shares) for share in range(shares + 1)]
-    others = [
-        _pool(thread_count()).submit(_run_share, work, edges[i], edges[i + 1]) for i in range(1, shares)
-    ]
-    try:
-        _run_share(work, 0, edges[1])
-    finally:
-        wait(others)
-    for other in others:
-        other.result()
+    _run_shares([functools.partial(work, start, stop) for start, stop in pairwise(edges)])
 
 
 def _keep_torch_on_this_thread() -> None:
@@ -111,13 +141,8 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], *, runs_torch: b
                 waiting.clear()
                 raise
 
-    team = min(len(items), thread_count())
-    tasks = [_pool(thread_count()).submit(_run_share, drain) for _ in range(team if runs_torch else team - 1)]
     try:
-        if not runs_torch:
-            _run_share(drain)
-        for task in as_completed(tasks):
-            task.result()
+        _run_shares([drain] * min(len(items), thread_count()), takes_first=not runs_torch)
     finally:
         waiting.clear()  # for Ctrl-C while waiting
     return [results[index] for index in range(len(items))]
