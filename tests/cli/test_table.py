@@ -21,7 +21,8 @@ def row(label="normal", velocity=None, **fields):
 
 def printed(diagnoses, stream=None, **options):
     stream = stream or io.StringIO()
-    _table.show(mbt.Diagnoses(diagnoses), stream, **options)
+    results = mbt.Diagnoses(diagnoses)
+    _table.show(results, _table.latest_states(results), stream, **options)
     return stream.getvalue()
 
 

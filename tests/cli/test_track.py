@@ -127,3 +127,12 @@ def test_a_cluster_fills_the_same_history(track):
     ) as cluster:
         code, (status,), _ = track("pump", "--scheduler", cluster.scheduler_address)
     assert (code, status["fault"], status["visits"]) == (3, "outer", 3)
+
+
+@pytest.mark.parametrize("form", [SETTINGS, SETTINGS[:-1]])
+def test_growth_that_no_one_recording_shows_sets_the_exit_code_of_diagnose(form, tmp_path, capsys):
+    for month, gain in enumerate([1, 1, 6, 6], 1):
+        samples = gain * mbt.simulate("normal", seed=1, visit=month + 1).samples
+        np.save(tmp_path / f"DE_2024-0{month}-15.npy", samples)
+    assert [main(["diagnose", str(path), *form]) for path in sorted(tmp_path.iterdir())] == [0] * 4
+    assert main(["diagnose", str(tmp_path), *form]) == 3

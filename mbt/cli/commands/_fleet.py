@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mbt.cli import commands
@@ -11,6 +11,7 @@ from mbt.core.errors import MbtError
 
 if TYPE_CHECKING:
     from mbt.core.diagnosis import Diagnoses
+    from mbt.core.status import Status
     from mbt.fleet import Runner
     from mbt.monitor.history import Statuses
 
@@ -96,8 +97,13 @@ def as_json(rows: "Diagnoses | Statuses") -> Iterator[str]:
     return json_lines(row.to_dict() for row in rows)
 
 
-def conclude(rows: "Diagnoses | Statuses", *, is_incomplete: bool = False) -> int:
-    """Tell of the channels that were passed over on their names alone, and give the exit code."""
+def conclude(
+    rows: "Diagnoses | Statuses", *, points: Sequence["Status"] = (), is_incomplete: bool = False
+) -> int:
+    """Tell of the channels that were passed over on their names alone, and give the exit code.
+
+    points: the latest states of dated `rows`, which growth can make more urgent than any one recording.
+    """
     from mbt.core.recording import UNSETTLED
     from mbt.core.status import ACT, OK, PLAN
 
@@ -109,7 +115,7 @@ def conclude(rows: "Diagnoses | Statuses", *, is_incomplete: bool = False) -> in
     for note, owners in unsettled.items():
         more = f" and {len(owners) - 1:,} more" if len(owners) > 1 else ""
         commands.tell(f"{min(owners)}{more}: {note}")
-    urgencies = {row.urgency for row in rows}
+    urgencies = {row.urgency for row in rows} | {point.urgency for point in points}
     if urgencies & {PLAN, ACT}:
         return commands.NEEDS_WORK
     return commands.OK if urgencies == {OK} and not unsettled and not is_incomplete else commands.UNSURE

@@ -16,13 +16,12 @@ _WIDEST = 48  # A longer name pushes its own row aside, and not the whole column
 _COLOURS = {ACT: "1;97;41", PLAN: "1;31", WATCH: "33", UNKNOWN: "35", OK: "32"}
 
 
-def show(diagnoses: Diagnoses, stream: TextIO, *, everything: bool = False) -> None:
-    """A row for each recording, then each point's latest state if any was visited more than once.
+def show(diagnoses: Diagnoses, statuses: list[Status], stream: TextIO, *, everything: bool = False) -> None:
+    """A row for each recording, then its `latest_states`.
 
     A screen gets those states alone, because a fault that has been repaired would lead its rows.
     """
     ranked, limit = diagnoses.ranked(), _limit(stream, everything)
-    statuses = _latest(ranked)
     if not (statuses and limit):
         _show_recordings(ranked, stream, limit)
     summary = [] if statuses else [words.unchecked(ranked)]
@@ -37,7 +36,8 @@ def show(diagnoses: Diagnoses, stream: TextIO, *, everything: bool = False) -> N
         show_statuses(statuses, stream, everything=everything)
 
 
-def _latest(diagnoses: Diagnoses) -> list[Status]:
+def latest_states(diagnoses: Diagnoses) -> list[Status]:
+    """Of each point, if any was visited more than once."""
     if len({one.time for one in diagnoses if one.time}) < 2:
         return []
     from mbt.monitor import review

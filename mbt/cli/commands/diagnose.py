@@ -27,6 +27,7 @@ from mbt.core.outputs import check_outputs, is_results
 
 if TYPE_CHECKING:
     from mbt.core.diagnosis import Diagnoses
+    from mbt.core.status import Status
     from mbt.fleet.journal import Journal
 
 
@@ -36,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from mbt.cli.commands import _table
+
     for path in map(Path, arguments.late_paths if arguments.json else ()):
         if path.suffix.lower() == ".json" and (not path.exists() or is_results(path)):
             raise InputError(
@@ -65,21 +68,22 @@ def run(arguments: argparse.Namespace) -> int:
     if not ran:
         more = f" None of the other {len(results) - 1:,} could be read either." if len(results) > 1 else ""
         if more or arguments.json:
-            show(results, as_json=arguments.json, everything=arguments.all)
+            show(results, [], as_json=arguments.json, everything=arguments.all)
         raise InputError(results[0].reason + more)
-    show(results, as_json=arguments.json, everything=arguments.all)
+    statuses = _table.latest_states(results)
+    show(results, statuses, as_json=arguments.json, everything=arguments.all)
     if outputs and not arguments.quiet:
         commands.tell(f"Wrote {', '.join(outputs)}.")
-    return _fleet.conclude(results)
+    return _fleet.conclude(results, points=statuses)
 
 
-def show(results: "Diagnoses", *, as_json: bool, everything: bool) -> None:
+def show(results: "Diagnoses", statuses: list["Status"], *, as_json: bool, everything: bool) -> None:
     from mbt.cli.commands import _table
 
     if as_json:
         sys.stdout.writelines(_fleet.as_json(results))
     else:
-        _table.show(results, sys.stdout, everything=everything)
+        _table.show(results, statuses, sys.stdout, everything=everything)
     sys.stdout.flush()
 
 
