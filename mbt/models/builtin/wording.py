@@ -126,14 +126,14 @@ def _missing(stated: Stated) -> str:
 def _stray(case: Case) -> str:
     assert case.stray is not None
     comb, rpm = case.measured.combs[case.stray], case.measured.rpm
-    start = f"Impacts repeat at {comb.fundamental_hz:.1f} Hz" + (
-        f" ({comb.fundamental_hz * 60 / rpm:.2f} times shaft speed)" if rpm else ""
-    )
-    if case.stated.fastest_hz and case.rival_speed:
+    start = f"Impacts repeat at {comb.fundamental_hz:.1f} Hz"
+    if case.stated.fastest_hz and case.rival_speed:  # With the speed in doubt, an order would mislead.
         return (
-            f"{start} but fit no part at that speed: check it, "
+            f"{start} but fit no part at the given speed: check it, "
             f"since the shaft's lines point to {case.rival_speed:,.0f} rpm."
         )
+    if rpm:
+        start += f" ({comb.fundamental_hz * 60 / rpm:.2f} times shaft speed)"
     if comb.is_denser and rpm:
         return f"{start}, too slowly for a race or an element: look for a damaged tooth, belt or cage."
     if case.stated.fastest_hz:
