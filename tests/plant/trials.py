@@ -162,4 +162,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    # Workers can find a cached function only in a module that they can import.
+    from tests.plant import trials
+
+    trials.main()
