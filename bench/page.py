@@ -75,7 +75,7 @@ SUBJECTS = {
     "test_plant.py": "plants and streams",
     "test_report.py": "the report",
     "test_shapley.py": "SHAP",
-    "test_speed.py": "changing speeds",
+    "test_speed.py": "changing speeds and real recordings",
     "test_torch.py": "the torch layer",
 }
 
