@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-TESTS ?= -q --numprocesses 2 --dist loadfile
+TESTS ?= -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 OLDEST ?= 3.11
 NEWEST ?= 3.14
 VERSIONS ?= .versions

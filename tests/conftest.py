@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(config, items):
     if "gpu" not in config.option.markexpr:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+    # The tests of the whole package take a minute each. Started last, they would leave the other worker idle.
+    items.sort(key=lambda item: item.path.parent != ROOT / "tests")
 
 
 @pytest.fixture(scope="session")
