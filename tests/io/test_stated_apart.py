@@ -100,8 +100,16 @@ def test_a_letter_that_may_be_no_unit_leaves_its_channel_unsettled(read, heading
 def test_a_channel_that_holds_only_words_is_shown(read):
     _, spoilt = read("DE,NDE\ng,g", X, ["OVER"] * 400)
     assert spoilt.channel == "NDE" and "'OVER'" in spoilt.reason
-    (recording,) = read("DE,NDE", X, ["OVER"] * 400)
+    (recording,) = read("DE,NDE", X, ["M-101"] * 400)
     assert "'NDE' is text" in recording.notes[0]
+
+
+@pytest.mark.parametrize("word", ["OVER", "-Overload", "over range", "OVL", "#VALUE!"])
+@pytest.mark.parametrize("name", ["NDE", "Outboard", "Channel B"])
+def test_a_channel_in_overload_throughout_is_refused_whatever_its_name(read, name, word):
+    sound, spoilt = read(f"DE,{name}", X, [word] * 400)
+    assert (sound.channel, spoilt.channel) == ("DE", name) and repr(word) in spoilt.reason
+    assert len(read(f"DE,{name}", X, [word] + ["fine"] * 399)) == 1
 
 
 def test_a_sensor_whose_samples_broke_off_keeps_its_row(tmp_path):
