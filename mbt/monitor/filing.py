@@ -68,13 +68,17 @@ class Filing:
     def __init__(self) -> None:
         self._own: set[int] = set()  # the ids of the recordings that it added, or found to be there already
 
-    def add(self, tables: Tables, recordings: Iterable[tuple[Place, Measured]]) -> None:
+    def add(self, tables: Tables, recordings: Iterable[tuple[Place, Measured]]) -> list[Place]:
+        """Returns the place under which each was filed."""
         points: dict[tuple[str, str], list[tuple[Place, Measured]]] = {}
+        filed, spellings = [], _Spellings(tables)
         for place, measured in recordings:
-            place = _continued(tables, place)
+            place = spellings.usual(_continued(tables, place))
+            filed.append(place)
             points.setdefault((name_key(place.asset), name_key(place.point)), []).append((place, measured))
         for own in points.values():
             self._add_to_point(tables, tables.point(own[0][0].asset, own[0][0].point), own)
+        return filed
 
     def _add_to_point(
         self, tables: Tables, point: PointRow, recordings: list[tuple[Place, Measured]]
@@ -209,6 +213,28 @@ def _continued(tables: Tables, place: Place) -> Place:
             break
         place = place._replace(asset=move.to_asset or place.asset, point=move.to_point or place.point)
     return place
+
+
+class _Spellings:
+    """A point that is named after its channel goes on when an export writes its unit in another way."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._points: dict[str, list[str]] = {}  # of each machine, by its key
+
+    def usual(self, place: Place) -> Place:
+        sensor = None if place.channel is None else places.sensor_key(place.point)
+        if sensor is None:
+            return place
+        asset = name_key(place.asset)
+        if asset not in self._points:
+            self._points[asset] = [row.point for row in self._tables.machine(asset)]
+        alike = [point for point in self._points[asset] if places.sensor_key(point) == sensor]
+        if not alike:
+            self._points[asset].append(place.point)
+        elif name_key(place.point) not in map(name_key, alike):
+            return place._replace(point=alike[0])
+        return place
 
 
 def _holds(tables: Tables, asset: str, point: str) -> bool:

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from mbt.core import units
 from mbt.core.diagnosis import Diagnosis
 from mbt.core.errors import InputError
 from mbt.core.options import name_key
@@ -101,6 +102,16 @@ def sensor(diagnosis: Diagnosis) -> str:
 
     name = directions.sensor(diagnosis.channel)
     return diagnosis.channel if name is None else name
+
+
+@functools.lru_cache(maxsize=1024)
+def sensor_key(name: str) -> tuple[str, str] | None:
+    """Alike for "DE (g)", "DE_g" and "de [m/s²]", which are one sensor. None for a name with no unit."""
+    from mbt.io import headers
+
+    stem, unit = headers.split_unit(name)
+    quantity = units.quantity(unit)
+    return (name_key(stem), quantity) if quantity else None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -112,15 +112,20 @@ def review(diagnoses: Iterable[Diagnosis]) -> list[Point]:
             alone.setdefault(name if one.point or one.channel else i, []).append(one)
     points = [_undated(axes) for axes in alone.values()]
     if dated := [one for one in given if one.time]:
-        points += _review_dated(dated)
+        points += _review_dated(dated, [one for one in given if one.no_time and not one.time])
     return in_order(points)
 
 
-def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
-    where = places.told_apart(places.places(diagnoses))
-    filed, points = by_point(diagnoses, where), []
+def _review_dated(diagnoses: list[Diagnosis], unclear: list[Diagnosis]) -> list[Point]:
+    """unclear: recordings whose dates have no one reading. Any of them may be its machine's latest."""
+    at_any_time = [replace(one, time=diagnoses[0].time) for one in unclear]
+    where = places.told_apart(places.places([*diagnoses, *at_any_time]))
+    where, unclear_places = where[: len(diagnoses)], where[len(diagnoses) :]
+    left_out = {name_key(place.asset): one for place, one in zip(unclear_places, unclear, strict=True)}
+    points = []
     with store.in_memory() as tables:
-        Filing().add(tables, zip(where, extracting.measured(diagnoses), strict=True))
+        where = Filing().add(tables, zip(where, extracting.measured(diagnoses), strict=True))
+        filed = by_point(diagnoses, where)
         for (asset, point), visits in filed.items():
             *earlier, latest = visits.values()
             was_faulty = any(one.faults for axes in earlier for one in axes)
@@ -137,8 +142,16 @@ def _review_dated(diagnoses: list[Diagnosis]) -> list[Point]:
                 shown = replace(
                     shown, status=replace(shown.status, urgency=worst.urgency, reason=worst.reason)
                 )
+            elif judged.row.asset_key in left_out:
+                shown = replace(shown, status=_without(shown.status, left_out[judged.row.asset_key]))
             points.append(shown)
     return points
+
+
+def _without(status: Status, unclear: Diagnosis) -> Status:
+    """The status of a trend that may lack its latest visit."""
+    reason = f"{status.reason} The trend lacks {unclear.name or 'a recording'}. {unclear.no_time}"
+    return replace(status, urgency=UNKNOWN if status.urgency == OK else status.urgency, reason=reason)
 
 
 def by_point(diagnoses: Sequence[Diagnosis], where: Sequence[Place]) -> dict[tuple[str, str], Visits]:

@@ -136,3 +136,12 @@ def test_growth_that_no_one_recording_shows_sets_the_exit_code_of_diagnose(form,
         np.save(tmp_path / f"DE_2024-0{month}-15.npy", samples)
     assert [main(["diagnose", str(path), *form]) for path in sorted(tmp_path.iterdir())] == [0] * 4
     assert main(["diagnose", str(tmp_path), *form]) == 3
+
+
+@pytest.mark.parametrize(("options", "code"), [([], 4), (["--time-format", "%d-%m-%Y"], 3)])
+def test_a_trend_that_lacks_a_file_of_unclear_date_is_not_ok(options, code, tmp_path, capsys):
+    for month, (day, gain) in enumerate([(13, 1), (14, 1), (15, 1), (5, 6), (7, 6)], 1):
+        samples = gain * mbt.simulate("normal", seed=1, visit=month + 1).samples
+        np.save(tmp_path / f"pump_{day:02}-{month:02}-2024.npy", samples)
+    assert main(["diagnose", str(tmp_path), *SETTINGS[:-1], *options]) == code
+    assert ("`time_format`" in capsys.readouterr().out) == (not options)

@@ -133,3 +133,20 @@ def test_a_point_that_is_named_after_a_direction_goes_on(history):
     history.add(dated(SOUND, point="H") + dated(SOUND, point="V"))
     history.add([visit(channel=name, sensor="") for name in "HV"], asset="pump", time=START + 6 * DAY)
     assert [(one.point, one.visits) for one in history.status()] == [("H", 7), ("V", 7)]
+
+
+@pytest.mark.parametrize("at_once", [1, 8])
+@pytest.mark.parametrize("later", ["DE [g]", "de_g", "DE (m/s^2)"])
+def test_a_point_goes_on_when_its_channel_writes_the_unit_in_another_way(history, later, at_once):
+    made = [visit(channel="DE (g)")] * 5 + [visit(gain=12, channel=later)] * 3
+    others = [[visit(channel=name)] * 8 for name in ("NDE (g)", "DE (mm/s)")]
+    series = [dated(own, point=None) for own in (made, *others)]
+    for start in range(0, 8, at_once):
+        history.add([one for own in series for one in own[start : start + at_once]])
+    reviewed = [point.status for point in mbt.monitor.review(one for own in series for one in own)]
+    for statuses in (history.status(), reviewed):
+        assert {one.point: one.urgency for one in statuses} == {
+            "DE (g)": "act",
+            "NDE (g)": "ok",
+            "DE (mm/s)": "ok",
+        }
