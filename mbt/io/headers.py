@@ -8,6 +8,7 @@ from mbt.core import units
 from mbt.core.units import HERTZ, SECONDS
 
 EMPTY = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--")
+SHEET_ERROR = r"#[A-Z/0]+[!?]"  # "#DIV/0!", "#NAME?"
 _NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?|[iI]nf)")
 _DATE = r"\d{1,4}[-./ ](?:\d\d?|[A-Za-z]{3})[-./ ]\d{2,4}"
 _TIME = re.compile(

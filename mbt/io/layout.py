@@ -10,14 +10,14 @@ from mbt.core import units
 from mbt.core.options import NONE, Options
 from mbt.io import headers, settings
 from mbt.io.channel import Refusal, within_limits
-from mbt.io.headers import cell_type, is_value
+from mbt.io.headers import SHEET_ERROR, cell_type, is_value
 from mbt.io.tables import column_type
 
 NO_NUMBERS = "holds no rows of numbers. If it does, give its `separator` and `header`."
 _SEPARATORS = ",;\t| "
 _COMMENT_MARK = r"(?i)^\s*(#+|%+|//{})\s*((headers?|columns|fields)\s*[:,=]\s*)?"
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
-_SPOILT = re.compile(r"#[A-Z/0]+[!?]|(?:[^\W\d]+\.? )?[^\w#]?\d+[.,\uff0e]\d+\W?")  # "#DIV/0!", "<0.5"
+_SPOILT = re.compile(rf"{SHEET_ERROR}|(?:[^\W\d]+\.? )?[^\w#]?\d+[.,\uff0e]\d+\W?")  # or "<0.5"
 
 
 @dataclass
@@ -164,7 +164,7 @@ def _first_data_line(lines: list[str], separator: str, types: list[str]) -> int:
         fitting, wrong = agreement(line)
         row = cells(line, separator)
         # A title row opens with a name, unlike a row of data with a bad cell.
-        is_title = wrong and cell_type(row[0]) == "text" and not re.search(r"^#[A-Z/0]+[!?]|\d$", row[0])
+        is_title = wrong and cell_type(row[0]) == "text" and not re.search(rf"^{SHEET_ERROR}|\d$", row[0])
         if not fitting or is_title or (types[0] != "text" and settings.is_stated_in(line)):
             continue
         below = [line for line in lines[i + 1 : i + (64 if wrong else 4)] if not is_blank(line)]

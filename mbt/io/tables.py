@@ -17,8 +17,9 @@ from mbt_kernels._cpu.threads import spread
 
 THREADED_BYTES = 4 << 20  # Less text than this is parsed faster by one thread.
 _CLOCK = r"(?:(?P<h>\d\d?):)?(?P<m>\d\d?):(?P<s>\d\d(?:[.,]\d+)?)"
+# What a logger or a spreadsheet writes in place of a reading
 _NO_READING = re.compile(
-    r"(?i)[-+]?(over[-_ ]?(load|flow|range)?|ov[lf]d?|ol|clip(ped)?|saturated|#[a-z/0]+[!?])"
+    rf"(?i)[-+]?(over[-_ ]?(load|flow|range)?|ov[lf]d?|ol|clip(ped)?|saturated|{headers.SHEET_ERROR})"
 )
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)$"
 
@@ -34,10 +35,11 @@ def from_arrow(name: str, values: Any, kind: str | None = None, decimal: str = "
     texts = values.cast(pa.large_string())
     texts = texts.fill_null("") if texts.null_count else texts
     if kind in (None, "text"):  # The first rows may have been words of overload.
-        probe = [texts[i].as_py().strip() for i in _probed_rows(texts)]
+        probe = [texts[i].as_py().strip() for i in range(0, len(texts), len(texts) // 64 + 1)]
         kind = column_type(probe if kind is None else probe[2:])  # A title may stand beside the first rows.
-    if kind == "text" and (_was_meant_as_signal(name, texts[0].as_py()) or _is_overloaded(texts)):
-        kind = "number"
+        is_overloaded = all(map(_NO_READING.fullmatch, probe))
+        if kind == "text" and (is_overloaded or _was_meant_as_signal(name, texts[0].as_py())):
+            kind = "number"
     if kind == "number":
         return _from_numerals(name, texts, decimal)
     if kind == "time":
@@ -51,15 +53,6 @@ def _was_meant_as_signal(name: str, first_cell: str) -> bool:
     has_unit = any(units.quantity(unit) in (units.ACCELERATION, units.VELOCITY) for unit in stated)
     is_setting = headers.kind(name) or "range" in name.lower()
     return name.lower() in ("x", "y", "z") or (has_unit and not is_setting)
-
-
-def _is_overloaded(texts: Any) -> bool:
-    """Whether a column says throughout what a logger or a spreadsheet writes in place of a reading."""
-    return all(_NO_READING.fullmatch(texts[i].as_py().strip()) for i in _probed_rows(texts))
-
-
-def _probed_rows(texts: Any) -> range:
-    return range(0, len(texts), len(texts) // 64 + 1)
 
 
 def column_type(cells: list[str]) -> str:
